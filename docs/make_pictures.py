@@ -23,8 +23,8 @@ from minigrad.plot.style import COLOURS
 from minigrad.viz.rendering import Drawing
 
 PARTS = {
-    "ops": "forward functions and rules",
-    "engine": "the chain rule",
+    "core": "a whole small library",
+    "ops": "the other ops",
     "checks": "the safety net",
     "tensors": "Tensor",
     "autograd": "grad, Function,<br/>gradcheck, hessian",

@@ -5,9 +5,9 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from minigrad import accelerator, autograd, backends, cuda, datasets, nn, optim, testing, utils
+from minigrad.autograd.own_ops import CheckedOp as Op
 from minigrad.autograd.transforms import compute_gradient, grad, hessian, jacobian, value_and_grad
 from minigrad.checks import calls
-from minigrad.ops.op import Op
 from minigrad.tensors import Tensor, dtypes, random
 from minigrad.tensors.creation import *  # noqa: F403
 from minigrad.tensors.dtypes import (
@@ -34,7 +34,7 @@ from minigrad.tensors.grad_mode import (
 from minigrad.tensors.namespace import *  # noqa: F403
 from minigrad.tensors.random import Generator, manual_seed
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 float, double, int, long, bool = float32, float64, int32, int64, dtypes.boolean
 e, inf, nan, pi = math.e, math.inf, math.nan, math.pi

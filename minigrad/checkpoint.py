@@ -13,8 +13,9 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from minigrad.core.engine import Array
 from minigrad.files import PathLike, write_whole
-from minigrad.ops.op import Array, unwrap
+from minigrad.ops.op import unwrap
 from minigrad.tensors import Tensor, dtypes
 from minigrad.tensors.creation import tensor
 

@@ -6,7 +6,7 @@ The same `seed` always gives the same data.
 import numpy as np
 
 from minigrad.checks import calls
-from minigrad.ops.op import Array
+from minigrad.core.engine import Array
 from minigrad.tensors import Tensor
 from minigrad.tensors.creation import tensor
 from minigrad.tensors.dtypes import get_default_dtype

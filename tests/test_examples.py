@@ -15,6 +15,7 @@ TEXT = "Größe: the quick brown fox jumps over the lazy dog.\n" * 20
 
 # By number: the arguments, and the range in which the figure printed after each phrase must lie.
 EXAMPLES = {
+    0: ([], {"held out: ": (95, 100)}),
     1: ([], {"d loss / d b = tensor(": (-0.3757, -0.3755)}),
     2: ([], {"loss: ": (0, 0.003)}),
     3: ([], {"held-out accuracy: ": (0.97, 1)}),

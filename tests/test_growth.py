@@ -31,9 +31,10 @@ def costs(job, n):
 def filled_by(statement):
     def job(n):
         names = {"w": leaf(np.ones(64)), "out": mg.zeros(n, 64), "n": n}
+        names |= {"x": leaf(np.ones((n, 64))), "flat": names["out"].view(-1), "total": 0}
         names["rows"] = list(names["out"])
         exec(f"for i in range(1, n): {statement}", names)
-        names["out"].sum().backward()
+        (names["out"].sum() + names["total"]).backward()
 
     return job
 
@@ -50,6 +51,13 @@ def inf_through_many_sums(n):
     for _ in range(n):
         total = total * leaf(1)
     total.backward()
+
+
+def kept_losses_of_many_leaves(n):
+    weights, losses = [leaf(1) for _ in range(n)], []
+    for _ in range(2):
+        losses.append(sum(w * w for w in weights))
+        losses[-1].backward()
 
 
 def many_groups(n):
@@ -78,6 +86,13 @@ JOBS = {
     "rows added to": filled_by("out[i] += w"),
     "elements": filled_by("out[i][0] = w[0]"),
     "rows that are all kept as views": filled_by("rows[i] += w"),
+    "rows through a view": filled_by("out[None][0][i] = w * i"),
+    "rows of a view that is kept": filled_by("flat[i] = flat[i - 1] * w[0]"),
+    "rows from a detached row": filled_by("last = out[i - 1].detach(); out[i] = last * w"),
+    "rows read": filled_by("total = total + x[i].sum()"),
+    "rows read through views": filled_by("total = total + x.T[:, i].sum() + x.view(-1)[i]"),
+    "rows beside an unused NaN": filled_by("out[i] = w.where(w > 0, (-w).sqrt()) * out[i - 1]"),
+    **{job.__name__: job for job in [kept_losses_of_many_leaves]},
     **{job.__name__: job for job in [nan_through_many_layers, inf_through_many_sums]},
     **{job.__name__: job for job in [many_groups, many_parts, slopes_along_a_chain]},
 }
@@ -85,7 +100,7 @@ JOBS = {
 
 @pytest.mark.parametrize("job", JOBS.values(), ids=JOBS)
 def test_eight_times_the_job_costs_about_eight_times_as_much(job):
-    job(150)  # the first run of each rule is checked
+    job(50)  # so that nothing is loaded or cached while it is measured
     assert (costs(job, 400) < 11 * costs(job, 50)).all()
 
 
@@ -100,3 +115,13 @@ def test_an_optimizers_memory_as_its_parameters_are_frozen_in_turn():
             optimizer.step()
 
     assert costs(train, 40)[1] < 2 * costs(train, 2)[1]
+
+
+@pytest.mark.parametrize("read", ["x[i]", "x.T[:, i]", "x.view(-1)[i]", "x[1:][i - 1][:5]"])
+def test_reading_rows_makes_no_array_of_the_whole_size_for_each(read, monkeypatch):
+    x, made = leaf(np.ones((200, 64))), []
+    loss = sum(eval(read, {"x": x, "i": i}).sum() for i in range(1, 200))
+    zeros = np.zeros
+    monkeypatch.setattr(np, "zeros", lambda *args: made.append(zeros(*args)) or made[-1])
+    loss.backward()
+    assert 0 < sum(array.size for array in made) < 4 * x.numel()

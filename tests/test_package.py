@@ -13,7 +13,7 @@ from tests.helpers import ROOT
 # Each part may import only from itself and from those before it.
 ORDER = [
     {"extras", "files", "trees", "cuda", "backends"},
-    *[{part} for part in ["accelerator", "ops", "engine", "checks", "tensors", "autograd"]],
+    *[{part} for part in ["accelerator", "core", "ops", "checks", "tensors", "autograd"]],
     {"nn", "optim", "utils", "datasets", "checkpoint", "testing"},
     {"viz"},
     {"plot", "training"},
@@ -54,21 +54,15 @@ def test_imports_point_one_way():
         assert level == len(ORDER) - 1 or "minigrad" not in our_imports(path), path
 
 
-def test_the_engine_is_short_and_stands_alone():
-    engine = ROOT / "minigrad/engine.py"
-    assert {name.rpartition(".")[0] for name in our_imports(engine)} == {"minigrad.ops.op"}
-    assert len(engine.read_text("utf-8").splitlines()) <= 100
-
-
 def test_only_the_tensors_folder_touches_a_tensors_private_fields():
     private = {name for name in dir(minigrad.ones(1)) if re.fullmatch("_[a-z_]+", name)}
     private -= {name for name in private if name.endswith("__")}
-    wrappers = {"op.py", "symbols.py", "unused.py"}  # `_array` and `_apply` are Wrapper's
+    wrappers = {"op.py", "symbols.py", "unused.py", "bundles.py"}  # with an `_array` of their own
     for path in SOURCES:
         tree = ast.parse(path.read_text("utf-8"))
         used = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
         used -= {"_array", "_apply"} if path.name in wrappers else set()
-        assert part_of(path) == "tensors" or not used & private, path
+        assert part_of(path) in ("core", "tensors") or not used & private, path
 
 
 def test_importing_loads_only_numpy():

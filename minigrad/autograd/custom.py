@@ -1,4 +1,4 @@
-"""Ops of your own: write the forward and the backward, and the engine does the rest."""
+"""`Function`: PyTorch's way to write an op of your own, as a forward and a backward."""
 
 import math
 from collections.abc import Sequence
@@ -6,13 +6,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from minigrad.checks.careful import WholeOp
+from minigrad.checks.careful import FunctionOp
 from minigrad.checks.errors import check_part
 from minigrad.checks.floats import quietly
 from minigrad.checks.stamps import Overwritten, written_since
-from minigrad.engine import tick
-from minigrad.ops.op import Op, Value
-from minigrad.tensors import Tensor, frozen, grad_mode, record, unwrap, wrap
+from minigrad.core.engine import Op, Value, tick
+from minigrad.tensors import Tensor, grad_mode, record, unwrap, wrap
 from minigrad.tensors.methods import copy_as
 from minigrad.tensors.namespace import cat
 from minigrad.trees import leaves
@@ -73,12 +72,11 @@ class Function:
             return returned
 
         op = CustomOp(cls, ctx, args, results)
-        operands = [frozen(arg) for arg in args if isinstance(arg, Tensor)]
+        operands = [arg for arg in args if isinstance(arg, Tensor)]
         # A node has one value, so several results are joined into one and cut apart again.
         arrays = [unwrap(result) for result in floats]
-        out = wrap(arrays[0].copy() if len(arrays) == 1 else np.concatenate(arrays, axis=None))
-        record(out, op, operands, [unwrap(operand) for operand in operands], {})
-        pieces = op.split(out)
+        out = arrays[0].copy() if len(arrays) == 1 else np.concatenate(arrays, axis=None)
+        pieces = op.split(record(out, op, operands))
         recorded = tuple(r if piece is None else piece for r, piece in zip(results, pieces))
         return recorded if isinstance(returned, tuple) else recorded[0]
 
@@ -94,7 +92,7 @@ def _not_twice(*args: Any, name: str) -> NoReturn:
 _dead_end = Op("dead_end", lambda x, *sources, name: x.copy(), rules=[_not_twice] * 2)
 
 
-class CustomOp(WholeOp):
+class CustomOp(FunctionOp):
     """One call of a Function, in the form that the engine expects."""
 
     def __init__(

@@ -9,7 +9,7 @@ from minigrad.checks.floats import quietly
 from minigrad.checks.lifetime import nodes_to_walk
 from minigrad.checks.notes import NotedNode
 from minigrad.checks.walk import walk
-from minigrad.ops.op import Value
+from minigrad.core.engine import Value
 from minigrad.tensors import Tensor, node_of, unwrap, wrap
 from minigrad.tensors.backward import differentiate, gradient_node
 from minigrad.tensors.grad_mode import grad_enabled

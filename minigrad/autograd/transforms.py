@@ -14,7 +14,7 @@ import numpy as np
 from minigrad.autograd.gradients import pull_back
 from minigrad.checks.errors import ShapeError
 from minigrad.checks.notes import NotedNode
-from minigrad.engine import Node, ancestors, tick
+from minigrad.core.engine import Node, ancestors, tick
 from minigrad.tensors import Parameter, Tensor, grad_mode, node_of, unwrap, wrap
 from minigrad.tensors.creation import tensor
 from minigrad.tensors.namespace import stack

@@ -4,11 +4,12 @@ import functools
 
 from minigrad.checks.floats import all_finite, kind
 from minigrad.checks.notes import NotedNode
-from minigrad.checks.stamps import written_since
+from minigrad.checks.stamps import is_overwritten, written_since
+from minigrad.core import ops as core_ops
+from minigrad.core.engine import Value
 from minigrad.ops import elementwise, shapes
-from minigrad.ops.op import Value
 
-_MASKING_OPS = (elementwise.where, elementwise.add, elementwise.subtract)
+_MASKING_OPS = (elementwise.where, core_ops.add, core_ops.subtract, shapes.write)
 
 
 class Fault:
@@ -58,14 +59,16 @@ def _examine(node: NotedNode) -> tuple[Fault | None, NotedNode | None]:
         for value, source in zip(node.inputs, node.sources)
         if not all_finite(value) and not written_since(value, node.number)
     ]
+    if not bad and node.op in shapes.MOVES and is_overwritten(node):
+        source = node.sources[0]  # a later write has changed the values, so look further back
+        return None, source if source and source.op and not source.released else None
     if not bad:
         return None if all_finite(node.value) else arose, None
     value, source = min(bad, key=lambda pair: kind(pair[0]) != "NaN")  # follow a NaN first
     made_nan = arose if kind(node.value) == "NaN" and kind(value) == "inf" else None
     if source and source.op and not source.released:
         return made_nan, source
-    is_write = node.op is shapes.concatenate and node.options["axis"] is None  # see patchwork.py
-    if kind(value) == "inf" and (is_write or node.op in _MASKING_OPS):
+    if kind(value) == "inf" and node.op in _MASKING_OPS:
         return made_nan, None
     operand = f"'{source.name}'" if source and source.name else "an operand"
     return Fault(node, f"There was already {kind(value)} in {operand} given to"), None

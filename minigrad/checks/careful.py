@@ -1,4 +1,4 @@
-"""The careful step: the chain rule, with hooks, overwritten values and unused elements seen to."""
+"""The chain rule with care: it runs hooks, and handles overwritten values and unused elements."""
 
 import functools
 import weakref
@@ -8,24 +8,24 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad.checks.errors import check_part
-from minigrad.checks.first_run import read_only
 from minigrad.checks.floats import all_finite
+from minigrad.checks.keeping import Gradients, backpropagate_keeping
 from minigrad.checks.notes import NotedNode
 from minigrad.checks.stamps import Overwritten, written_since
 from minigrad.checks.unused import Marked, marks_where, operand_marks, without_unused
-from minigrad.engine import Node, backpropagate, chain_rule
-from minigrad.ops.op import Array, Op, Value, unwrap
+from minigrad.core.engine import Array, Node, Op, Value, chain_rule
+from minigrad.ops.op import unwrap
+from minigrad.ops.partial import Partial, PartialRules
 
-Gradients: TypeAlias = dict[NotedNode, Value]
 Lift: TypeAlias = Callable[[Array, NotedNode | None], Value]  # makes a Tensor with that node
 
-# A WholeOp's rules only try it out, so a backward() inside one lists how to undo what it does.
+# The views call a Function's backward on trial gradients. If that calls backward() itself, the
+# changes to `.grad` must not last, so they are listed here to be undone.
 undo_list: ContextVar[list[Callable[[], None]] | None] = ContextVar("undo_list", default=None)
 
 
-class WholeOp(Op):
-    """An op that finds all its operands' parts in one call, and may give None for some."""
+class FunctionOp(Op):
+    """The op of an autograd.Function. One call finds all the parts, and some may be None."""
 
     def __init__(self, name: str, forward: Callable[..., Any], operands: int) -> None:
         # A strong reference from the rules to their own op would be a cycle.
@@ -42,14 +42,14 @@ class WholeOp(Op):
             return np.zeros(inputs[position].shape, g.dtype) if part is None else part
 
         rules = [functools.partial(rule, position) for position in range(operands)]
-        super().__init__(name, forward, rules, label=name)
+        super().__init__(name, forward, rules)
 
     def parts(self, g: Value, out: Value, *inputs: Value) -> list[Value]:
         raise NotImplementedError
 
 
-class CarefulStep:
-    """A `step` for `backpropagate`. It hands `chain_rule` a copy of each node, with checked rules.
+class CarefulVisit:
+    """A `visit` for `backpropagate`. It hands `chain_rule` a copy of each node, with checked rules.
 
     Only `nodes` and `ends` get a gradient. With `lift` the rules run on Tensors, so that the pass
     is itself recorded. The views subclass this, to take notes.
@@ -66,23 +66,38 @@ class CarefulStep:
         self.root, self.seed, self.nodes, self.lift = root, seed, nodes, lift
         self.wanted = None if ends is None else {*nodes, *ends}
         self.hooked: Gradients = {}
+        # Recording the pass, or taking notes of it, needs the plain rules for reads and writes too.
+        self.uses_plain_rules = bool(lift) or type(self) is not CarefulVisit
+        self._partial_rules = PartialRules()
         self.culprits: dict[NotedNode, NotedNode] = {}  # whose rule first spoiled each gradient
 
-    def walk(self) -> Gradients:
+    def walk(self, needed: Collection[NotedNode] = (), keep_all: bool = True) -> Gradients:
         """Run the backward pass."""
-        gradients = backpropagate(self.root, self.seed, self, self.nodes)
-        for end in gradients.keys() - set(self.nodes):
-            self.after_hooks(end, gradients[end])
-        return gradients | self.hooked
+        shortcut = None if self.uses_plain_rules else lambda: self._visit_in_parts
+        found = backpropagate_keeping(
+            self.root, self.seed, self.nodes, needed, keep_all, self, shortcut
+        )
+        for end in found.keys() - set(self.nodes):
+            self.after_hooks(end, found[end])
+        return found | self.hooked
+
+    def _visit_in_parts(self, node: NotedNode, g: Value) -> Iterable[tuple[Any, Value]]:
+        """Reads and writes only move a gradient, so they need no check, and pass the blame on."""
+        for parent, part in self._partial_rules(node, g):
+            if self.wanted is None or parent in self.wanted:
+                if node in self.culprits and (type(part) is Partial or not all_finite(part)):
+                    self.culprits.setdefault(parent, self.culprits[node])
+                yield parent, part
 
     def __call__(self, node: NotedNode, g: Value) -> Iterable[tuple[Any, Value]]:
         g, values, parents = self.after_hooks(node, g), self.values(node), self.parents(node)
-        whole = self.whole_parts(node, g, values)
-        if whole is not None:
-            parents = [None if part is None else parent for parent, part in zip(parents, whole)]
+        parts = self.function_parts(node, g, values)
+        if parts is not None:
+            parents = [None if part is None else parent for parent, part in zip(parents, parts)]
 
         def checked(position: int) -> Value:
-            part = _run(node, position, g, values) if whole is None else whole[position]
+            rule = node.op.rules[position]  # type: ignore[union-attr]
+            part = rule(g, *values, **node.options) if parts is None else parts[position]
             return self.check(node, position, g, values, part)
 
         return chain_rule(_with_parts(node, parents, checked), g)
@@ -103,16 +118,14 @@ class CarefulStep:
         pairs = zip(values, (node, *node.parents))
         return [self.lift(x, own) if isinstance(x, np.ndarray) else x for x, own in pairs]
 
-    def whole_parts(self, node: NotedNode, g: Value, values: list[Value]) -> list[Value] | None:
-        return node.op.parts(g, *values) if isinstance(node.op, WholeOp) else None
+    def function_parts(self, node: NotedNode, g: Value, values: list[Value]) -> list[Value] | None:
+        return node.op.parts(g, *values) if isinstance(node.op, FunctionOp) else None
 
     def check(
         self, node: NotedNode, position: int, g: Value, values: list[Value], part: Value
     ) -> Value:
-        """Vet what a rule returned, and put 0 in it for a NaN that the loss does not use."""
-        assert node.op is not None
+        """Put 0 in a part for any NaN that the loss does not use, and blame any that is left."""
         parent = node.parents[position]
-        check_part(f"{node.op.name}'s rule", position, part, parent.value.shape)
         if not all_finite(part):
             marks = marks_where((self._marks[node] != 0) | (unwrap(g) != 0))  # a hook may add to g
             part = without_unused(node, position, Marked(g, marks), values, part)
@@ -124,24 +137,14 @@ class CarefulStep:
     def _marks(self) -> dict[NotedNode, Array]:
         """Find the elements that the loss uses, by a backward pass of marks alone."""
 
-        def step(node: NotedNode, marks: Array) -> Iterable[tuple[Any, Value]]:
+        def visit(node: NotedNode, marks: Array) -> Iterable[tuple[Any, Value]]:
             used = functools.partial(operand_marks, node, marks)
             return chain_rule(_with_parts(node, self.parents(node), used), marks)
 
         seed_varies = getattr(self.seed, "requires_grad", False)
         start = marks_where((unwrap(self.seed) != 0) | seed_varies)
-        return backpropagate(self.root, start, step, self.nodes)
-
-
-def _run(node: Node, position: int, g: Value, values: list[Value]) -> Value:
-    assert node.op is not None
-    op, g = node.op, np.asarray(g) if isinstance(g, np.generic) else g
-    if position not in op.untried_rules:
-        return op.rules[position](g, *values, **node.options)
-    part = read_only(f"{op.name}'s rule", op.rules[position], [g, *values], node.options)
-    if isinstance(g, np.ndarray):  # nothing else is made read-only
-        op.untried_rules.discard(position)
-    return part
+        shortcut = None if self.uses_plain_rules else PartialRules
+        return backpropagate_keeping(self.root, start, self.nodes, (), True, visit, shortcut)
 
 
 def _with_parts(node: Node, parents: list[Any], part: Callable[[int], Value]) -> Node:

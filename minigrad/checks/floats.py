@@ -8,7 +8,8 @@ from typing import ParamSpec, TypeVar
 
 import numpy as np
 
-from minigrad.ops.op import Value, unwrap
+from minigrad.core.engine import Value
+from minigrad.ops.op import unwrap
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -16,6 +17,7 @@ R = TypeVar("R")
 # NumPy keeps its settings in context variables. `QUIET.copy().run(f)` suits an f of pure NumPy.
 QUIET = contextvars.Context()
 QUIET.run(np.seterr, all="ignore")
+_QUIET_SETTINGS = [(variable.set, setting) for variable, setting in QUIET.items()]
 
 
 def quietly(function: Callable[P, R]) -> Callable[P, R]:
@@ -28,8 +30,8 @@ def quietly(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         context = contextvars.copy_context()
-        for variable, setting in QUIET.items():
-            context.run(variable.set, setting)
+        for set_variable, setting in _QUIET_SETTINGS:
+            context.run(set_variable, setting)
         return context.run(function, *args, **kwargs)
 
     return call

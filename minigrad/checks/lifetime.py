@@ -1,22 +1,29 @@
 """How long a graph lives after backward: until a later pass reaches one of its parameters.
 
 Until then it can be drawn. Releasing it then keeps `losses.append(loss)` from holding every
-step's activations.
+step's activations. A large graph goes sooner, so that two of them never fill memory at once.
 """
 
-import threading
+import array
 import weakref
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from operator import attrgetter
 
 from minigrad.checks.notes import NotedNode
-from minigrad.engine import Node, ancestors, tick
-from minigrad.ops.op import Array, Options
+from minigrad.checks.stamps import written_since
+from minigrad.core.engine import Array, Options, ancestors, tick
+from minigrad.ops.shapes import MOVES, VIEWS
 
 MOST_KEPT = 8  # for a loop whose steps share no parameter
+LARGE = 16 << 20  # bytes in a graph's values
 
-_kept: list[weakref.ref["BackwardPass"]] = []
 _NO_OPTIONS: Options = {}
-_lock = threading.RLock()
+_kept: dict[int, weakref.ref["BackwardPass"]] = {}  # by their times
+large_passes: dict[int, weakref.ref["BackwardPass"]] = {}  # those of them whose graphs are large
+
+
+def is_large(nodes: Sequence[NotedNode]) -> bool:
+    return sum(map(attrgetter("value.nbytes"), nodes)) > LARGE
 
 
 class BackwardPass:
@@ -26,45 +33,54 @@ class BackwardPass:
         self,
         gradients: Mapping[NotedNode, Array],
         culprits: Mapping[NotedNode, NotedNode],
-        walked: Collection[NotedNode],
+        walked: Sequence[NotedNode],
         retain_graph: bool,
+        is_large: bool,
     ) -> None:
         self.time = tick()
         self.gradients = {node.number: g for node, g in gradients.items()}
-        self.culprits = {node.number: culprit.number for node, culprit in culprits.items()}
+        self.culprits = {node.number: culprits[node].number for node in culprits}
         self._walked = list(map(weakref.ref, walked))
         for node in walked:
             node.backward_pass, node.spent = self, not retain_graph
-        if not retain_graph:
-            self._replace_earlier_passes()
+        if retain_graph:
+            return
+        for time, reference in sorted(_kept.items()):
+            old = reference()
+            if not old or len(_kept) >= MOST_KEPT or self.gradients.keys() & old.gradients.keys():
+                _release(time)
+        _kept[self.time] = weakref.ref(self)
+        if is_large:
+            large_passes[self.time] = weakref.ref(self)
 
-    def _replace_earlier_passes(self) -> None:
-        with _lock:
-            earlier, _kept[:] = _kept[::-1], [weakref.ref(self)]
-            for reference in earlier:
-                if not (old := reference()):
-                    continue
-                if len(_kept) < MOST_KEPT and self.gradients.keys().isdisjoint(old.gradients):
-                    _kept.insert(0, reference)
-                else:
-                    old._release()
 
-    def _release(self) -> None:
-        nodes = [node for reference in self._walked if (node := reference())]
-        leaves = _leaves_behind(nodes)
-        for node in nodes:
-            node.leaves_behind, node.released = tuple(leaves[node]), True
+def release_large_graphs(new_node: NotedNode) -> None:
+    """Release a large graph once one of its weights has been updated, and is used again."""
+    for time, reference in list(large_passes.items()):
+        old = reference()
+        if not old or any(
+            leaf and leaf.number in old.gradients and written_since(leaf.value, time)
+            for leaf in new_node.parents
+        ):
+            _release(time)
+
+
+def _release(time: int) -> None:
+    """Cut a pass's nodes off from their operands, so that those can be freed."""
+    large_passes.pop(time, None)
+    if not (reference := _kept.pop(time, None)) or not (old := reference()):
+        return
+    nodes = [node for weak in old._walked if (node := weak()) and node.backward_pass is old]
+    links, numbers = array.array("q"), {node.number for node in nodes}
+    for node in nodes:
+        parents, node.backward_pass = [parent for parent in node.parents if parent], None
+        for parent in parents:
+            is_known = not parent.op or parent.number in numbers
+            links.extend((node.number, parent.number if is_known else 0))
+        if node.op not in MOVES or any(parent.released for parent in parents):
+            node.released, node.former_links, node.options = True, links, _NO_OPTIONS
             node.inputs = node.parents = node.sources = node.scope = ()
-            node.options, node.backward_pass = _NO_OPTIONS, None
-        self.gradients, self._walked = {}, []
-
-
-def _leaves_behind(nodes: list[NotedNode]) -> dict[NotedNode, set[float]]:
-    leaves: dict[NotedNode, set[float]] = {}
-    for node in ancestors(Node(None, parents=nodes))[:-1]:
-        leaves[node] = set(node.leaves_behind) if node.op else {node.number}
-        leaves[node].update(*(leaves[parent] for parent in node.parents if parent))
-    return leaves
+    old.gradients, old._walked = {}, []
 
 
 def nodes_to_walk(root: NotedNode, targets: Collection[NotedNode] | None) -> list[NotedNode]:
@@ -81,7 +97,7 @@ def nodes_to_walk(root: NotedNode, targets: Collection[NotedNode] | None) -> lis
                 on_path.add(node)
                 nodes.append(node)
     for node in reversed(nodes):
-        if node.spent:
+        if node.spent and not _can_run_again(node):
             raise RuntimeError(
                 f"This is a second backward pass through {node.describe()}. Compute the result "
                 "again, or pass retain_graph=True to the first pass. If a value is carried over "
@@ -90,7 +106,23 @@ def nodes_to_walk(root: NotedNode, targets: Collection[NotedNode] | None) -> lis
     return nodes
 
 
+def _can_run_again(node: NotedNode) -> bool:
+    """An op that only moves elements can, unless its result is a copy that is now out of date."""
+    if node.released or node.op not in MOVES:
+        return False
+    is_view = node.op in VIEWS and node.value.base is not None
+    return is_view or not any(
+        parent and not parent.op and written_since(value, node.number)
+        for value, parent in zip(node.inputs, node.parents)
+    )
+
+
 def _led_to(released: NotedNode, targets: Collection[NotedNode]) -> bool:
-    """Of a target that is not a leaf, there is no telling, unless it is too new."""
-    older = (target for target in targets if target.number < released.number)
-    return any(target.op or target.number in released.leaves_behind for target in older)
+    """Tell whether a released node may have been computed from one of the targets."""
+    reached = {target.number for target in targets if target.number < released.number}
+    if reached:
+        reached.add(0)  # which stands for a parent whose own past is not known
+        for node, parent in zip(released.former_links[::2], released.former_links[1::2]):
+            if parent in reached:
+                reached.add(node)
+    return released.number in reached

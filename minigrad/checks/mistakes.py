@@ -1,43 +1,13 @@
-"""Catching the common mistakes of a training loop."""
-
-from typing import Any, NamedTuple
+"""Catching a loss that is given the wrong kind of scores or targets."""
 
 import numpy as np
 
-from minigrad.checks.floats import all_finite, kind
 from minigrad.checks.notes import NotedNode
 from minigrad.checks.place import warn
-from minigrad.checks.stamps import written_since
+from minigrad.core import ops as core_ops
+from minigrad.core.engine import Array, Op
 from minigrad.ops import linalg, neural, shapes
-from minigrad.ops.op import Array, Op
-
-
-class GradHistory(NamedTuple):
-    """What is known of a `.grad`, as of the last time that backward() added to it."""
-
-    added_at: float = 0
-    is_finite: bool = False
-    fault: str = ""  # why it is not
-    stale_sums: int = 0  # how often it was added to after an update had used it
-    strays: Any = None  # of the same backward pass; see tensors/strays.py
-
-
-def check_finite(grad: Array, history: GradHistory) -> None:
-    """Raise if a gradient that step() is about to use holds inf or NaN."""
-    if (history.is_finite and not written_since(grad, history.added_at)) or all_finite(grad):
-        return
-    cause = history.fault or "It got there after backward(), by a change to .grad."
-    raise FloatingPointError(
-        f"A gradient of shape {grad.shape} holds {kind(grad)}, so step() changed nothing. "
-        f"{cause} Check that op's inputs, or lower the learning rate."
-    )
-
-
-def count_stale_sums(grad: Array, history: GradHistory, used_at: float) -> int:
-    """Return `stale_sums` for a gradient that backward() is about to add to."""
-    was_used = used_at > history.added_at and not written_since(grad, used_at)
-    count = history.stale_sums + was_used
-    return count if count and grad.any() else 0
+from minigrad.ops.op import label_of
 
 
 def producer(node: NotedNode | None) -> Op | None:
@@ -53,12 +23,12 @@ def check_log_probabilities(rows: Array, op: Op | None) -> None:
     They need not add up to 1 after the user has scaled them, as a focal loss does.
     """
     if op and rows.size:
-        must_add_up = op in (neural.log_softmax, linalg.linear, linalg.matmul)
+        must_add_up = op in (neural.log_softmax, linalg.linear, core_ops.matmul)
         if rows.max() > 1e-3 or (must_add_up and (abs(np.exp(rows).sum(1) - 1) > 1e-2).any()):
             warn(
                 f"nll_loss takes log-probabilities over the classes, but got the output of "
-                f"{op.label} that is not. End the model with log_softmax(dim=1), or give its raw "
-                "scores to cross_entropy."
+                f"{label_of(op)} that is not. End the model with log_softmax(dim=1), or give "
+                "its raw scores to cross_entropy."
             )
 
 

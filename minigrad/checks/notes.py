@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from minigrad.checks import place
-from minigrad.engine import Node
-from minigrad.ops.op import Array, Op, Options, Value
+from minigrad.core.engine import Array, Node, Op, Options, Value
+from minigrad.ops.op import label_of
 
 DEEP = 100
 
@@ -25,7 +25,7 @@ class NotedNode(Node):
     """What a tensor's `grad_fn` is. It refers only to older nodes, so a graph has no cycles."""
 
     __slots__ = (
-        "backward_pass", "box", "depth", "hooks", "leaves_behind", "line", "name", "released",
+        "backward_pass", "box", "depth", "former_links", "hooks", "line", "name", "released",
         "scope", "sources", "spent", "tensor",
     )  # fmt: skip
 
@@ -36,30 +36,26 @@ class NotedNode(Node):
         inputs: Sequence[Value] = (),
         parents: Sequence["NotedNode | None"] = (),
         options: Options | None = None,
-        sources: Sequence["NotedNode | None"] = (),
-        depth: int = 0,
     ) -> None:
         Node.__init__(self, value, op, inputs, parents, options)
 
         # For drawings and messages.
         self.name: str | None = None
         self.box: OneBox | None = None
-        self.sources = sources  # as `parents`, but a constant tensor has one too
+        self.sources: Sequence[NotedNode | None] = ()  # as `parents`, but a constant has one too
         self.scope: place.Scope = ()
         self.line = ("", 0)
-        if op:
-            frame = place.user_frame()
-            self.scope, self.line = place.running.scope, (frame.f_code.co_filename, frame.f_lineno)
 
         # What happens to its gradient.
         self.hooks: Sequence[Callable[[Value], Value]] = ()
-        self.tensor: Callable[[], Any] | None = None  # weak; the tensor whose .grad it goes to
+        self.tensor = None  # after retain_grad(), a node with an op has one too
 
         # See lifetime.py.
-        self.depth = depth  # the longest way back to a leaf
+        self.depth = 0  # the longest way back to a leaf
         self.backward_pass: Any = None  # the latest one through it
-        self.spent = self.released = False  # spent: by a pass without retain_graph
-        self.leaves_behind: tuple[float, ...] = ()  # once released: the leaves that it led to
+        self.spent = False  # a pass without retain_graph has gone through it
+        self.released = False  # it has let go of its operands
+        self.former_links: Sequence[int] = ()  # then: its old graph, as (node, parent) numbers
 
     @property
     def next_functions(self) -> tuple[tuple["NotedNode | None", int], ...]:
@@ -71,7 +67,7 @@ class NotedNode(Node):
         """Say which op this is and where it ran, as in "log in layer 'head' (Head) at a.py:7"."""
         assert self.op is not None
         layer = f" in {place.describe_layer(self.scope)}" if self.scope else ""
-        label, (path, number) = (self.box or self.op).label, self.line
+        label, (path, number) = self.box.label if self.box else label_of(self.op), self.line
         return f"{label}{layer} at {os.path.basename(path)}:{number}"
 
     def __repr__(self) -> str:

@@ -42,9 +42,9 @@ class _IsLibrary(dict[str, bool]):
 is_library = _IsLibrary()
 
 
-def user_frame() -> FrameType:
-    """Return the nearest caller outside the library."""
-    frame = sys._getframe(2)
+def user_frame(skip: int = 2) -> FrameType:
+    """Return the nearest caller outside the library, `skip` or more frames up."""
+    frame = sys._getframe(skip)
     while is_library[frame.f_code.co_filename] and (caller := frame.f_back):
         frame = caller
     return frame

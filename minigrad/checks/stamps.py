@@ -4,18 +4,18 @@ One clock numbers both nodes and writes. A node's saved value is intact as long 
 last written before the node was made.
 """
 
-import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from minigrad.engine import tick
-from minigrad.ops.op import Array, Wrapper
+from minigrad.checks.tables import ById
+from minigrad.core.engine import Array, Node, tick
+from minigrad.ops.op import Wrapper
 
-_last_write: dict[int, float] = {}  # by the id of the array that owns the memory
-latest = 0.0  # the last write to any array: while it stands, no single value needs checking
+_last_write = ById[int]()  # by the array that owns the memory
+latest = 0  # the last write to any array: while it stands, no single value needs checking
 
 
 def owner(array: Array) -> Array:
@@ -25,23 +25,30 @@ def owner(array: Array) -> Array:
     return array
 
 
-def stamp(array: Array) -> None:
-    """Note that the array's memory is being written now."""
+def stamp(*arrays: Array) -> None:
+    """Note that the memory of these arrays is being written now."""
     global latest
-    memory = array if array.base is None else owner(array)
-    if (key := id(memory)) not in _last_write:
-        weakref.finalize(memory, _last_write.pop, key, None)
-    _last_write[key] = latest = tick()
+    latest = now = tick()
+    for array in arrays:
+        if id(array) in _last_write:  # the usual case, which needs no search for the owner
+            _last_write[id(array)] = now
+        else:
+            _last_write.put(owner(array), now)
 
 
-def last_write(array: Array) -> float:
+def last_write(array: Array) -> int:
     """Return the time of the last write to an array's memory, or 0."""
     return _last_write.get(id(owner(array)), 0)
 
 
-def written_since(value: object, time: float) -> bool:
+def written_since(value: object, time: int) -> bool:
     """Tell whether the value is an array whose memory was written after `time`."""
     return isinstance(value, np.ndarray) and last_write(value) > time
+
+
+def is_overwritten(node: Node) -> bool:
+    """Tell whether a node's result or any of its operands has been written since it was made."""
+    return any(written_since(value, node.number) for value in (node.value, *node.inputs))
 
 
 class Overwritten(Wrapper, NDArrayOperatorsMixin):

@@ -20,9 +20,9 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from minigrad.checks.floats import all_finite
 from minigrad.checks.stamps import Overwritten
-from minigrad.engine import Node
+from minigrad.core.engine import Array, Node, Op, Value
 from minigrad.ops import linalg
-from minigrad.ops.op import Array, Op, Value, Wrapper, unwrap
+from minigrad.ops.op import Wrapper, unwrap
 from minigrad.trees import map_leaves
 
 _SUMS_OF_PRODUCTS = (np.matmul, np.dot, linalg.einsum)

@@ -6,11 +6,12 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from minigrad.checks import stamps
-from minigrad.checks.careful import CarefulStep, Gradients, Lift, WholeOp
+from minigrad.checks.careful import CarefulVisit, FunctionOp, Lift
 from minigrad.checks.floats import all_finite
+from minigrad.checks.keeping import Gradients, backpropagate_keeping
 from minigrad.checks.notes import NotedNode
-from minigrad.engine import backpropagate
-from minigrad.ops.op import Value
+from minigrad.core.engine import Value
+from minigrad.ops.shapes import MOVES
 
 
 def walk(
@@ -19,6 +20,7 @@ def walk(
     nodes: Sequence[NotedNode],
     targets: Collection[NotedNode] | None = None,
     lift: Lift | None = None,
+    keep_all: bool = False,
 ) -> tuple[Gradients, dict[NotedNode, NotedNode]]:
     """Go back through `nodes`. Return the gradients, and the node to blame for each bad one.
 
@@ -26,32 +28,26 @@ def walk(
     """
     chosen = targets or ()
     if nodes and not lift and _is_plain(nodes, targets):
-        try:
-            gradients = backpropagate(root, seed, nodes=nodes)
-            found = [g for node, g in gradients.items() if node.tensor or node in chosen]
-            if math.isfinite(sum(map(np.vdot, found, found))):  # all_finite's quick test
-                return gradients, {}
-        except (TypeError, ValueError, AttributeError, IndexError):
-            pass  # a slip in a rule, which the careful step will name
+        gradients = backpropagate_keeping(root, seed, nodes, chosen, keep_all)
+        found = [g for node, g in gradients.items() if node.tensor or node in chosen]
+        if math.isfinite(sum(map(np.vdot, found, found))):  # all_finite's quick test
+            return gradients, {}
 
-    step = CarefulStep(root, seed, nodes, targets, lift)
-    gradients = step.walk()
+    visit = CarefulVisit(root, seed, nodes, targets, lift)
+    gradients = visit.walk(chosen, keep_all)
     bad = [n for n, g in gradients.items() if (n.tensor or n in chosen) and not all_finite(g)]
-    return gradients, dict.fromkeys(bad, root) | step.culprits
+    return gradients, dict.fromkeys(bad, root) | visit.culprits
 
 
 def _is_plain(nodes: Sequence[NotedNode], targets: Collection[NotedNode] | None) -> bool:
-    """Tell whether there is no hook, Function, new rule, overwritten value or skipped parent."""
+    """Tell whether there is no hook, Function, overwritten value or parent to skip."""
     wanted = None if targets is None else {*nodes, *targets}
     for node in nodes:
-        if node.hooks or isinstance(node.op, WholeOp):
+        if node.hooks or isinstance(node.op, FunctionOp):
             return False
-        untried = node.op.untried_rules  # type: ignore[union-attr]
-        for i, parent in enumerate(node.parents):
-            if parent and (parent.hooks or i in untried or (wanted and parent not in wanted)):
+        for parent in node.parents:
+            if parent and (parent.hooks or (wanted and parent not in wanted)):
                 return False
-        if stamps.latest > node.number and any(
-            stamps.written_since(value, node.number) for value in (node.value, *node.inputs)
-        ):
+        if stamps.latest > node.number and node.op not in MOVES and stamps.is_overwritten(node):
             return False
     return True

@@ -9,7 +9,7 @@ import numpy as np
 from minigrad.checks import modes, place
 from minigrad.checks.errors import wrong_input
 from minigrad.checks.stamps import written_since
-from minigrad.engine import tick
+from minigrad.core.engine import tick
 from minigrad.nn import functional as F
 from minigrad.nn import init
 from minigrad.nn.module import Module

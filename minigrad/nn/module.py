@@ -10,12 +10,12 @@ import numpy as np
 
 from minigrad.checks import calls, modes, place
 from minigrad.checks.place import running
+from minigrad.checks.strays import check_weight
 from minigrad.tensors import Parameter, Tensor, dtypes
 from minigrad.tensors.backward import clear_gradients
 from minigrad.tensors.creation import tensor
-from minigrad.tensors.inplace import snapshot
+from minigrad.tensors.inplace import linked_copies
 from minigrad.tensors.methods import Handle
-from minigrad.tensors.strays import check_weight
 
 Member = TypeVar("Member")
 _waiting: ContextVar[tuple["Module", ...]] = ContextVar("waiting", default=())
@@ -103,7 +103,7 @@ class Module:
                 "under no_grad(), or assign an nn.Parameter."
             )
         if isinstance(value, Tensor):
-            check_weight(name, value)
+            check_weight(name, value.grad_fn)
         elif isinstance(value, bool) and name.startswith("requi") and "grad" in name:
             self._warn_of_flag(name, value)
         super().__setattr__(name, value)
@@ -285,10 +285,10 @@ class Module:
     def state_dict(self) -> dict[str, Tensor]:
         """Return copies of the parameters and buffers, by name, that later training leaves alone.
 
-        A write to one also reaches the model, as long as nothing else has changed it since.
+        Writes to them also reach the model, until any part of it is changed in another way.
         """
         state = self._state()
-        copies = {value: snapshot(value) for value in dict.fromkeys(state.values())}
+        copies = linked_copies(dict.fromkeys(state.values()))
         return {name: copies[value] for name, value in state.items()}
 
     def load_state_dict(

@@ -1,4 +1,4 @@
-"""Every operation, each declared once: its forward function beside its derivative rules.
+"""All the ops that are not in the core, each a forward function beside its derivative rules.
 
-This package knows NumPy and nothing of tensors, graphs or safety checks. Start with `op.py`.
+This package knows NumPy and nothing of tensors or safety checks.
 """

@@ -4,23 +4,10 @@ import math
 
 import numpy as np
 
-from minigrad.ops.op import Op, Value, unwrap
+from minigrad.core.engine import Value
+from minigrad.ops.op import Op, unwrap
 
 # Arithmetic
-
-add = Op("add", np.add, rules=[lambda g, out, x, y: g, lambda g, out, x, y: g])
-subtract = Op("subtract", np.subtract, rules=[lambda g, out, x, y: g, lambda g, out, x, y: -g])
-multiply = Op(
-    "multiply", np.multiply, rules=[lambda g, out, x, y: g * y, lambda g, out, x, y: g * x]
-)
-divide = Op(
-    "divide",
-    np.divide,
-    # Not -x / y**2, because y * y can overflow where the derivative itself does not.
-    rules=[lambda g, out, x, y: g / y, lambda g, out, x, y: -g * (out / y)],
-    floating=True,
-)
-negate = Op("negate", np.negative, rules=[lambda g, out, x: -g])
 
 
 def _divisor(x: Value, y: Value) -> Value:
@@ -36,25 +23,9 @@ remainder = Op(
 )
 
 
-def _base_rule(g: Value, out: Value, x: Value, y: Value) -> Value:
-    # x ** 0 is flat even at x = 0, where the usual formula gives 0 * inf.
-    if isinstance(y, int | float):
-        return g * y * x ** (y - 1) if y else np.zeros_like(g)
-    return g * y * np.where((x == 0) & (y == 0), 1, x) ** (y - 1)
-
-
-def _exponent_rule(g: Value, out: Value, x: Value, y: Value) -> Value:
-    log = np.log(x + (x == 0))  # 0 ** y is flat, so take log(1) there
-    return g * out * (float(log) if isinstance(x, int | float) else log)
-
-
-power = Op("power", np.power, rules=[_base_rule, _exponent_rule])
-
 # Smooth functions of one operand
 
-exp = Op("exp", np.exp, rules=[lambda g, out, x: g * out], floating=True)
 expm1 = Op("expm1", np.expm1, rules=[lambda g, out, x: g * np.exp(x)], floating=True)
-log = Op("log", np.log, rules=[lambda g, out, x: g / x], floating=True)
 log10 = Op("log10", np.log10, rules=[lambda g, out, x: g / (x * math.log(10))], floating=True)
 log2 = Op("log2", np.log2, rules=[lambda g, out, x: g / (x * math.log(2))], floating=True)
 log1p = Op("log1p", np.log1p, rules=[lambda g, out, x: g / (1 + x)], floating=True)
@@ -65,7 +36,6 @@ tan = Op("tan", np.tan, rules=[lambda g, out, x: g * (1 + out * out)], floating=
 asin = Op("asin", np.arcsin, rules=[lambda g, out, x: g / np.sqrt(1 - x * x)], floating=True)
 acos = Op("acos", np.arccos, rules=[lambda g, out, x: -g / np.sqrt(1 - x * x)], floating=True)
 atan = Op("atan", np.arctan, rules=[lambda g, out, x: g / (1 + x * x)], floating=True)
-tanh = Op("tanh", np.tanh, rules=[lambda g, out, x: g * (1 - out * out)], floating=True)
 sigmoid = Op(
     "sigmoid",
     lambda x: 1 / (1 + np.exp(-x)),  # exp may overflow to inf, which gives the right 0

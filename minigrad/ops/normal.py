@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.ops.op import Array, Op
+from minigrad.core.engine import Array
+from minigrad.ops.op import Op
 
 
 @functools.cache

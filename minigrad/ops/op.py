@@ -1,35 +1,22 @@
-"""What an op is: a forward function, and one derivative rule for each operand."""
+"""What the full library adds to the core's Op, and the objects other than arrays that ops take.
+
+A rule runs on arrays in an ordinary backward pass, on Tensors for higher derivatives, and on
+Symbols for `explain`. So it may use only what they share: operators, reading by index, `.shape`,
+`.ndim`, `.dtype`, `.T`, `.mT`, `.reshape`, `.sum`, `np.*` functions, and other ops.
+"""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
-import numpy as np
+from minigrad.core import engine, ops
+from minigrad.core.engine import Array, Rule, Value
 
-Array: TypeAlias = np.ndarray[tuple[int, ...], np.dtype[Any]]
-Value: TypeAlias = Any  # an array, a Python number or a Wrapper
-Options: TypeAlias = dict[str, Any]
-Rule: TypeAlias = Callable[..., Value]
+_CORE_LABELS = {ops.relu: "ReLU", ops.matmul: "matrix product", ops.cross_entropy: "cross-entropy"}
+_CORE_FLOATING = {ops.divide, ops.exp, ops.log, ops.tanh, ops.mean, ops.softmax, ops.cross_entropy}
 
 
-class Op:
-    """A differentiable function of arrays. Call it on tensors, and it joins their graph.
-
-    `forward(*operands, **options)` computes the result, `out`, from NumPy arrays. There is a rule
-    for each operand: `rule(g, out, *operands, **options)` gets the gradient `g` of the loss with
-    respect to `out`, and returns what that operand's gradient gains.
-
-    >>> cube = minigrad.Op("cube", lambda x: x**3, rules=[lambda g, out, x: g * 3 * x**2])
-    >>> minigrad.grad(cube)(2.0)
-    12.0
-
-    A rule runs on arrays in an ordinary backward pass, on Tensors for higher derivatives, and on
-    Symbols for `explain`. So it may use only what they share: operators, reading by index,
-    `.shape`, `.ndim`, `.dtype`, `.T`, `.mT`, `.reshape`, `.sum`, `np.*` functions, and other ops.
-    Neither it nor `forward` may write to an argument.
-
-    Operands past the last rule (labels, a condition) get no gradient and keep their dtype.
-    `label` is the op's name in drawings, and `floating` turns integer operands into floats.
-    """
+class Op(engine.Op):
+    """`label` is the op's name in drawings, and `floating` turns integer operands into floats."""
 
     def __init__(
         self,
@@ -40,33 +27,25 @@ class Op:
         label: str = "",
         floating: bool = False,
     ) -> None:
-        if not isinstance(rules, Sequence):
-            raise TypeError(f"{name} needs a list of rules, one for each operand: rules=[...].")
-        self.name = name
-        self.forward = forward
-        self.rules = rules
-        self.label = label or name.replace("_", " ")
-        self.floating = floating
-        self.has_run, self.untried_rules = False, set(range(len(rules)))  # see checks/first_run.py
+        super().__init__(name, forward, rules)
+        self.label, self.floating = label or name.replace("_", " "), floating
 
-    def __call__(self, *operands: Value, **options: Any) -> Value:
-        for operand in operands:
-            if isinstance(operand, Wrapper):
-                return operand._apply(self, *operands, **options)
-        return self.forward(*operands, **options)
 
-    def __repr__(self) -> str:
-        return f"<op {self.name}>"
+def label_of(op: engine.Op) -> str:
+    return op.label if isinstance(op, Op) else _CORE_LABELS.get(op, op.name)
+
+
+def is_floating(op: engine.Op) -> bool:
+    return op.floating if isinstance(op, Op) else op in _CORE_FLOATING
 
 
 class Wrapper:
-    """An array with something added, as a Tensor adds its graph and a Symbol its source text."""
+    """An array with something added, as a Tensor adds its graph and a Symbol its source text.
+
+    An op that has one among its operands calls its `_apply` method, in the place of `forward`.
+    """
 
     _array: Array
-
-    def _apply(self, op: Op, /, *operands: Value, **options: Any) -> Value:
-        """Run an op that has this wrapper among its operands."""
-        raise NotImplementedError
 
 
 def unwrap(value: Value) -> Any:

@@ -1,50 +1,19 @@
 """Ops that combine elements along axes. `axis` is a sorted tuple, or None for all of them."""
 
-import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from minigrad.ops.elementwise import divide
-from minigrad.ops.neural import softmax
-from minigrad.ops.op import Array, Op, Value
-
-Axes: TypeAlias = tuple[int, ...] | None
-
-
-def restore(reduced: Value, axis: Axes, keepdims: bool) -> Value:
-    """Put reduced axes back with length 1, so that the value broadcasts against the operand."""
-    return reduced if keepdims or not axis else np.expand_dims(reduced, axis)
-
-
-def count(shape: tuple[int, ...], axis: Axes) -> int:
-    """Return how many elements go into each element of a reduction's result."""
-    return math.prod(shape if axis is None else [shape[i] for i in axis])
-
-
-def _sum_rule(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -> Value:
-    return np.broadcast_to(restore(g, axis, keepdims), x.shape)
-
-
-total = Op("sum", np.sum, rules=[_sum_rule])
-
-
-def _mean_rule(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -> Value:
-    return _sum_rule(g / count(x.shape, axis), out, x, axis, keepdims)
-
-
-mean = Op(
-    "mean",
-    # Unlike np.mean, this gives NaN for an empty slice without a warning.
-    lambda x, axis, keepdims: np.sum(x, axis=axis, keepdims=keepdims) / count(x.shape, axis),
-    rules=[_mean_rule],
-    floating=True,
-)
+from minigrad.core.engine import Array, Value
+from minigrad.core.ops import Axes, divide, restore_axes, softmax
+from minigrad.ops.op import Op
 
 
 def _extreme_rule(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -> Value:
-    winners = (x == restore(out, axis, keepdims)) | np.isnan(x)
-    share = restore(g, axis, keepdims) / np.sum(winners * np.ones_like(x), axis=axis, keepdims=True)
+    winners = (x == restore_axes(out, axis, keepdims)) | np.isnan(x)
+    share = restore_axes(g, axis, keepdims) / np.sum(
+        winners * np.ones_like(x), axis=axis, keepdims=True
+    )
     return np.where(winners, share, 0)
 
 
@@ -73,7 +42,7 @@ def _prod_rule(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -> Va
     if not axis:
         return g * np.reshape(_product_of_others(np.reshape(x, (-1,))), x.shape)
     others = _product_of_others(np.swapaxes(x, axis[0], -1))
-    return restore(g, axis, keepdims) * np.swapaxes(others, axis[0], -1)
+    return restore_axes(g, axis, keepdims) * np.swapaxes(others, axis[0], -1)
 
 
 prod = Op("prod", np.prod, rules=[_prod_rule], label="product")
@@ -89,7 +58,9 @@ def _logsumexp(x: Array, axis: Axes, keepdims: bool) -> Any:
 logsumexp = Op(
     "logsumexp",
     _logsumexp,
-    rules=[lambda g, out, x, axis, keepdims: restore(g, axis, keepdims) * softmax(x, axis=axis)],
+    rules=[
+        lambda g, out, x, axis, keepdims: restore_axes(g, axis, keepdims) * softmax(x, axis=axis)
+    ],
     floating=True,
 )
 
@@ -108,11 +79,11 @@ direction = Op("direction", lambda x, length: x / np.where(length == 0, 1, lengt
 
 
 def _norm_rule(g: Value, out: Value, x: Value, p: float, axis: Axes, keepdims: bool) -> Value:
-    slope = direction(x, restore(out, axis, keepdims))
+    slope = direction(x, restore_axes(out, axis, keepdims))
     if p != 2:
         size = np.abs(slope) if p > 1 else np.where(x == 0, 1, np.abs(slope))
         slope = np.sign(x) * size ** (p - 1)
-    return restore(g, axis, keepdims) * slope
+    return restore_axes(g, axis, keepdims) * slope
 
 
 norm = Op("norm", _norm, rules=[_norm_rule], floating=True)

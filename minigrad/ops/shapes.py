@@ -7,7 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad.ops.op import Array, Op, Value
+from minigrad.core.engine import Array, Value
+from minigrad.ops.elementwise import cast, clone
+from minigrad.ops.op import Op
 
 Shape: TypeAlias = tuple[int, ...]
 Key: TypeAlias = tuple[Any, ...]
@@ -31,22 +33,26 @@ expand = Op(
 )
 
 
-def _may_repeat(key: Key) -> bool:
+def may_repeat(key: Key) -> bool:
     return any(isinstance(part, np.ndarray) and part.dtype != bool for part in key)
+
+
+def add_at(array: Array, key: Key, values: Value) -> None:
+    if may_repeat(key):
+        np.add.at(array, key, values)  # unlike +=, this counts a repeated index each time
+    else:
+        array[key] += values
 
 
 def _scatter_add(values: Array, key: Key, shape: Shape) -> Array:
     result = np.zeros(shape, values.dtype)
-    if _may_repeat(key):
-        np.add.at(result, key, values)  # unlike +=, this counts a repeated index each time
-    else:
-        result[key] = values
+    add_at(result, key, values)
     return result
 
 
 def _is_rows(x: Value, key: Key) -> bool:
     """For a batch's rows, `take` is three times as quick as indexing."""
-    return len(key) == 1 and type(x) is np.ndarray and _may_repeat(key) and x.flags.c_contiguous
+    return len(key) == 1 and type(x) is np.ndarray and may_repeat(key) and x.flags.c_contiguous
 
 
 # These two are each other's derivative.
@@ -57,8 +63,28 @@ index: Op = Op(
 )
 scatter_add: Op = Op("scatter_add", _scatter_add, rules=[lambda g, out, x, key, shape: g[key]])
 
-# Only these give a result that shares its operand's memory.
-VIEWS = {reshape, permute, expand, index}
+
+def _write(x: Array, values: Value, at: Array) -> Array:
+    result = np.array(x, order="C")
+    result.reshape(-1)[at] = values
+    return result
+
+
+def _read_rule(g: Value, out: Value, x: Value, at: Array) -> Value:
+    return np.reshape(scatter_add(g, key=(at,), shape=(math.prod(x.shape),)), x.shape)
+
+
+# A write to part of a tensor, and a view that is used again after one. `at` holds positions in the
+# flattened tensor. A write's positions are all different.
+write: Op = Op(
+    "write",
+    _write,
+    rules=[
+        lambda g, out, x, values, at: write(g, 0, at=at),
+        lambda g, out, x, values, at: read(g, at=at),
+    ],
+)
+read: Op = Op("read", lambda x, at: np.take(x, at), rules=[_read_rule])
 
 MOST_PARTS = 128  # each part's rule is handed all the parts, so longer lists are joined in rounds
 
@@ -75,6 +101,11 @@ concatenate = Op(
     lambda *parts, axis: np.concatenate(parts, axis=axis),
     rules=[functools.partial(_part_rule, position) for position in range(MOST_PARTS)],
 )
+
+# Only these can give a result that shares its operand's memory.
+VIEWS = {reshape, permute, expand, index, read}
+# These only move elements, so their rules need no values, only shapes.
+MOVES = {*VIEWS, write, scatter_add, concatenate, clone, cast}
 
 
 def join(parts: Sequence[Value], axis: int | None) -> Value:

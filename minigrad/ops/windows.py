@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.ops.op import Array, Op, Value
+from minigrad.core.engine import Array, Value
+from minigrad.ops.op import Op
 
 Sizes = tuple[int, ...]
 

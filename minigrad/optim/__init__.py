@@ -6,8 +6,8 @@ from minigrad.optim.adadelta import Adadelta
 from minigrad.optim.adagrad import Adagrad
 from minigrad.optim.adam import Adam, AdamW
 from minigrad.optim.adamax import Adamax
+from minigrad.optim.bundles import elementwise
 from minigrad.optim.optimizer import Optimizer
-from minigrad.optim.regrouping import elementwise
 from minigrad.optim.rmsprop import RMSprop
 from minigrad.optim.sgd import SGD
 

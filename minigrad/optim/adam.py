@@ -1,14 +1,17 @@
-"""Adam (Kingma and Ba, 2015) and AdamW (Loshchilov and Hutter, 2019)."""
+"""The core's Adam with PyTorch's options, and AdamW (Loshchilov and Hutter, 2019)."""
 
 import numpy as np
 
-from minigrad.ops.op import Array
-from minigrad.optim.fused import fused_adam, require_numba
+from minigrad import core
+from minigrad.core.engine import Array
+from minigrad.core.optimizers import Quantities, State
+from minigrad.optim.bundles import elementwise
+from minigrad.optim.fused import FusedAdam, require_numba
 from minigrad.optim.optimizer import Optimizer, Params, effective_gradient
-from minigrad.optim.regrouping import Group, Quantities, State, elementwise
+from minigrad.optim.settings import Group
 
 
-class Adam(Optimizer):
+class Adam(Optimizer, core.Adam):
     """Step along the average gradient, divided by the gradient's typical size.
 
         m = β1·m + (1 − β1)·g           m̂ = m / (1 − β1^t)
@@ -45,35 +48,28 @@ class Adam(Optimizer):
         )  # fmt: skip
         super().__init__(params, defaults)
 
-    @fused_adam  # does nothing unless fused=True
     @elementwise  # so `w` may be several parameters end to end, or part of one
     def update(self, w: Array, g: Array, state: State, group: Group) -> Quantities:
-        """Return what to add to the weights `w`, whose gradient is `g`, and the working.
-
-        `group` holds the settings, and `state` lasts from step to step, under PyTorch's names.
-        `Whole.run`, in regrouping.py, is the plainest of the ways in which step() calls this.
-        """
-        g = effective_gradient(w, g, group)  # g itself, without maximize or weight_decay
-        lr, (beta1, beta2), eps, t = group["lr"], group["betas"], group["eps"], state["step"]
-
-        m = state["exp_avg"] = beta1 * state.get("exp_avg", 0) + (1 - beta1) * g
-        v = state["exp_avg_sq"] = beta2 * state.get("exp_avg_sq", 0) + (1 - beta2) * g * g
-
-        # m and v start at 0, so after t steps they have reached only 1 − β^t of their true size.
-        m_share, v_share = (1 - beta1**t, 1 - beta2**t) if group["bias_correction"] else (1, 1)
-        m_hat = m / m_share
-        v_hat = (_largest_so_far(v, state) if group["amsgrad"] else v) / v_share
-
-        update = m_hat / (np.sqrt(v_hat) + eps) * -lr
+        g = effective_gradient(w, g, group)
+        found = core.Adam.update(self, w, g, state, group) | {"grad": g}
+        if group["amsgrad"] or not group["bias_correction"]:
+            found |= _variant(found, state, group)
         if group["decoupled_weight_decay"]:  # AdamW
-            update -= lr * group["weight_decay"] * w
-        return {"update": update, "grad": g, "m": m, "v": v, "m_hat": m_hat, "v_hat": v_hat}
+            found["update"] = found["update"] - group["lr"] * group["weight_decay"] * w
+        return found
+
+    update.fused = FusedAdam  # type: ignore[attr-defined]  # a subclass's own update has none
 
 
-def _largest_so_far(v: Array, state: State) -> Array:
-    largest: Array = np.maximum(state.get("max_exp_avg_sq", 0), v)
-    state["max_exp_avg_sq"] = largest
-    return largest
+def _variant(found: Quantities, state: State, group: Group) -> Quantities:
+    """Work out the step again, with the largest v so far or with no bias correction."""
+    m_hat, v_hat = found["m"], found["v"]
+    if group["amsgrad"]:
+        v_hat = state["max_exp_avg_sq"] = np.maximum(state.get("max_exp_avg_sq", 0), v_hat)
+    if group["bias_correction"]:
+        m_hat, v_hat = found["m_hat"], v_hat / (1 - group["betas"][1] ** state["step"])
+    update = -group["lr"] * (m_hat / (np.sqrt(v_hat) + group["eps"]))
+    return {"update": update, "m_hat": m_hat, "v_hat": v_hat}
 
 
 class AdamW(Adam):

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from minigrad.ops.op import Array
+from minigrad.core.engine import Array
+from minigrad.core.optimizers import Quantities, State
+from minigrad.optim.bundles import elementwise
 from minigrad.optim.optimizer import Optimizer, Params, effective_gradient
-from minigrad.optim.regrouping import Group, Quantities, State, elementwise
+from minigrad.optim.settings import Group
 
 
 class Adamax(Optimizer):

@@ -1,7 +1,6 @@
 """`Adam(fused=True)`: the step for large parameters as one loop, compiled by Numba.
 
-It reads and writes each element once, and keeps none of its working. `adam.py` is the one to
-learn from.
+It reads and writes each element once. `core/optimizers.py` is the one to learn from.
 """
 
 import functools
@@ -10,53 +9,43 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.checks.stamps import stamp
+from minigrad.core.engine import Array
+from minigrad.core.optimizers import Quantities
 from minigrad.extras import require
-from minigrad.ops.op import Array
-from minigrad.optim.regrouping import F, Gradients, Group, Quantities, Update, Whole, flat_buffer
-from minigrad.tensors import Tensor, unwrap
+from minigrad.optim.bundles import Bundle
 
 
 def require_numba() -> Any:
     return require("numba", "Adam(fused=True)", extra="fast")
 
 
-def fused_adam(update: F) -> F:
-    """Offer the compiled loop in the place of this `update`, for groups that ask for it."""
-    update.kernel = _Fused  # type: ignore[attr-defined]
-    return update
-
-
-class _Fused(Whole):
+class FusedAdam(Bundle):
     """Steps one large parameter. For `inspect`, it works out what `update` would have given."""
 
-    def run(self, update: Update, gradients: Gradients, count: int, group: Group) -> None:
-        (p,), (state,) = self.params, self.states
-        self.grad = gradients[p]
-        w, g = unwrap(p).reshape(-1), self.grad.reshape(-1)
+    def step(self) -> None:
+        w, g, group, t = self.w, self.g, self.settings, self.count + 1
         (beta1, beta2), lr, decay = group["betas"], group["lr"], group["weight_decay"]
-        self.shares = (1 - beta1**count, 1 - beta2**count) if group["bias_correction"] else (1, 1)
+        self.shares = (1 - beta1**t, 1 - beta2**t) if group["bias_correction"] else (1, 1)
         self.shrink = 1 - lr * decay if group["decoupled_weight_decay"] else 1
         g = -g if group["maximize"] else g
         g = g + decay * w if decay and not group["decoupled_weight_decay"] else g
-        m, v = flat_buffer(state, "exp_avg", p), flat_buffer(state, "exp_avg_sq", p)
-        peak = flat_buffer(state, "max_exp_avg_sq", p) if group["amsgrad"] else v
-        self.arrays, self.group = (w, g, m, v, peak), group
+        names = "exp_avg", "exp_avg_sq", "max_exp_avg_sq" if group["amsgrad"] else "exp_avg_sq"
+        m, v, peak = (self.buffers[k] if k in self.buffers else self.add_buffer(k) for k in names)
 
         # The bias corrections move out of the loop, into the step size and ε.
         root = math.sqrt(self.shares[1])
         step_size, eps = lr * root / self.shares[0], group["eps"] * root
         constants = np.array([beta1, 1 - beta1, beta2, 1 - beta2, step_size, eps, self.shrink])
-        stamp(w)
         arrays = w, g, m, v, peak if group["amsgrad"] else peak[:0]
+        self.returned = [{"grad": g, "m": m, "v": v, "peak": peak}] * len(self.blocks)
         _compiled()(*arrays, bool(group["amsgrad"]), tuple(constants.astype(w.dtype)))
 
-    def share_of(self, param: Tensor) -> Quantities:
-        w, g, m, v, peak = (array.reshape(param.shape) for array in self.arrays)
-        m_hat, v_hat = m / self.shares[0], peak / self.shares[1]
-        update = m_hat / (np.sqrt(v_hat) + self.group["eps"]) * -self.group["lr"]
-        update += (self.shrink - 1) * (w - update) / self.shrink
-        return {"grad": g, "update": update, "m": m, "v": v, "m_hat": m_hat, "v_hat": v_hat}
+    def quantities(self) -> Quantities:
+        found = self.returned[0].copy()
+        m_hat, v_hat = found["m"] / self.shares[0], found.pop("peak") / self.shares[1]
+        update = m_hat / (np.sqrt(v_hat) + self.settings["eps"]) * -self.settings["lr"]
+        update += (self.shrink - 1) * (self.w - update) / self.shrink
+        return found | {"update": update, "m_hat": m_hat, "v_hat": v_hat}
 
 
 def _loop(w: Array, g: Array, m: Array, v: Array, peak: Array, amsgrad: bool, k: Any) -> None:

@@ -12,7 +12,7 @@ from minigrad.checks import calls
 from minigrad.checks.place import warn
 from minigrad.ops.op import unwrap
 from minigrad.optim.optimizer import Optimizer
-from minigrad.optim.regrouping import Group
+from minigrad.optim.settings import Group
 
 _NOT_COPIED = ("optimizer", "lr_lambdas", "_start")  # a schedule keeps its own through loading
 

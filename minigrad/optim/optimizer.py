@@ -1,20 +1,21 @@
-"""What every optimizer shares: parameter groups, the step, and inspection."""
+"""What the full library adds to the core's Optimizer: parameter groups, checks and `inspect`."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
-from minigrad.checks import calls, modes
+from minigrad import core
+from minigrad.checks import calls, history, modes, strays
 from minigrad.checks.floats import quietly
 from minigrad.checks.place import warn
-from minigrad.engine import tick
-from minigrad.ops.op import Array
+from minigrad.core.engine import Array, tick
+from minigrad.core.optimizers import State
 from minigrad.optim import saving, settings
-from minigrad.optim.regrouping import Group, Quantities, State, Whole, step_group
+from minigrad.optim.bundles import Bundle, is_elementwise, left_behind, make_bundles
+from minigrad.optim.settings import Group
 from minigrad.tensors import Tensor
 from minigrad.tensors.backward import clear_gradients, gradients_for_step
 from minigrad.tensors.grad_mode import enable_grad
-from minigrad.tensors.strays import claim
 
 Params: TypeAlias = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
 
@@ -24,8 +25,12 @@ class NotStepped(ValueError):
 
 
 @calls.public_methods
-class Optimizer:
-    """The base of all optimizers. For one of your own, write `update`.
+class Optimizer(core.Optimizer):
+    """The base of all optimizers. For one of your own, write `update(w, g, state, group)`.
+
+    It returns a dict whose "update" is to be added to the weights `w`, whose gradient is `g`. Both
+    are read-only NumPy arrays. Keep anything in `state`, where "step" is already counted for you,
+    from 1. `inspect` shows the whole dict.
 
     >>> class SignSGD(minigrad.optim.Optimizer):
     ...     def __init__(self, params, lr=0.01):
@@ -46,7 +51,8 @@ class Optimizer:
         self.param_groups: list[Group] = []
         self.state: defaultdict[Tensor, State] = defaultdict(dict)
         self._listed: set[Tensor] = set()
-        self._steppers: dict[Tensor, Whole] = {}  # what took each parameter's last step
+        self._bundle_of: dict[Tensor, Bundle] = {}  # as of each parameter's last step
+        self._plans: dict[int, tuple[list[int], list[Bundle]]] = {}  # see `_bundles`
         self._built_at, self._known_keys = tick(), {"params", "initial_lr", *defaults}
         self._warned_of_no_gradient = self._has_stepped = False
         self._advice = ""  # a schedule's warning, held back until it is sure to apply
@@ -83,7 +89,7 @@ class Optimizer:
         self._check_keys(group)
         self.param_groups.append(group)
         self._listed.update(params)
-        claim(params)
+        strays.note_optimizer(params)
 
     def _check_keys(self, group: Group) -> None:
         if not group.keys() <= self._known_keys:
@@ -92,19 +98,11 @@ class Optimizer:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _built_at=tick())
-        claim(self._listed)
+        strays.note_optimizer(self._listed)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Clear the gradients, since backward() adds to them."""
         clear_gradients(parameters_of(self), set_to_none)
-
-    def update(self, w: Array, g: Array, state: State, group: Group) -> Quantities:
-        """Return a dict whose "update" is to be added to the weights `w`, whose gradient is `g`.
-
-        Both are read-only NumPy arrays. Keep anything in `state`, where "step" is already counted
-        for you, from 1. `inspect` shows the whole dict.
-        """
-        raise NotImplementedError(f"{type(self).__name__} needs an update(w, g, state, group).")
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update every parameter that has a gradient, after calling `closure` if there is one.
@@ -112,7 +110,9 @@ class Optimizer:
         If any gradient holds inf or NaN, raise FloatingPointError and change nothing.
         """
         loss = enable_grad()(closure)() if closure else None
-        gradients = gradients_for_step(parameters_of(self), self._built_at)
+        gradients = gradients_for_step(parameters_of(self))
+        history.check_step(gradients)
+        strays.check_step(gradients, self._built_at)
         if not gradients and not self._warned_of_no_gradient:
             self._warned_of_no_gradient = True
             warn(
@@ -131,9 +131,30 @@ class Optimizer:
 
     @quietly
     def _update_all(self, gradients: dict[Tensor, Array]) -> None:
-        for group in self.param_groups:
+        update = self.update
+        for position, group in enumerate(self.param_groups):
             self._check_keys(group)
-            step_group(self.update, gradients, group, self.state, self._steppers)
+            given = settings.in_python_numbers(group)
+            changed = given.copy()
+            for bundle in self._bundles(position, group, gradients):
+                bundle.run(update, gradients, changed)  # which calls the core's step
+                if self._bundle_of.get(bundle.members[0]) is not bundle:
+                    self._bundle_of.update(dict.fromkeys(bundle.members, bundle))
+            if not is_elementwise(update):  # then it may have written to its group
+                group.update({k: x for k, x in changed.items() if x is not given.get(k, ...)})
+
+    def _bundles(self, position: int, group: Group, gradients: dict[Tensor, Array]) -> list[Bundle]:
+        """Return a group's bundles. If nothing has changed, they are the last ones."""
+        params = [p for p in group["params"] if p in gradients]
+        large = getattr(self.update, "fused", Bundle) if group.get("fused") else Bundle
+        key, (old_key, bundles) = [id(large), *map(id, params)], self._plans.get(position, ([], []))
+        if key == old_key and all([bundle.is_current(self.state) for bundle in bundles]):  # noqa: C419
+            return bundles
+        for p in group["params"]:
+            if p not in gradients and (last := self._bundle_of.get(p)) and len(last.members) > 1:
+                self._bundle_of[p] = left_behind(last, p, self.state[p])
+        self._plans[position] = key, make_bundles(params, self.state, self.update, large)
+        return self._plans[position][1]
 
     def inspect(self, param: Tensor) -> dict[str, Any]:
         """Return copies, as arrays, of what the last step did to a parameter.
@@ -148,9 +169,9 @@ class Optimizer:
         >>> adam.inspect(w)["m_hat"]
         array([3.], dtype=float32)
         """
-        if param not in self._steppers:
+        if param not in self._bundle_of:
             raise NotStepped("This optimizer has not stepped that parameter. Call step() first.")
-        return self._steppers[param].inspect(param)
+        return self._bundle_of[param].inspect(param)
 
     def state_dict(self) -> dict[str, Any]:
         """Return a copy of the state and hyperparameters, in PyTorch's layout."""
@@ -160,7 +181,7 @@ class Optimizer:
         """Take over saved state and hyperparameters. If they do not fit, change nothing."""
         groups, states = saving.read_state_dict(self, state_dict, self._never_loaded)
         self.param_groups, self.state = groups, defaultdict(dict, states)
-        self._steppers, self._advice = {}, ""
+        self._bundle_of, self._plans, self._advice = {}, {}, ""
         self._has_stepped |= bool(states)
 
     def __repr__(self) -> str:
@@ -185,7 +206,7 @@ def effective_gradient(w: Array, g: Array, group: Group) -> Array:
     return g
 
 
-def note_step(optimizer: Optimizer, stepper: Whole) -> None:
-    """Record a step that `update` has taken outside step(), as in `fit`'s replay."""
-    for param, state in zip(stepper.params, stepper.states):
-        state["step"], optimizer._steppers[param] = stepper.count, stepper
+def latest_bundles(optimizer: Optimizer) -> list[Bundle]:
+    """List the bundles that took an optimizer's last step, for `fit`'s replay to go on with."""
+    plans = [optimizer._plans[position] for position in range(len(optimizer.param_groups))]
+    return [bundle for _, bundles in plans for bundle in bundles]

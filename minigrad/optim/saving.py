@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from minigrad.checks.floats import quietly
-from minigrad.optim.regrouping import Group, State, is_elementwise
-from minigrad.optim.settings import check_ranges
+from minigrad.core.optimizers import State
+from minigrad.optim.bundles import is_elementwise
+from minigrad.optim.settings import Group, check_ranges
 from minigrad.tensors import Tensor, unwrap
 from minigrad.tensors.creation import full_like, tensor
 
@@ -44,7 +45,7 @@ def _buffers(optimizer: Any, group: Group) -> dict[str, float]:
     """Find what an elementwise rule keeps for each weight, by trying it on a single 0."""
     state: State = {"step": 1}
     if is_elementwise(optimizer.update):
-        optimizer.update(np.zeros(1), np.zeros(1), state, group)
+        optimizer.update(np.zeros(1), np.zeros(1), state, group.copy())
     return {name: value.item() for name, value in state.items() if name != "step"}
 
 

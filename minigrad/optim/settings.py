@@ -4,12 +4,16 @@ import difflib
 import inspect
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from minigrad.checks.place import warn
-from minigrad.optim.regrouping import Group
 from minigrad.tensors import Tensor
 
+Group: TypeAlias = dict[str, Any]  # "params", and their settings by name
+
+_NUMBERS, _PLAIN = (np.generic, Tensor), {float, int, bool, list, tuple, type(None)}
 _NEVER_NEGATIVE = ("lr", "eps", "weight_decay", "momentum", "lr_decay", "initial_accumulator_value")
 _OTHER_NAMES = {
     "learning_rate": "lr", "rate": "lr", "epsilon": "eps", "decay": "weight_decay",
@@ -58,3 +62,11 @@ def check_spelling(keys: Iterable[Any], defaults: Group) -> None:
                 warn(
                     f"A parameter group's '{key}' has no effect. This optimizer calls it '{meant}'."
                 )
+
+
+def in_python_numbers(group: Group) -> Group:
+    """Copy a group. A NumPy number, as a schedule may give, would turn float32 into float64."""
+    found = group.copy()
+    if not _PLAIN.issuperset(map(type, group.values())):
+        found |= {k: x.item() for k, x in group.items() if isinstance(x, _NUMBERS) and not x.ndim}
+    return found

@@ -1,11 +1,14 @@
-"""Stochastic gradient descent."""
+"""The core's stochastic gradient descent, with PyTorch's options."""
 
-from minigrad.ops.op import Array
+from minigrad import core
+from minigrad.core.engine import Array
+from minigrad.core.optimizers import Quantities, State
+from minigrad.optim.bundles import elementwise
 from minigrad.optim.optimizer import Optimizer, Params, effective_gradient
-from minigrad.optim.regrouping import Group, Quantities, State, elementwise
+from minigrad.optim.settings import Group
 
 
-class SGD(Optimizer):
+class SGD(Optimizer, core.SGD):
     """Step against the gradient or, with momentum μ, against a velocity that builds up.
 
         velocity = μ·velocity + (1 − dampening)·g
@@ -39,11 +42,9 @@ class SGD(Optimizer):
     @elementwise
     def update(self, w: Array, g: Array, state: State, group: Group) -> Quantities:
         g = effective_gradient(w, g, group)
-        lr, momentum = group["lr"], group["momentum"]
-        if not momentum:
-            return {"update": -lr * g, "grad": g}
-        dampening = group["dampening"] if state["step"] > 1 else 0
-        velocity = momentum * state.get("momentum_buffer", 0) + (1 - dampening) * g
-        state["momentum_buffer"] = velocity
-        direction = g + momentum * velocity if group["nesterov"] else velocity
-        return {"update": -lr * direction, "grad": g, "velocity": velocity}
+        is_damped = group["dampening"] and group["momentum"] and state["step"] > 1
+        damped = (1 - group["dampening"]) * g if is_damped else g
+        found = core.SGD.update(self, w, damped, state, group) | {"grad": g}
+        if group["nesterov"] and group["momentum"]:
+            found["update"] = -group["lr"] * (g + group["momentum"] * found["velocity"])
+        return found

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from minigrad.ops.op import Array
+from minigrad.core.engine import Array
 
 
 @dataclass(eq=False)

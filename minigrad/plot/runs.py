@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad.ops.op import Array
+from minigrad.core.engine import Array
 from minigrad.optim.trajectory import Trajectory
 from minigrad.plot.style import MARKERS, legend, line_style, matplotlib, panels
 from minigrad.tensors.creation import tensor

@@ -1,4 +1,4 @@
-"""The Tensor. `tensor.py` says what one is, and most of the rest is PyTorch's vocabulary.
+"""The Tensor. `tensor.py` wraps the core's, and most of the rest is PyTorch's vocabulary.
 
 The other folders touch no private field of a Tensor. Beyond its public methods, they have these:
 
@@ -6,28 +6,27 @@ The other folders touch no private field of a Tensor. Beyond its public methods,
     node_of(t)           its node
     wrap(array, node)    a Tensor around an array that the library owns
     apply(op, ...)       run an op, and record it
-    record(...)          record an op that has run already, on `frozen` operands
-    update(t, result)    put a result into a tensor, in place
+    record(...)          record an op that has run already
+    overwrite(t, result) put a result into a tensor, in place
     as_one_box(t, ...)   have drawings show several ops as one
     holding(t, array)    let a tensor have other values for a while
 
-and the functions in `backward.py`, `inplace.py` and `strays.py`.
+and the functions in `backward.py` and `inplace.py`.
 """
 
 from collections.abc import Callable
 
 from minigrad.ops.op import unwrap
-from minigrad.tensors import tensor as _core
-from minigrad.tensors.inplace import holding, update
+from minigrad.tensors import tensor as _tracked
+from minigrad.tensors.inplace import holding, overwrite
 from minigrad.tensors.methods import Operand, Tensor
 from minigrad.tensors.parameter import Parameter
-from minigrad.tensors.patchwork import frozen
 from minigrad.tensors.tensor import as_one_box, node_of, record
 
-apply: Callable[..., Tensor] = _core.apply
-wrap: Callable[..., Tensor] = _core.wrap
+apply: Callable[..., Tensor] = _tracked.apply
+wrap: Callable[..., Tensor] = _tracked.wrap
 
 __all__ = [
-    "Operand", "Parameter", "Tensor", "apply", "as_one_box", "frozen", "holding", "node_of",
-    "record", "unwrap", "update", "wrap",
+    "Operand", "Parameter", "Tensor", "apply", "as_one_box", "holding", "node_of",
+    "overwrite", "record", "unwrap", "wrap",
 ]  # fmt: skip

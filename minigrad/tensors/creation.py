@@ -11,7 +11,8 @@ import numpy as np
 
 from minigrad.checks import place
 from minigrad.checks.calls import public
-from minigrad.ops.op import Array, unwrap
+from minigrad.core.engine import Array
+from minigrad.ops.op import unwrap
 from minigrad.tensors import dtypes, grad_mode, random
 from minigrad.tensors.arguments import Size, data_or_sizes, shape_of
 from minigrad.tensors.methods import Tensor, copy_as, wrap

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minigrad.checks.floats import quietly
-from minigrad.ops.op import Array, Value, unwrap
+from minigrad.core.engine import Array, Value
+from minigrad.ops.op import unwrap
 
 DType: TypeAlias = np.dtype[Any]
 
@@ -75,21 +76,12 @@ def from_outside(operand: Any) -> Value:
     """Read an op's operand that is not a tensor."""
     if type(operand) in (float, int, bool):
         return operand
+    if operand is None or isinstance(operand, str):
+        raise TypeError(f"An op takes tensors, arrays and numbers, but got {operand!r}.")
     # Arrays are copied, because no write to one could be noticed. Lists keep full precision
     # until the tensor beside them has chosen the dtype.
     array = to_array(np.asarray(operand))
     return array.item() if isinstance(operand, np.generic) else array
-
-
-def are_one_float_type(values: Sequence[Value]) -> bool:
-    """Tell whether the arrays among the values agree already, as they nearly always do."""
-    common = None
-    for value in values:
-        if type(value) is np.ndarray and value.dtype is not common:
-            if common is not None:
-                return False
-            common = value.dtype
-    return common is float32 or common is float64
 
 
 def promote(values: Sequence[Value], is_tensor: Sequence[bool], floating: bool) -> list[Value]:

@@ -1,30 +1,30 @@
 """In-place writes to tensors.
 
-A write that needs no gradient really changes the memory, and stamps it. A write that must be
-recorded (`loss += penalty`) moves the tensor to new memory, so that older nodes keep the values
-that they saved.
+A write that needs no gradient changes the memory, and stamps it. A write that must be recorded
+leaves older nodes the values that they saved: `loss += penalty` points the tensor at the new
+result, and memory.py has the writes to part of a tensor.
 """
 
 import contextlib
 import weakref
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from typing import Any
 
 import numpy as np
 
+from minigrad.checks import stamps
 from minigrad.checks.errors import ShapeError
 from minigrad.checks.floats import quietly
 from minigrad.checks.stamps import last_write, owner, stamp
-from minigrad.engine import tick
+from minigrad.checks.tables import ById
+from minigrad.core.engine import Array, Value, tick
 from minigrad.ops import elementwise, shapes
-from minigrad.ops.op import Array, Value, unwrap
+from minigrad.ops.op import unwrap
 from minigrad.tensors import dtypes
 from minigrad.tensors.grad_mode import grad_enabled
-from minigrad.tensors.patchwork import Patchwork, family, frozen, move_to
+from minigrad.tensors.memory import WrittenMemory, family, move_to
 from minigrad.tensors.tape import Overwrote, current_tape
 from minigrad.tensors.tensor import Tracked, node_of, wrap
-
-# For each snapshot's memory, by id: its original, and the last time that the two were equal.
-_originals: dict[int, tuple[weakref.ref[Tracked], float]] = {}
 
 
 def write(target: Tracked, key: shapes.Key, value: Value) -> None:
@@ -40,13 +40,24 @@ def write(target: Tracked, key: shapes.Key, value: Value) -> None:
             "Make the tensor a float one, or detach() the value."
         )
     base = _writable_base(target)
-    piece = frozen(value).to(dtype) if value_requires_grad else wrap(dtypes.to_array(value, dtype))
-    _write_memory(np.empty_like(target._array[key]), (...,), piece._array)  # does it fit?
-    (base._patchwork or Patchwork(base)).write(target, key, piece)
-    _reach_original(target._array)
+    piece = _for_writing(value, dtype) if value_requires_grad else dtypes.to_array(value, dtype)
+    space = np.empty_like(target._array[key])
+    _write_memory(space, (...,), unwrap(piece))  # this raises if the value does not fit
+    if piece.ndim > space.ndim:  # NumPy lets it have extra lengths of 1 in front
+        piece = piece.reshape(piece.shape[piece.ndim - space.ndim :])
+    memory = base._memory if base._memory and base._memory.belongs_to(base) else WrittenMemory(base)
+    previous_write = stamps.latest
+    memory.write(base, target, key, piece if value_requires_grad else wrap(piece))
+    _pass_on(target._array, previous_write)
 
 
-def update(target: Tracked, result: Tracked) -> None:
+def _for_writing(value: Any, dtype: dtypes.DType) -> Any:
+    """Convert a value, and copy it, since it may be a view of what is about to be written."""
+    value = value.to(dtype)
+    return wrap(value._array.copy(), node_of(value))
+
+
+def overwrite(target: Tracked, result: Tracked) -> None:
     """Make `target` hold `result`, the outcome of an op that was asked for in place."""
     old, new = target._array, result._array
     if new.shape != old.shape:
@@ -66,8 +77,8 @@ def update(target: Tracked, result: Tracked) -> None:
         write(target, (...,), result)
     else:
         result = result if new.dtype == old.dtype else elementwise.cast(result, dtype=old.dtype)
-        target._array, target._patchwork = result._array, None
-        move_to(target, node_of(result))
+        target._array, target._memory = result._array, None
+        move_to(target, result)
 
 
 def _overlap(value: Value, array: Array) -> bool:
@@ -77,7 +88,7 @@ def _overlap(value: Value, array: Array) -> bool:
 def _writable_base(target: Tracked) -> Tracked:
     _check_writable(target._array)
     base = target if target._base is None else target._base
-    if base._requires_grad and not base._patchwork and not node_of(base).op:
+    if base._requires_grad and not node_of(base).op:
         raise RuntimeError(
             "A leaf tensor that requires grad cannot be changed in place while ops are recorded. "
             "Put the update inside `with minigrad.no_grad():`."
@@ -92,44 +103,67 @@ def _write_memory(array: Array, key: shapes.Key, value: Value) -> None:
         array[key] = value
     except ValueError as error:
         raise ShapeError(f"Cannot write into a tensor of shape {array.shape}: {error}") from None
+    previous_write = stamps.latest
     stamp(array)
-    _reach_original(array)
+    _pass_on(array, previous_write)
     if (tape := current_tape.get()) is not None:
         tape.append(Overwrote(array, value))
 
 
 def _check_writable(array: Array) -> None:
     if not array.flags.writeable:
-        raise RuntimeError("An expanded tensor repeats its memory. clone() it before writing.")
+        raise RuntimeError(
+            "This tensor is read-only, as the result of expand() is. clone() it before writing."
+        )
 
 
 def alias(tensor: Tracked) -> Value:
     """Return a tensor outside the graph that shares this one's memory."""
-    if tensor._patchwork:
-        tensor._patchwork.is_lent = True
     twin = wrap(tensor._array)
-    twin._is_alias = True
+    twin._is_alias, twin._memory = True, tensor._memory
+    if tensor._memory:
+        tensor._memory.aliases[id(twin)] = twin
     return twin
 
 
-def snapshot(tensor: Tracked) -> Value:
-    """Copy a tensor. A write to the copy reaches the tensor too, until something else writes that.
+class _Link:
+    """The tensors that a set of copies was made from, and when the two were last all equal."""
+
+    def __init__(self, originals: Collection[Tracked]) -> None:
+        self.pairs = [(weakref.ref(t), weakref.ref(t._array)) for t in originals]
+        self.equal_at = tick()
+
+    def holds(self, previous_write: int) -> bool:
+        """Tell whether no original has changed, given the time of the last write to anything."""
+        now = ((tensor(), array()) for tensor, array in self.pairs)
+        return previous_write < self.equal_at or all(
+            t is not None and t._array is array and last_write(t._array) < self.equal_at
+            for t, array in now
+        )
+
+
+_links = ById[tuple[_Link, weakref.ref[Tracked]]]()  # by a copy's memory, with its own original
+
+
+def linked_copies(tensors: Collection[Tracked]) -> dict[Any, Any]:
+    """Copy some tensors. Writes to the copies reach them too, until one changes in another way.
 
     So kept weights stay as they were, and a fresh `state_dict()` can still be used to change them.
     """
-    twin = wrap(tensor._array.copy())
-    twin._is_alias, key = True, id(twin._array)
-    _originals[key] = weakref.ref(tensor), tick()
-    weakref.finalize(twin._array, _originals.pop, key, None)
-    return twin
+    link, copies = _Link(tensors), {tensor: wrap(tensor._array.copy()) for tensor in tensors}
+    for tensor, twin in copies.items():
+        twin._is_alias = True
+        _links.put(twin._array, (link, weakref.ref(tensor)))
+    return copies
 
 
-def _reach_original(written: Array) -> None:
-    if _originals and (link := _originals.get(id(memory := owner(written)))):
-        original, equal_at = link[0](), link[1]
-        if original is not None and last_write(original._array) < equal_at:
+def _pass_on(written: Array, previous_write: int) -> None:
+    """If an array is a linked copy, write its values to the original too."""
+    if _links and (found := _links.get(id(memory := owner(written)))):
+        link, original = found[0], found[1]()
+        if original is not None and link.holds(previous_write):
             _write_memory(original._array, (...,), memory)
-            _originals[id(memory)] = link[0], tick()
+            link.equal_at = tick()
 
 
 def replace_array(target: Tracked, array: Array) -> None:
@@ -141,7 +175,7 @@ def replace_array(target: Tracked, array: Array) -> None:
         target._grad = None
     for member in family(target):
         set_free(member)
-    target._array, target._is_alias = array, False
+    target._array, target._is_alias, target._memory = array, False, None
     if array.shape != node.value.shape:  # graphs made so far describe a tensor that is gone
         target._node = None
         node_of(target).name, node_of(target).hooks = node.name, node.hooks
@@ -153,19 +187,19 @@ def replace_array(target: Tracked, array: Array) -> None:
 @contextlib.contextmanager
 def holding(tensor: Tracked, array: Array) -> Iterator[None]:
     """Let a tensor have other values for a while, with no write to its own memory."""
-    own = tensor._array, tensor._patchwork
+    own = tensor._array, tensor._memory
     try:
-        tensor._array, tensor._patchwork = array, None
+        tensor._array, tensor._memory = array, None
         yield
     finally:
-        tensor._array, tensor._patchwork = own
+        tensor._array, tensor._memory = own
 
 
 def set_free(view: Tracked) -> None:
     """Make a view a tensor in its own right, which recorded writes to its base leave alone."""
-    if view._patchwork:
-        node_of(view)
-        view._patchwork.is_lent, view._patchwork = True, None
     if view._base is not None and view._base._views:
+        if view._memory:
+            node_of(view)  # this brings it up to date with the writes so far
+            view._memory.aliases[id(view)] = view
         del view._base._views[id(view)]
         view._base, view._is_alias = None, True

@@ -18,11 +18,13 @@ from minigrad.checks.calls import F
 from minigrad.checks.errors import ShapeError
 from minigrad.checks.floats import quietly
 from minigrad.checks.notes import NotedNode
-from minigrad.ops import elementwise, linalg, neural, reductions, shapes
-from minigrad.ops.op import Array, Op, Value, unwrap
-from minigrad.ops.shapes import Key, Shape
+from minigrad.core import ops as core_ops
+from minigrad.core.engine import Array, Op, Value
+from minigrad.ops import elementwise, neural, reductions, shapes
+from minigrad.ops.op import unwrap
+from minigrad.ops.shapes import Shape
 from minigrad.tensors import dtypes, grad_mode, inplace, random
-from minigrad.tensors import tensor as core
+from minigrad.tensors import tensor as tracked
 from minigrad.tensors.arguments import (
     Dims,
     Size,
@@ -32,7 +34,7 @@ from minigrad.tensors.arguments import (
     index_steps,
     shape_of,
 )
-from minigrad.tensors.backward import differentiate, gradient_node
+from minigrad.tensors.backward import add_to_grad, backward, gradient_node
 from minigrad.tensors.dtypes import DType
 from minigrad.tensors.numpy_dispatch import dispatch
 from minigrad.tensors.tape import taped
@@ -87,7 +89,7 @@ def _binary(op: Op, doc: str = "", swap: bool = False) -> Callable[[Tensor, Oper
 
 def _in_place(op: Op, doc: str = "") -> Callable[[Tensor, Operand], Tensor]:
     def method(self: Tensor, other: Operand) -> Tensor:
-        return self._update(apply(op, self, other))
+        return self._overwrite(apply(op, self, other))
 
     return _named(method, op, doc)
 
@@ -152,7 +154,6 @@ class Tensor(Tracked):
                 "gradient, call retain_grad() before backward(). To update a weight, change it in "
                 "place: `with minigrad.no_grad(): w -= lr * w.grad`."
             )
-        self._is_vetted |= not self._made_at  # the user's own code looks after it
         return self._grad
 
     @grad.setter
@@ -183,7 +184,7 @@ class Tensor(Tracked):
         if name is not None or self._node:
             node_of(self).name = None if name is None else str(name)
 
-    def backward(
+    def backward(  # type: ignore[override]
         self,
         gradient: Operand | None = None,
         retain_graph: Bool | None = None,
@@ -202,7 +203,9 @@ class Tensor(Tracked):
             targets = {tensor._keep_grad() for tensor in chosen}
             if not targets:
                 raise RuntimeError("inputs is empty. List some tensors, or leave it out.")
-        differentiate([self], [gradient], targets, retain_graph, create_graph, fill_grad=True)
+        backward(self, gradient, targets, retain_graph, create_graph)
+
+    _add_to_grad = add_to_grad
 
     def retain_grad(self) -> None:
         """Have `backward()` fill in `.grad` even though this tensor is not a leaf."""
@@ -252,11 +255,6 @@ class Tensor(Tracked):
             )
 
     # Shape and type
-
-    @property
-    def shape(self) -> Shape:
-        """The length of each dimension."""
-        return self._array.shape
 
     @property
     def ndim(self) -> Int:
@@ -352,7 +350,7 @@ class Tensor(Tracked):
 
     def item(self) -> Any:
         """Return the only element as a Python number."""
-        if self.numel() != 1:
+        if self._array.size != 1:
             raise ShapeError(
                 f"A tensor of shape {self.shape} is not a single number. Use tolist(), or reduce "
                 "it first with sum(), mean(), any() or all()."
@@ -442,18 +440,19 @@ class Tensor(Tracked):
 
     # Arithmetic
 
-    __add__, __radd__ = _binary(elementwise.add), _binary(elementwise.add, swap=True)
-    __sub__, __rsub__ = _binary(elementwise.subtract), _binary(elementwise.subtract, swap=True)
-    __mul__, __rmul__ = _binary(elementwise.multiply), _binary(elementwise.multiply, swap=True)
+    if TYPE_CHECKING:  # the core has these, and here they return this class
+        __add__ = __radd__ = __sub__ = __rsub__ = _binary(core_ops.add)
+        __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __add__
+        __pow__ = __rpow__ = __matmul__ = __rmatmul__ = __add__
+        __neg__ = exp = log = tanh = relu = _unary(core_ops.exp)
+    else:  # named again only so that `public_methods` finds them
+        exp, log, tanh, relu = Tracked.exp, Tracked.log, Tracked.tanh, Tracked.relu
+
     __mod__, __rmod__ = _binary(elementwise.remainder), _binary(elementwise.remainder, swap=True)
-    __truediv__ = _binary(elementwise.divide)
-    __rtruediv__ = _binary(elementwise.divide, swap=True)
     __floordiv__ = _binary(elementwise.floor_divide)
     __rfloordiv__ = _binary(elementwise.floor_divide, swap=True)
-    __rpow__ = _binary(elementwise.power, swap=True)
-    __rmatmul__ = _binary(linalg.matmul, swap=True)
-    __matmul__ = matmul = _binary(linalg.matmul, "Multiply matrices, vectors or batches of them.")
-    __neg__ = neg = _unary(elementwise.negate, "Flip the sign of each element.")
+    matmul = _binary(core_ops.matmul, "Multiply matrices, vectors or batches of them.")
+    neg = _unary(core_ops.negate, "Flip the sign of each element.")
     __abs__ = abs = _unary(elementwise.absolute, "Take absolute values. The slope at 0 is 0.")
 
     def __pos__(self) -> Tensor:
@@ -461,25 +460,23 @@ class Tensor(Tracked):
 
     def add(self, other: Operand, *, alpha: Float = 1) -> Tensor:
         """Return `self + alpha * other`."""
-        return apply(elementwise.add, self, _scaled(other, alpha))
+        return apply(core_ops.add, self, _scaled(other, alpha))
 
     def sub(self, other: Operand, *, alpha: Float = 1) -> Tensor:
         """Return `self - alpha * other`."""
-        return apply(elementwise.subtract, self, _scaled(other, alpha))
+        return apply(core_ops.subtract, self, _scaled(other, alpha))
 
-    mul = _binary(elementwise.multiply, "Multiply element by element.")
+    mul = _binary(core_ops.multiply, "Multiply element by element.")
 
     def div(self, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
         """Divide element by element. `rounding_mode="floor"` is the same as `//`."""
         if rounding_mode not in (None, "floor"):
             raise ValueError(f"rounding_mode must be None or 'floor', not {rounding_mode!r}.")
-        return apply(elementwise.floor_divide if rounding_mode else elementwise.divide, self, other)
+        return apply(elementwise.floor_divide if rounding_mode else core_ops.divide, self, other)
 
     def pow(self, exponent: Operand) -> Tensor:
         """Raise each element to a power."""
-        return apply(elementwise.power, self, exponent)
-
-    __pow__ = pow
+        return apply(core_ops.power, self, exponent)
 
     def square(self) -> Tensor:
         """Square each element."""
@@ -520,9 +517,7 @@ class Tensor(Tracked):
 
     # Elementwise functions
 
-    exp = _unary(elementwise.exp, "Raise e to each element.")
     expm1 = _unary(elementwise.expm1, "Compute exp(x) - 1, accurately near 0.")
-    log = _unary(elementwise.log, "Take natural logarithms.")
     log2 = _unary(elementwise.log2, "Take logarithms to base 2.")
     log10 = _unary(elementwise.log10, "Take logarithms to base 10.")
     log1p = _unary(elementwise.log1p, "Compute log(1 + x), accurately near 0.")
@@ -533,9 +528,7 @@ class Tensor(Tracked):
     asin = _unary(elementwise.asin, "Return the angle whose sine is each element.")
     acos = _unary(elementwise.acos, "Return the angle whose cosine is each element.")
     atan = _unary(elementwise.atan, "Return the angle whose tangent is each element.")
-    tanh = _unary(elementwise.tanh, "Squash each element into (-1, 1).")
     sigmoid = _unary(elementwise.sigmoid, "Squash each element into (0, 1): 1 / (1 + exp(-x)).")
-    relu = _unary(neural.relu, "Replace negative elements by 0. The slope at 0 is 0.")
     sign = _unary(elementwise.sign, "Return -1, 0 or 1 for each element.")
     maximum = _binary(elementwise.maximum, "Take the larger of each pair. Ties share the gradient.")
     minimum = _binary(
@@ -580,7 +573,7 @@ class Tensor(Tracked):
 
     def softmax(self, dim: Int) -> Tensor:
         """Turn scores into probabilities that sum to 1 along `dim`."""
-        return apply(neural.softmax, self, axis=axes_of(axis_of(dim, self.ndim), self.ndim))
+        return apply(core_ops.softmax, self, axis=axes_of(axis_of(dim, self.ndim), self.ndim))
 
     def log_softmax(self, dim: Int) -> Tensor:
         """Compute log(softmax(x)) without overflow or underflow."""
@@ -648,13 +641,13 @@ class Tensor(Tracked):
 
     def sum(self, dim: Dims = None, keepdim: Bool = False, *, dtype: DType | None = None) -> Tensor:
         """Add up the elements along `dim`, or all of them."""
-        return self._widened(dtype)._reduce(reductions.total, dim, keepdim)
+        return self._widened(dtype)._reduce(core_ops.total, dim, keepdim)
 
     def mean(
         self, dim: Dims = None, keepdim: Bool = False, *, dtype: DType | None = None
     ) -> Tensor:
         """Average the elements along `dim`, or all of them."""
-        return self._widened(dtype)._reduce(reductions.mean, dim, keepdim)
+        return self._widened(dtype)._reduce(core_ops.mean, dim, keepdim)
 
     def prod(
         self, dim: Int | None = None, keepdim: Bool = False, *, dtype: DType | None = None
@@ -673,7 +666,7 @@ class Tensor(Tracked):
     ) -> tuple[Tensor, Float]:
         if isinstance(dim, builtins.bool):
             raise TypeError(f"Pass this flag by name: unbiased={dim}.")
-        count = reductions.count(self.shape, axes_of(dim, self.ndim))
+        count = core_ops.count(self.shape, axes_of(dim, self.ndim))
         freedom = count - (unbiased if correction is None else correction)
         return self - self.mean(dim, keepdim=True), builtins.max(freedom, 0)
 
@@ -699,7 +692,7 @@ class Tensor(Tracked):
     ) -> Tensor:
         """Return the standard deviation: the square root of `var`."""
         deviations, freedom = self._deviations(dim, unbiased, correction)
-        is_alone = reductions.count(self.shape, axes_of(dim, self.ndim)) == 1  # flat, not a cone
+        is_alone = core_ops.count(self.shape, axes_of(dim, self.ndim)) == 1  # flat, not a cone
         size = deviations.sum(dim, keepdim) if is_alone else deviations.norm(2, dim, keepdim)
         return size / math.sqrt(freedom)
 
@@ -955,24 +948,14 @@ class Tensor(Tracked):
         if builtins.sum(sizes) != length or builtins.min(sizes) < 0:
             raise ShapeError(f"Cannot split a length of {length} into pieces of {split_size}.")
         before, ends = (slice(None),) * axis_of(dim, self.ndim), itertools.accumulate(sizes)
-        return self._pieces(before, [slice(end - size, end) for size, end in zip(sizes, ends)])
+        keys = [(*before, slice(end - size, end)) for size, end in zip(sizes, ends)]
+        return tuple(apply(shapes.index, self, key=key) for key in keys)
 
     def unbind(self, dim: Int = 0) -> tuple[Tensor, ...]:
         """Return the slices along `dim`, each without that dimension."""
         before = (slice(None),) * axis_of(dim, self.ndim)
-        return self._pieces(before, [slice(i, i + 1) for i in range(self.size(dim))], True)
-
-    def _pieces(self, before: Key, cuts: list[slice], drop: Bool = False) -> tuple[Tensor, ...]:
-        """Each piece's gradient is as large as what it was cut from, so cut many in stages."""
-        if len(cuts) <= 16:
-            keys = [(*before, cut.start if drop else cut, ...) for cut in cuts]
-            return tuple(apply(shapes.index, self, key=key) for key in keys)
-        step, pieces = math.ceil(len(cuts) / 16), list[Tensor]()
-        for some in (cuts[i : i + step] for i in range(0, len(cuts), step)):
-            start = some[0].start
-            within = [slice(cut.start - start, cut.stop - start) for cut in some]
-            pieces += self[(*before, slice(start, some[-1].stop))]._pieces(before, within, drop)
-        return tuple(pieces)
+        keys = [(*before, i, ...) for i in range(self.size(dim))]
+        return tuple(apply(shapes.index, self, key=key) for key in keys)
 
     def chunk(self, chunks: Int, dim: Int = 0) -> tuple[Tensor, ...]:
         """Cut along `dim` into at most `chunks` pieces of equal length; the last may be shorter."""
@@ -1029,43 +1012,42 @@ class Tensor(Tracked):
         return len(self._array)
 
     def __iter__(self) -> Iterator[Tensor]:
-        rows = (self[i] for i in range(len(self)))
-        return iter(self.unbind()) if self._requires_grad else rows
+        return (self[i] for i in range(len(self)))
 
     def __contains__(self, value: Operand) -> Bool:
         return builtins.bool(self.eq(value).any())
 
     # In-place changes
 
-    def _update(self, result: Tensor) -> Self:
-        inplace.update(self, result)
+    def _overwrite(self, result: Tensor) -> Self:
+        inplace.overwrite(self, result)
         return self
 
-    __iadd__, __isub__ = _in_place(elementwise.add), _in_place(elementwise.subtract)
-    __ipow__, __imod__ = _in_place(elementwise.power), _in_place(elementwise.remainder)
+    __iadd__, __isub__ = _in_place(core_ops.add), _in_place(core_ops.subtract)
+    __ipow__, __imod__ = _in_place(core_ops.power), _in_place(elementwise.remainder)
     __iand__, __ior__ = _in_place(elementwise.bitwise_and), _in_place(elementwise.bitwise_or)
     __ixor__, __ifloordiv__ = (
         _in_place(elementwise.bitwise_xor),
         _in_place(elementwise.floor_divide),
     )
-    __imul__ = mul_ = _in_place(elementwise.multiply, "Multiply in place.")
-    __itruediv__ = div_ = _in_place(elementwise.divide, "Divide in place.")
+    __imul__ = mul_ = _in_place(core_ops.multiply, "Multiply in place.")
+    __itruediv__ = div_ = _in_place(core_ops.divide, "Divide in place.")
 
     def add_(self, other: Operand, *, alpha: Float = 1) -> Self:
         """Add `alpha * other` in place."""
-        return self._update(self.add(other, alpha=alpha))
+        return self._overwrite(self.add(other, alpha=alpha))
 
     def sub_(self, other: Operand, *, alpha: Float = 1) -> Self:
         """Subtract `alpha * other` in place."""
-        return self._update(self.sub(other, alpha=alpha))
+        return self._overwrite(self.sub(other, alpha=alpha))
 
     def clamp_(self, min: Operand | None = None, max: Operand | None = None) -> Self:
         """Clamp in place."""
-        return self._update(self.clamp(min, max))
+        return self._overwrite(self.clamp(min, max))
 
     def masked_fill_(self, mask: Operand, value: Operand) -> Self:
         """Put `value` wherever `mask` holds, in place."""
-        return self._update(self.masked_fill(mask, value))
+        return self._overwrite(self.masked_fill(mask, value))
 
     def copy_(self, src: Operand) -> Self:
         """Overwrite the elements with those of `src`, which may broadcast."""
@@ -1110,8 +1092,8 @@ _method = property(Tensor.requires_grad_.__get__, _refuse_misspelling, doc="Set 
 Tensor.requires_grad_ = _method  # type: ignore[method-assign, assignment]
 
 Tracked._result_type = Tensor
-apply: Callable[..., Tensor] = core.apply
-wrap: Callable[..., Tensor] = core.wrap
+apply: Callable[..., Tensor] = tracked.apply
+wrap: Callable[..., Tensor] = tracked.wrap
 
 
 def copy_as(value: Value, dtype: DType) -> Tensor:

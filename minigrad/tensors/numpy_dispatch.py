@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from minigrad.ops import elementwise, linalg, shapes
-from minigrad.ops.op import Op, Value, unwrap
+from minigrad.core import ops as core_ops
+from minigrad.core.engine import Op, Value
+from minigrad.ops import elementwise, shapes
+from minigrad.ops.op import unwrap
 from minigrad.tensors import grad_mode
 from minigrad.tensors.tensor import Tracked
 
@@ -107,7 +109,7 @@ _TRANSLATIONS: dict[Any, Callable[..., Value]] = {
     # An op whose forward function is a ufunc stands for that ufunc.
     **{
         op.forward: op
-        for op in (*vars(elementwise).values(), linalg.matmul)
+        for op in (*vars(core_ops).values(), *vars(elementwise).values())
         if isinstance(op, Op) and isinstance(op.forward, np.ufunc)
     },
     np.remainder: elementwise.remainder,

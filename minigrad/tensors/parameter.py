@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from minigrad.checks import strays
 from minigrad.checks.place import running
-from minigrad.engine import tick
 from minigrad.ops.op import unwrap
 from minigrad.tensors import dtypes
 from minigrad.tensors.methods import Tensor
@@ -15,15 +15,15 @@ class Parameter(Tensor):
 
     def __init__(self, data: Any, requires_grad: bool = True) -> None:
         self._array = dtypes.to_array(unwrap(data))
-        self._made_at, self._is_made_in_forward = tick(), bool(running.scope)
-        if self._is_made_in_forward:  # it must last until backward(), to be noticed; see strays.py
+        strays.note_parameter(self, bool(running.scope))
+        if running.scope:  # one that is made in forward() must last until backward(), to be noticed
             node_of(self).tensor = lambda: self
         self.requires_grad = requires_grad
         self.name = data.name if isinstance(data, Tensor) else None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._made_at = tick()
+        strays.note_parameter(self)
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"

@@ -5,7 +5,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from minigrad.checks.notes import NotedNode
-from minigrad.ops.op import Array, Op, Options, Value
+from minigrad.core.engine import Array, Op, Options, Value
 
 R = TypeVar("R")
 

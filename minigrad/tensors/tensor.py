@@ -1,4 +1,4 @@
-"""What a tensor is: an array, and its place in the graph. `apply` runs an op and extends the graph.
+"""The core's Tensor and `apply`, with dtypes, grad mode and the checks' notes around them.
 
 `Tensor`, in methods.py, adds PyTorch's vocabulary to this.
 """
@@ -9,15 +9,15 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+from minigrad.checks import lifetime, place
 from minigrad.checks.errors import ShapeError
-from minigrad.checks.first_run import first_forward
 from minigrad.checks.floats import QUIET
-from minigrad.checks.mistakes import GradHistory
 from minigrad.checks.notes import DEEP, DeepNode, NotedNode, OneBox
 from minigrad.checks.stamps import owner
-from minigrad.engine import ancestors
+from minigrad.core import tensor as core
+from minigrad.core.engine import Array, Op, Value, ancestors
 from minigrad.ops import elementwise, shapes
-from minigrad.ops.op import Array, Op, Options, Value, Wrapper, unwrap
+from minigrad.ops.op import Wrapper, is_floating, label_of, unwrap
 from minigrad.tensors import dtypes
 from minigrad.tensors.grad_mode import grad_enabled
 from minigrad.tensors.tape import Ran, current_tape
@@ -27,112 +27,107 @@ from minigrad.tensors.tape import Ran, current_tape
 np.empty(31 << 20, np.uint8)
 
 
-class Tracked(Wrapper):
-    """The state of a tensor. Only this folder touches it."""
-
-    _array: Array
-    _node: NotedNode | None = None  # a leaf gets its node when it is first used
-    _requires_grad = False
-    _grad: Any = None
-
-    # On a tensor that is some parameter's .grad; see backward.py.
-    _history = GradHistory()
-    _stepped_at = 0.0
-
-    # On a leaf; see strays.py.
-    _has_optimizer = _is_vetted = _was_seen = _is_made_in_forward = False
-    _made_at = 0.0  # of a Parameter
-
-    # For writes; see inplace.py.
-    _base: "Tracked | None" = None  # the tensor that this one is a view of
-    _views: "weakref.WeakValueDictionary[int, Tracked] | None" = None
-    _is_alias = False  # shares memory with a tensor outside its own graph, as after detach()
-    _patchwork: Any = None
-    _reading: Any = None
-
-    _result_type: ClassVar[type["Tracked"]]  # Tensor
-
-    def _apply(self, op: Op, /, *operands: Value, **options: Any) -> Any:
-        return apply(op, *operands, **{name: _kept(op, x) for name, x in options.items()})
-
-
-T = TypeVar("T", bound=Tracked)
-
-
 def apply(op: Op, /, *operands: Value, **options: Any) -> Any:
-    """Run `op`. If any operand requires a gradient, the result remembers how it was made."""
-    # 1. Take the arrays out of the tensors.
-    inputs, needs_node = [], False
+    """Run an op through the core's `apply`, which gives the result a node if it needs one."""
+    # 1. Bring the operands to one dtype, and decide whether to record.
+    inputs, is_recorded, dtype, is_mixed, ruled = [], False, None, False, len(op.rules)
     for operand in operands:
-        if not isinstance(operand, Tracked):
-            inputs.append(dtypes.from_outside(operand))
-        elif operand._patchwork:  # rare: parts of it were written to
-            return operand._patchwork.apply(op, operands, options)
+        if isinstance(operand, Tracked):
+            value, is_recorded = operand._array, is_recorded or operand._requires_grad
         else:
-            inputs.append(operand._array)
-            needs_node |= operand._requires_grad
-    needs_node = needs_node and bool(op.rules) and grad_enabled.get()
-    if not dtypes.are_one_float_type(inputs[: len(op.rules) or None]):  # labels aside
-        operands, inputs = _in_one_dtype(op, operands, inputs, needs_node)
+            value = dtypes.from_outside(operand)
+        inputs.append(value)
+    for value in inputs[: ruled or None]:  # labels keep their own dtype
+        if type(value) is np.ndarray and value.dtype is not dtype:
+            dtype, is_mixed = value.dtype, dtype is not None
+    is_recorded = is_recorded and ruled > 0 and grad_enabled.get()
+    if is_mixed or not (dtype is dtypes.float32 or dtype is dtypes.float64):
+        operands, inputs = _in_one_dtype(op, operands, inputs, is_recorded)
+    given, sources, depth = _for_the_graph(op, operands, inputs) if is_recorded else (inputs, (), 0)
 
-    # 2. Run the forward function, with NumPy's warnings off.
-    is_view = op in shapes.VIEWS
+    # 2. Run the op, with NumPy's warnings off.
+    node_type = NotedNode if depth < DEEP else DeepNode
+    result: Any
     try:
-        if op.has_run or is_view:
-            out = QUIET.copy().run(op.forward, *inputs, **options)
-        else:
-            out = QUIET.copy().run(first_forward, op, inputs, options)
+        result = QUIET.copy().run(core.apply, op, given, options, Tracked._result_type, node_type)
     except ValueError as error:
-        found = " and ".join(str(np.shape(value)) for value in inputs[:4])
-        raise ShapeError(f"{op.label} cannot take shape {found}: {error}") from None
+        sizes = " and ".join(str(np.shape(value)) for value in inputs[:4])
+        raise ShapeError(f"{label_of(op)} cannot take shape {sizes}: {error}") from None
 
-    # 3. Put the result into a tensor, and give that a node.
-    if is_view and isinstance(out, np.ndarray) and owner(out) is owner(inputs[0]):
-        result = wrap(out)
+    # 3. Note what happened. Any result but a view gets memory of its own, in row order.
+    out = result._array
+    if op in shapes.VIEWS and owner(out) is owner(inputs[0]):
         link_view(result, operands[0])
-    else:  # NumPy may hand back a scalar, an odd layout, or an operand's own memory
-        result = wrap(out if _is_fresh(out, inputs) else np.array(out, order="C"))
-    if needs_node:
-        record(result, op, operands, inputs, options)
+    elif out.base is not None or not out.flags.c_contiguous:
+        result._array = out.copy()
+    if is_recorded:
+        result._requires_grad = True
+        _note(result, sources, depth)
     if (tape := current_tape.get()) is not None:
         tape.append(Ran(op, [*map(unwrap, operands)], inputs, options, result._array, result._node))
     return result
 
 
-def _kept(op: Op, option: Any) -> Any:
-    """Copy an array among an op's options, since no write to it could be noticed."""
-    if isinstance(option, Tracked) and option._requires_grad and grad_enabled.get():
-        raise TypeError(f"{op.name}'s options get no gradient. Pass this tensor by position.")
-    return np.array(unwrap(option)) if isinstance(option, np.ndarray | Tracked) else option
+class Tracked(core.Tensor, Wrapper):
+    """The state of a tensor. Only this folder touches it."""
+
+    _node: NotedNode | None = None  # a leaf or a constant gets its node when it is first used
+    _requires_grad = False
+    _grad: Any = None
+
+    # For writes; see inplace.py and memory.py.
+    _base: "Tracked | None" = None  # the tensor that this one is a view of
+    _views: "weakref.WeakValueDictionary[int, Tracked] | None" = None
+    _is_alias = False  # shares memory with a tensor outside its own graph, as after detach()
+    _memory: Any = None  # a WrittenMemory, if recorded writes change this tensor's memory
+
+    _result_type: ClassVar[type["Tracked"]]  # Tensor
+    _apply = staticmethod(apply)
 
 
-def _is_fresh(out: Value, inputs: list[Value]) -> bool:
-    for value in inputs:
-        if value is out:
-            return False
-    return type(out) is np.ndarray and out.base is None and out.flags.c_contiguous
+T = TypeVar("T", bound=Tracked)
 
 
-def record(
-    result: Tracked, op: Op, operands: Sequence[Value], inputs: Sequence[Value], options: Options
-) -> None:
-    """Give a result its node, which points back at the nodes of the operands."""
-    sources: list[NotedNode | None] = [None] * len(operands)
-    parents, depth = sources.copy(), 0
+def _for_the_graph(
+    op: Op, operands: Sequence[Value], inputs: list[Value]
+) -> tuple[list[Value], Sequence[NotedNode | None], int]:
+    """Return the operands for the core, each one's node, and the longest way back to a leaf.
+
+    The core takes any tensor with a node to need a gradient, so a constant goes as a plain array.
+    """
+    given, depth = inputs.copy(), 0
+    sources: list[NotedNode | None] = []
     for i, operand in enumerate(operands):
-        if isinstance(operand, Tracked):
-            node = sources[i] = operand._node or node_of(operand)
-            if operand._requires_grad:
-                parents[i] = node
-                depth = node.depth if node.depth > depth else depth
-    if len(operands) > len(op.rules) and any(parents[len(op.rules) :]):
-        raise TypeError(
-            f"{op.name} got {len(operands)} operands but has a rule for only {len(op.rules)}. "
-            "Give it one rule for each operand that requires grad."
-        )
-    kind = NotedNode if depth < DEEP else DeepNode
-    result._node = kind(result._array, op, inputs, parents, options, sources, depth + 1)
-    result._requires_grad = True
+        if not isinstance(operand, Tracked):
+            sources.append(None)
+            continue
+        node, memory = operand._node, operand._memory
+        sources.append(node := node_of(operand) if memory or not node else node)
+        if memory and op not in shapes.MOVES:  # a later write would change what the op saves
+            given[i] = inputs[i].copy()
+            operand = wrap(given[i], node if operand._requires_grad else None)
+        if operand._requires_grad:
+            given[i], depth = operand, node.depth if node.depth > depth else depth
+    return given, sources, depth
+
+
+def _note(result: Any, sources: Sequence[NotedNode | None], depth: int) -> None:
+    """Add to a new node what the checks and the drawings need."""
+    node, frame = result._node, place.user_frame(3)
+    node.value, node.sources, node.depth = result._array, sources, depth + 1
+    node.scope, node.line = place.running.scope, (frame.f_code.co_filename, frame.f_lineno)
+    if lifetime.large_passes:
+        lifetime.release_large_graphs(node)
+
+
+def record(out: Array, op: Op, operands: Sequence[Value], **options: Any) -> Any:
+    """Return a tensor for `out`, which `op` has made of the operands without `apply`."""
+    given, sources, depth = _for_the_graph(op, operands, list(map(unwrap, operands)))
+    parents = [x._node if isinstance(x, Tracked) else None for x in given]
+    node_type = NotedNode if depth < DEEP else DeepNode
+    result = wrap(out, node_type(out, op, list(map(unwrap, given)), parents, options))
+    _note(result, sources, depth)
+    return result
 
 
 def wrap(array: Array, node: NotedNode | None = None) -> Any:
@@ -147,15 +142,15 @@ def wrap(array: Array, node: NotedNode | None = None) -> Any:
 
 def node_of(tensor: Tracked) -> NotedNode:
     """Return a tensor's node."""
-    if tensor._patchwork:
-        tensor._patchwork.read(tensor)
+    if tensor._memory:
+        tensor._memory.catch_up(tensor)
     if tensor._node is None:
         tensor._node = NotedNode(tensor._array)
         tensor._node.tensor = weakref.ref(tensor)
     return tensor._node
 
 
-def as_one_box(result: T, start: float, label: str, kernel: tuple[int, ...] = ()) -> T:
+def as_one_box(result: T, start: int, label: str, kernel: tuple[int, ...] = ()) -> T:
     """Have drawings show as one box the ops that have led to a result since time `start`."""
     box = OneBox(label, kernel)
     for node in ancestors(result._node, since=start) if result._node else ():
@@ -169,20 +164,17 @@ def link_view(view: Tracked, viewed: Value) -> None:
         base = view._base = viewed if viewed._base is None else viewed._base
         if base._views is None:
             base._views = weakref.WeakValueDictionary()
-        base._views[id(view)] = view
+        base._views[id(view)], view._memory = view, base._memory
 
 
 def _in_one_dtype(
-    op: Op, operands: Sequence[Value], inputs: list[Value], needs_node: bool
+    op: Op, operands: Sequence[Value], inputs: list[Value], is_recorded: bool
 ) -> tuple[tuple[Value, ...], list[Value]]:
     """Convert the operands. Where a gradient must come back, the conversion is an op too."""
     count = len(op.rules) or len(inputs)
     is_tensor = [isinstance(operand, Tracked) for operand in operands]
-    values, converted = dtypes.promote(inputs[:count], is_tensor, op.floating), list(operands)
+    values, converted = dtypes.promote(inputs[:count], is_tensor, is_floating(op)), list(operands)
     for i, value in enumerate(values):
-        if needs_node and is_tensor[i] and operands[i]._requires_grad and value is not inputs[i]:
-            converted[i] = wrap(value)
-            record(
-                converted[i], elementwise.cast, [operands[i]], [inputs[i]], {"dtype": value.dtype}
-            )
+        if is_recorded and is_tensor[i] and operands[i]._requires_grad and value is not inputs[i]:
+            converted[i] = record(value, elementwise.cast, [operands[i]], dtype=value.dtype)
     return tuple(converted), values + inputs[count:]

@@ -10,7 +10,7 @@ import numpy as np
 
 from minigrad import nn
 from minigrad.checks.floats import QUIET
-from minigrad.ops.op import Array
+from minigrad.core.engine import Array
 from minigrad.optim import Optimizer
 from minigrad.tensors import Tensor, unwrap, wrap
 from minigrad.tensors.grad_mode import set_grad_enabled
@@ -146,7 +146,7 @@ class Epochs:
 
     def _step_eagerly(self, x: Tensor, y: Tensor, tally: Tally) -> None:
         if self.replay:
-            self.replay.hand_over()
+            self.replay.write_back()
             if self.missed > 10 + self.replayed:
                 self._give_up("its guards keep failing")
         tape: Tape | None = None if self.replay or self.has_given_up else []

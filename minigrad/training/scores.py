@@ -7,9 +7,9 @@ import numpy as np
 
 from minigrad import nn
 from minigrad.checks.notes import NotedNode
+from minigrad.core import ops as core_ops
+from minigrad.core.engine import Array
 from minigrad.nn import functional as F
-from minigrad.ops import elementwise, reductions
-from minigrad.ops.op import Array
 from minigrad.tensors import Tensor, unwrap
 from minigrad.training.tables import is_one_hot
 
@@ -73,15 +73,15 @@ def share_of(node: NotedNode | None, rows: int) -> float | None:
     sum divided by a tensor.
     """
     is_sum = True
-    while node and node.op in (elementwise.add, elementwise.multiply, elementwise.negate):
+    while node and node.op in (core_ops.add, core_ops.multiply, core_ops.negate):
         parents = [parent for parent in node.parents if parent]
         is_sum &= len(parents) == 1  # a penalty comes once for each batch, so it is averaged
         node = max(parents, key=lambda parent: parent.depth)
-    if node and node.op is reductions.total and is_sum:
+    if node and node.op is core_ops.total and is_sum:
         return None
-    if node and node.op is elementwise.divide and isinstance(node.inputs[1], np.ndarray):
+    if node and node.op is core_ops.divide and isinstance(node.inputs[1], np.ndarray):
         summed, divisor = node.parents
-        if summed and summed.op is reductions.total and not divisor:
+        if summed and summed.op is core_ops.total and not divisor:
             return float(node.inputs[1])
     return rows
 

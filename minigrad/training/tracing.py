@@ -28,8 +28,9 @@ from typing import Any
 import numpy as np
 
 from minigrad.checks.notes import NotedNode
-from minigrad.engine import Node, backpropagate, chain_rule
-from minigrad.ops.op import Array, Value, unwrap
+from minigrad.core.engine import Array, Node, Value, backpropagate, chain_rule
+from minigrad.core.ops import softmax
+from minigrad.ops.op import unwrap
 from minigrad.tensors.tape import Called, Overwrote, Ran, Tape
 from minigrad.trees import map_leaves
 from minigrad.viz.symbols import Index, Symbol, as_symbol, numpy_name
@@ -84,11 +85,11 @@ class Trace:
     def gradients(self, loss: NotedNode) -> dict[NotedNode, Symbol]:
         """Run the engine's own walk. A part that is the same for any batch is worked out now."""
 
-        def step(node: NotedNode, g: Value) -> Iterator[tuple[Node, Value]]:
+        def visit(node: NotedNode, g: Value) -> Iterator[tuple[Node, Value]]:
             self.program.offer(g)
             return chain_rule(self.twins[node], g)
 
-        found = backpropagate(loss, np.ones_like(loss.value), step)
+        found = backpropagate(loss, np.ones_like(loss.value), visit)
         return {node: as_symbol(g) for node, g in found.items()}
 
 
@@ -204,6 +205,9 @@ def _with_less_overhead(symbol: Symbol) -> tuple[str, Sequence[Any]]:
         and (arrays[0].ndim, parts[2]) == (2, 0)
     ):
         return "{}.dot({})", (np.ones_like(unwrap(arrays[0])[:, 0]), arrays[0])  # as for a bias
+    if parts[0] is softmax.forward and arrays[0].ndim == 2 and arrays[0].shape[1] <= 32:
+        by_column = Symbol(unwrap(parts[1]), "np.asfortranarray({})", parts[1])
+        return template, (parts[0], by_column, *parts[2:])  # short rows are reduced faster so
     if parts[0] is np.maximum and type(parts[2]) is int:  # only two whole arrays get vector code
         return template, (*parts[:2], np.full(symbol.shape, parts[2], symbol.dtype))
     if re.fullmatch(r"{} [-+*/<>=]=? {}", template) or isinstance(parts[0], np.ufunc):

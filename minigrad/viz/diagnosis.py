@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from minigrad.checks.floats import quietly
+from minigrad.core import ops as core_ops
+from minigrad.core.engine import Array
 from minigrad.nn import Dropout, Module
 from minigrad.nn.layers import BatchNorm
-from minigrad.ops import elementwise, neural
-from minigrad.ops.op import Array
+from minigrad.ops import elementwise
 from minigrad.tensors import Tensor
 from minigrad.viz import findings
 from minigrad.viz.formatting import heading, number, printable, size
@@ -19,7 +20,7 @@ from minigrad.viz.snapshot import Call, Item, Snapshot
 
 MAX_ROWS, MAX_FINDINGS = 50, 10
 _HEADER = ["layer", "output shape", "parameters", "output size", "its gradient", "weight gradient"]
-_ACTIVATIONS = (neural.relu, elementwise.tanh, elementwise.sigmoid)
+_ACTIVATIONS = (core_ops.relu, core_ops.tanh, elementwise.sigmoid)
 
 
 class Layer(NamedTuple):
@@ -72,9 +73,8 @@ def diagnose(loss: Tensor, model: Module | None = None) -> Diagnosis:
     groups = _groups(snapshot)
     layers = [_layer(*group) for group in groups]
     table = _table([_row(layer, items) for layer, (_, items) in zip(layers, groups)])
-    return Diagnosis(
-        table, list(dict.fromkeys(found))[:MAX_FINDINGS], _mode_notes(snapshot), layers
-    )
+    notes = _mode_notes(snapshot) + [snapshot.note] * bool(snapshot.note and snapshot.is_stale)
+    return Diagnosis(table, list(dict.fromkeys(found))[:MAX_FINDINGS], notes, layers)
 
 
 def _mode_notes(snapshot: Snapshot) -> list[str]:

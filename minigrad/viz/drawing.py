@@ -36,7 +36,7 @@ def draw(loss: Tensor | Sequence[Tensor], depth: int | None = None) -> Drawing:
         raise ValueError(f"depth must be None or a whole number from 0, not {depth!r}.")
     snapshot = Snapshot(loss, "draw()", takes_several=True)
     layout = fold(snapshot, depth)
-    notes = [note for note in (layout.note, snapshot.fault and snapshot.fault[2]) if note]
+    notes = [x for x in (layout.note, snapshot.note, snapshot.fault and snapshot.fault[2]) if x]
     painter = _Painter(snapshot, layout)
     is_long = max(painter.columns.values()) >= WIDEST
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.checks.careful import CarefulStep, WholeOp, intact_values
+from minigrad.checks.careful import CarefulVisit, FunctionOp, intact_values
 from minigrad.checks.floats import quietly
 from minigrad.checks.notes import NotedNode
-from minigrad.ops.op import Value
+from minigrad.core.engine import Value
 from minigrad.tensors import Tensor, unwrap
 from minigrad.viz.formatting import printable
 from minigrad.viz.quoting import quote
@@ -136,7 +136,7 @@ class _Program:
 
     def _forward(self, item: Item) -> list[str]:
         op, name = item.op, self.names[item]
-        if isinstance(op, WholeOp):
+        if isinstance(op, FunctionOp):
             self.add_input(name, item.value.copy(), f"what {printable(op.name)}.forward returned")
             return []
         return self.assign(name, op(*self.operands(item), **item.node.options), self._remark(item))
@@ -144,7 +144,7 @@ class _Program:
     def text(self) -> Explanation:
         snapshot, output = self.snapshot, self.names[self.snapshot.output]
         forward = [line for item in snapshot.results for line in self._forward(item)]
-        backward = snapshot.step(_WritingStep).lines(self)
+        backward = snapshot.visit(_WritingVisit).lines(self)
         parameters = [self.names[item] for item in snapshot.items if item.role == "parameter"]
         returned = [f'"{name}": d_{name}' for name in parameters]
         if len(returned) > 3:
@@ -161,8 +161,8 @@ class _Program:
         return explanation
 
 
-class _WritingStep(CarefulStep):
-    """A step of the backward pass that runs the rules on Symbols, and writes down their text."""
+class _WritingVisit(CarefulVisit):
+    """A `visit` that runs the rules on Symbols, and writes down their text."""
 
     def lines(self, program: _Program) -> list[str]:
         output = program.names[program.snapshot.output]
@@ -190,8 +190,8 @@ class _WritingStep(CarefulStep):
         item = self.program.snapshot.item_of(node)
         return [self.program.symbols[item], *self.program.operands(item)]
 
-    def whole_parts(self, node: NotedNode, g: Value, values: list[Value]) -> list[Value] | None:
-        if not isinstance(op := node.op, WholeOp):
+    def function_parts(self, node: NotedNode, g: Value, values: list[Value]) -> list[Value] | None:
+        if not isinstance(op := node.op, FunctionOp):
             return None
 
         def backward(g: Any, position: int) -> Any:

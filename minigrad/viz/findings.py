@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.ops import elementwise, linalg, neural, shapes
+from minigrad.core import ops as core_ops
+from minigrad.ops import elementwise, linalg, shapes
 from minigrad.tensors import node_of
 from minigrad.viz.formatting import number, printable, size
 from minigrad.viz.snapshot import Item, Snapshot
@@ -35,7 +36,7 @@ def dead_relus(snapshot: Snapshot) -> Iterator[str]:
     shares = {
         item: share
         for item in snapshot.results
-        if item.node.op is neural.relu and item.value.ndim > 1 and item.value.size
+        if item.node.op is core_ops.relu and item.value.ndim > 1 and item.value.size
         if not _is_hinge(item) and (share := _dead_share(_units_last(item)))
     }
     if shares:
@@ -60,7 +61,7 @@ def _units_last(relu: Item) -> Any:
 def _is_hinge(relu: Item) -> bool:
     """In a loss such as relu(1 - margin), being off is the aim."""
     before = relu.sources[0]
-    return before.node.op is elementwise.subtract and len(before.sources) == 1
+    return before.node.op is core_ops.subtract and len(before.sources) == 1
 
 
 def _dead_share(before: Any) -> float:
@@ -79,8 +80,8 @@ def saturation(snapshot: Snapshot) -> Iterator[str]:
     last_layer = max((i.node.number for i in snapshot.results if _weights(i)), default=0)
     shares = {}
     for item in snapshot.results:
-        if item.node.op in (elementwise.tanh, elementwise.sigmoid) and item.value.size:
-            centered = item.value if item.node.op is elementwise.tanh else 2 * item.value - 1
+        if item.node.op in (core_ops.tanh, elementwise.sigmoid) and item.value.size:
+            centered = item.value if item.node.op is core_ops.tanh else 2 * item.value - 1
             share = np.mean(1 - centered**2 < FLAT_SLOPE)
             # A classifier's output is meant to saturate, as long as it is right.
             is_hidden = item.node.number < last_layer
@@ -102,7 +103,7 @@ def _parameters_by_depth(snapshot: Snapshot) -> list[Item]:
     """List the parameters in the order of their layers, whenever a penalty may have used them."""
 
     def first_use(item: Item) -> float:
-        products = [user for user in item.users if user.op in (linalg.linear, linalg.matmul)]
+        products = [user for user in item.users if user.op in (linalg.linear, core_ops.matmul)]
         return (products or item.users)[0].node.number
 
     known = [i for i in snapshot.items if i.role == "parameter" and i.gradient is not None]

@@ -6,19 +6,20 @@ import unicodedata
 import numpy as np
 
 from minigrad.checks.floats import quietly
-from minigrad.ops import elementwise
-from minigrad.ops.op import Array
+from minigrad.core import ops as core_ops
+from minigrad.core.engine import Array
+from minigrad.ops.op import label_of
 from minigrad.viz.snapshot import Item
 
 LONGEST_NAME = 60
 
 # What an op is called when its first, or its second, operand is a plain number.
 _WITH_NUMBER = {
-    elementwise.add: ("add {}", "add {}"),
-    elementwise.subtract: ("subtract from {}", "subtract {}"),
-    elementwise.multiply: ("multiply by {}", "multiply by {}"),
-    elementwise.divide: ("{} divided by", "divide by {}"),
-    elementwise.power: ("{} to the power of", "raise to the power {}"),
+    core_ops.add: ("add {}", "add {}"),
+    core_ops.subtract: ("subtract from {}", "subtract {}"),
+    core_ops.multiply: ("multiply by {}", "multiply by {}"),
+    core_ops.divide: ("{} divided by", "divide by {}"),
+    core_ops.power: ("{} to the power of", "raise to the power {}"),
 }
 
 
@@ -77,7 +78,7 @@ def operation(item: Item) -> str:
     numbers = [number(value, 4) for value in item.operands if not isinstance(value, Item)]
     if numbers and op in _WITH_NUMBER:
         return _WITH_NUMBER[op][isinstance(item.operands[0], Item)].format(*numbers)
-    return f"{op.label} {', '.join(numbers)}".strip()
+    return f"{label_of(op)} {', '.join(numbers)}".strip()
 
 
 def heading(item: Item) -> str:

@@ -6,7 +6,7 @@ import textwrap
 
 import numpy as np
 
-from minigrad.ops.op import Array
+from minigrad.core.engine import Array
 from minigrad.viz import formatting
 from minigrad.viz.folding import Box
 from minigrad.viz.snapshot import Item, Snapshot
@@ -69,7 +69,7 @@ def _entry(key: str, lines: list[str]) -> list[str]:
 
 def _numbers(item: Item) -> list[str]:
     tiny = formatting.is_tiny(item.value)
-    if item.overwritten:
+    if item.overwritten or item.is_lost:
         rows = [_centered("overwritten later", ALARM)]
     else:
         shown = formatting.rows(item.value) if tiny else [formatting.value_range(item.value)]

@@ -13,11 +13,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minigrad.checks import place
-from minigrad.checks.careful import CarefulStep, WholeOp
+from minigrad.checks.careful import CarefulVisit, FunctionOp
 from minigrad.checks.notes import NotedNode
-from minigrad.engine import unbroadcast
-from minigrad.ops import linalg, reductions
-from minigrad.ops.op import Array, Value, unwrap
+from minigrad.core import ops as core_ops
+from minigrad.core.engine import Array, Value, unbroadcast
+from minigrad.ops.op import unwrap
 from minigrad.viz import formatting
 from minigrad.viz.snapshot import Item, Snapshot
 from minigrad.viz.symbols import Symbol, Writer, as_symbol
@@ -28,8 +28,8 @@ LARGEST_TILE = 32  # rows and columns shown of a larger array
 LARGEST_JACOBIAN = 8
 
 
-class _NotingStep(CarefulStep):
-    """A step of the backward pass that keeps each rule's result, before any sum."""
+class _NotingVisit(CarefulVisit):
+    """A `visit` for the backward pass that keeps each rule's result, before any sum."""
 
     @functools.cached_property
     def parts(self) -> dict[NotedNode, dict[int, Array]]:
@@ -46,9 +46,9 @@ class Steps:
     """A forward step for each op, and then a backward step for each, newest first."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        step = snapshot.step(_NotingStep)
-        snapshot.compute_gradients(step)
-        self._parts = step.parts
+        visit = snapshot.visit(_NotingVisit)
+        snapshot.compute_gradients(visit)
+        self._parts = visit.parts
         self.ids = {item: i for i, item in enumerate(snapshot.items)}
         self._names = {item.name for item in snapshot.items if item.name}
         self.tiles: list[Json] = []  # each array once; steps refer to them by position
@@ -108,7 +108,12 @@ class Steps:
         terms.append(self._term("→", _caption(Symbol(0, "out"), item), item.value, "value"))
         sources = [self.ids[source] for source in item.sources]
         rows = [{"terms": terms, "edges": sources}]
-        if item.node.box and item.node.box.kernel and item.op is linalg.matmul and item.value.size:
+        if (
+            item.node.box
+            and item.node.box.kernel
+            and item.op is core_ops.matmul
+            and item.value.size
+        ):
             rows.append(self._one_patch(item, item.node.box.kernel))
         return self._step("forward", item, rows)
 
@@ -180,7 +185,7 @@ class Steps:
         upstream = self._term("", "upstream gradient g", g, "upstream")
         result = self._term("=", "contribution", found, "contribution")
         g_symbol = Symbol(g, "g")
-        if isinstance(op, WholeOp):
+        if isinstance(op, FunctionOp):
             rule, text = g_symbol, f"{formatting.printable(op.name)}.backward(ctx, g)"
         else:
             out = Symbol(item.value, "out")
@@ -232,7 +237,7 @@ def _ways_to_line_up(item: Item, part: tuple[int, ...]) -> list[tuple[int, ...]]
     g, options = item.value, item.node.options
     shapes = [g.shape, (*g.shape, 1)]
     if "keepdims" in options:
-        shapes = [reductions.restore(g, options.get("axis"), options["keepdims"]).shape]
+        shapes = [core_ops.restore_axes(g, options.get("axis"), options["keepdims"]).shape]
     fits = (s for s in shapes if len(s) <= len(part))
     return [s for s in fits if all(n in (1, m) for n, m in zip(s[::-1], part[::-1]))]
 
@@ -266,7 +271,7 @@ def _operand_symbols(item: Item, users_names: set[str]) -> list[Any]:
 
 def _formula(item: Item, users_names: set[str]) -> str:
     op = item.op
-    if isinstance(op, WholeOp):
+    if isinstance(op, FunctionOp):
         return f"out = {formatting.printable(op.name)}.forward(…)"
     return _text("out = ", op(*_operand_symbols(item, users_names), **item.node.options))
 

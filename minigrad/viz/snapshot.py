@@ -7,19 +7,21 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from minigrad.checks.blame import Tracer
-from minigrad.checks.careful import CarefulStep, WholeOp
+from minigrad.checks.careful import CarefulVisit, FunctionOp
 from minigrad.checks.floats import all_finite, kind, quietly
 from minigrad.checks.notes import NotedNode
 from minigrad.checks.stamps import written_since
-from minigrad.engine import Node, ancestors
-from minigrad.ops import neural
-from minigrad.ops.op import Array, Op
+from minigrad.core import ops as core_ops
+from minigrad.core.engine import Array, Node, Op, ancestors
+from minigrad.ops import neural, shapes
+from minigrad.ops.op import label_of
 from minigrad.tensors import Tensor, node_of
 from minigrad.tensors.grad_mode import grad_enabled
 
-S = TypeVar("S", bound=CarefulStep)
+S = TypeVar("S", bound=CarefulVisit)
 
-_LOSSES = (neural.cross_entropy, neural.binary_cross_entropy, neural.squared_error)
+MOST_REDONE = 64 << 20  # bytes of values that are worked out again, after recorded writes
+_LOSSES = (core_ops.cross_entropy, neural.binary_cross_entropy, neural.squared_error)
 
 
 @dataclass(eq=False)
@@ -48,7 +50,8 @@ class Item:
     operands: list["Item | float"] = field(default_factory=list)
     users: list["Item"] = field(default_factory=list)
     gradient: Array | None = None
-    overwritten: bool = False
+    overwritten: bool = False  # by a write that is not in the graph, such as an optimizer's
+    is_lost: bool = False  # a recorded write has changed it, and it is too large to work out again
 
     @property
     def op(self) -> Op:
@@ -88,13 +91,20 @@ class Snapshot:
             for name, member in (*model.named_parameters(), *model.named_buffers())
         }
         calls: tuple[Call, ...] = ()
+        self._room, self._rewritten = MOST_REDONE, set[Item]()
         for node in nodes:
             calls = self._calls_of(node, calls)
             self._add_result(node, calls)
         self.results = [item for item in self.items if item.role == "result"]
         self.output = self.items[-1]
+        if limit and any(item.is_lost for item in self.items):
+            raise ValueError(
+                f"{view} needs the tensor as it was after each write, and here those pass "
+                f"{MOST_REDONE >> 20} MiB. Give it a smaller tensor or fewer writes, or use draw()."
+            )
 
-        self._culprits: dict[float, float] = {}  # by node number, as in BackwardPass
+        self.note = ""
+        self._culprits: dict[int, int] = {}  # by node number, as in BackwardPass
         if passed := [root for root in roots if root.backward_pass]:
             # Gradients of different losses must not be mixed, so show those of the latest pass.
             root = max(passed, key=lambda root: root.backward_pass.time)
@@ -106,17 +116,17 @@ class Snapshot:
             gradient = latest.gradients.get(item.node.number)
             if gradient is not None and not written_since(gradient, root.number):
                 item.gradient = np.asarray(gradient)
-        # A plain pass may leave a NaN on the way, in an element that the loss does not use.
-        found = (item.gradient for item in self.items if item.gradient is not None)
-        is_plain = not any(i.node.hooks or isinstance(i.node.op, WholeOp) for i in self.items)
-        if (
-            is_plain
-            and is_whole
-            and not self._culprits
-            and not self.is_stale
-            and not all(map(all_finite, found))
-        ):
+        # A plain pass may leave a NaN on the way, in an element that the loss does not use. And a
+        # large graph, or a read of part of a large tensor, keeps no gradients on the way.
+        found = [item.gradient for item in self.items if item.gradient is not None]
+        has_nan = not self._culprits and not all(map(all_finite, found))
+        has_gap = any(i.gradient is None and i.node.backward_pass is latest for i in self.results)
+        is_plain = not any(i.node.hooks or isinstance(i.node.op, FunctionOp) for i in self.items)
+        is_last = self.output.gradient is not None and is_whole
+        if (has_nan or has_gap) and is_plain and is_last and not self.is_stale:
             self.compute_gradients(seed=self.output.gradient)
+        elif has_gap:
+            self.note = "Some gradients on the way were not kept, to save memory."
 
     @property
     def is_stale(self) -> bool:
@@ -134,8 +144,12 @@ class Snapshot:
 
     def _add_result(self, node: NotedNode, calls: tuple[Call, ...]) -> None:
         assert node.op is not None
-        result = Item("result", node, node.value, node.name, node.name or node.op.label, calls)
-        result.overwritten = written_since(node.value, node.number)
+        result = Item("result", node, node.value, node.name, node.name or label_of(node.op), calls)
+        # A view has no values of its own, and a recorded write changes its tensor's memory.
+        shares_memory = node.op is shapes.write or (
+            node.op in shapes.VIEWS and node.value.base is not None
+        )
+        result.overwritten = not shares_memory and written_since(node.value, node.number)
         for position, (value, parent) in enumerate(zip(node.inputs, node.sources)):
             if not isinstance(value, np.ndarray):
                 result.operands.append(value)
@@ -144,11 +158,26 @@ class Snapshot:
             operand = self._by_node.get(source) or self._add_leaf(source, result, position)
             if operand.role != "result":
                 operand.calls = _common_start(operand.calls, calls)
-                operand.overwritten |= written_since(value, node.number)
+            if not shares_memory:
+                is_other = operand in self._rewritten and not _are_equal(operand.value, value)
+                operand.overwritten |= is_other or written_since(value, node.number)
             operand.users.append(result)
             result.operands.append(operand)
+        if node.op is shapes.write or (
+            shares_memory and (result.sources[0].is_lost or result.sources[0] in self._rewritten)
+        ):
+            self._work_out_again(result)
         self.items.append(result)
         self._by_node[node] = result
+
+    def _work_out_again(self, item: Item) -> None:
+        """Find the value that a tensor or its view had before later writes changed the memory."""
+        self._room -= item.value.nbytes
+        item.is_lost = self._room < 0
+        if not item.is_lost:
+            values = [x.value if isinstance(x, Item) else x for x in item.operands]
+            item.value = np.asarray(item.op.forward(*values, **item.node.options))
+            self._rewritten.add(item)
 
     def _add_leaf(self, node: NotedNode, user: Item, position: int) -> Item:
         value = user.node.inputs[position]
@@ -167,14 +196,16 @@ class Snapshot:
         self._by_node[node] = leaf
         return leaf
 
-    def step(self, kind: type[S], seed: Array | None = None) -> S:
+    def visit(self, kind: type[S], seed: Array | None = None) -> S:
         """Set up a backward pass of our own, which changes no `.grad` and spends no node."""
         ends = [item.node for item in self.items if item.role == "parameter"]
         seed = np.ones_like(self.output.value) if seed is None else seed
         return kind(self.output.node, seed, [item.node for item in self.results], ends)
 
     @quietly
-    def compute_gradients(self, step: CarefulStep | None = None, seed: Array | None = None) -> None:
+    def compute_gradients(
+        self, visit: CarefulVisit | None = None, seed: Array | None = None
+    ) -> None:
         """Give each item its gradient, by default of the output's sum."""
         if self.is_stale:
             raise RuntimeError(
@@ -182,10 +213,11 @@ class Snapshot:
                 "Compute the loss again, and look at it before the next step()."
             )
         grad_enabled.set(False)
-        step = step or self.step(CarefulStep, seed)
-        for node, gradient in step.walk().items():
+        visit = visit or self.visit(CarefulVisit, seed)
+        shown = {item.node for item in self.results if not item.is_lost}
+        for node, gradient in visit.walk(shown).items():
             self._by_node[node].gradient = np.asarray(gradient)
-        self._culprits = {node.number: culprit.number for node, culprit in step.culprits.items()}
+        self._culprits = {node.number: culprit.number for node, culprit in visit.culprits.items()}
 
     def item_of(self, node: NotedNode) -> Item:
         return self._by_node[node]
@@ -195,9 +227,13 @@ class Snapshot:
         """Where the first inf or NaN arose, if any did: the item, a few words, and a sentence."""
         tracer = Tracer()
         for item in self.results:
-            if all_finite(item.value):
+            if item.is_lost or all_finite(item.value):
                 continue
-            bad = [source for source in item.sources if not all_finite(source.value)]
+            bad = [
+                source
+                for source in item.sources
+                if not (source.is_lost or all_finite(source.value))
+            ]
             if any(s.role == "result" and kind(s.value) == kind(item.value) for s in bad):
                 continue  # only passed along
             if found := tracer.value(item.node):
@@ -231,11 +267,16 @@ def _root(output: Tensor, view: str) -> NotedNode:
         )
     if output.grad_fn.released:
         raise ValueError(
-            f"This tensor's graph was released by a later backward() to the same parameters. Call "
-            f"{view} before the next training step, or compute the tensor again."
+            "This tensor's graph was released by a later backward() to the same parameters, or for "
+            f"a large graph by their next use. Call {view} before the next training step, or "
+            "compute the tensor again."
         )
     return output.grad_fn
 
 
 def _common_start(first: tuple[Call, ...], second: tuple[Call, ...]) -> tuple[Call, ...]:
     return tuple(a for a, b in zip(first, second) if a is b)
+
+
+def _are_equal(first: Array, second: Array) -> bool:
+    return np.array_equal(first, second, equal_nan=True)

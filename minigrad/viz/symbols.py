@@ -15,7 +15,8 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from minigrad.ops.op import Array, Op, Wrapper, unwrap
+from minigrad.core.engine import Array, Op
+from minigrad.ops.op import Wrapper, unwrap
 from minigrad.trees import leaves, map_leaves
 
 _OPERATORS: dict[Any, str] = {
@@ -87,7 +88,7 @@ class Symbol(Wrapper, NDArrayOperatorsMixin):
 
     def _apply(self, op: Op, /, *operands: Any, **options: Any) -> Any:
         """Write out a one-line forward in place, and call any other by name."""
-        forward = op.forward
+        forward = getattr(op, "unchecked_forward", op.forward)
         if not inspect.isfunction(forward) or forward.__name__ == "<lambda>":
             with contextlib.suppress(TypeError, AttributeError):
                 return forward(*operands, **options)

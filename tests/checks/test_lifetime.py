@@ -93,3 +93,36 @@ def test_a_long_graph_is_freed_by_a_loop():
         weakref.finalize(last, order.append, position)
     del y, last
     assert order[:2800] == list(range(2998, 198, -1)) and len(order) == 3000
+
+
+def test_a_large_graph_keeps_no_gradients_and_goes_before_the_next_is_built():
+    model, x = mg.nn.MLP([64] * 21), mg.randn(2048, 64)
+    sgd = mg.optim.SGD(model.parameters())
+    tracemalloc.start()
+    for _ in range(3):
+        sgd.zero_grad()
+        loss = model(x).mean()
+        loss.backward()
+        sgd.step()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.25 * 39 * 4 * x.numel()  # a forward pass makes 39 arrays like x
+
+
+def test_the_views_of_a_large_graph_work_its_gradients_out_again_or_say_so(monkeypatch):
+    model = mg.nn.MLP([2, 4, 2])
+    reports = []
+    for limit in (1 << 20, 0):
+        monkeypatch.setattr("minigrad.checks.lifetime.LARGE", limit)
+        loss = classifier_loss(model)
+        (3 * loss).backward()
+        reports.append(mg.draw(loss * 1).source + str(mg.diagnose(loss)))
+        loss = classifier_loss(model)
+        loss.backward()
+        reports.append(mg.draw(loss).source.replace("test_lifetime", ""))
+    assert reports[:2] == reports[2:]
+    mg.optim.SGD(model.parameters()).step()
+    assert "not kept" in mg.draw(loss).source and "not kept" in str(mg.diagnose(loss))
+    classifier_loss(model)
+    with pytest.raises(ValueError, match="for a large graph by their next use"):
+        mg.draw(loss)

@@ -203,3 +203,27 @@ def test_a_module_dict_and_an_optimizer_given_names():
     assert group["param_names"] == list(parts.state_dict()) == ["a.weight", "a.bias", "c.weight"]
     with pytest.raises(KeyError, match="cannot name a Module"):
         parts["train"] = nn.ReLU()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model: model[1].bias.data.add_(1),
+        lambda model: setattr(model[1].bias, "data", mg.ones(2)),
+        lambda model: model(mg.randn(4, 2)),  # which moves BatchNorm's running averages
+        lambda model: model.state_dict()["1.bias"].add_(1),
+    ],
+)
+def test_a_state_dict_reaches_the_whole_model_or_none_of_it(change):
+    model = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2))
+    old = model.state_dict()
+    change(model)
+    before = repr(model.state_dict())
+    for value in old.values():
+        value += 1
+    assert repr(model.state_dict()) == before
+    fresh, unrelated = model.state_dict(), mg.zeros(1)
+    for value in fresh.values():
+        value += 1
+        unrelated += 1
+    assert repr(model.state_dict()) == repr(fresh) != before

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import minigrad
-from minigrad.engine import backpropagate
+from minigrad.core.engine import backpropagate
 from tests.catalog import CASES, dims, example, shapes
 from tests.helpers import assert_close, numbers
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import minigrad
 from minigrad.autograd import grad, gradcheck, gradgradcheck
-from minigrad.engine import ancestors
+from minigrad.core.engine import ancestors
 from minigrad.ops.op import Op
 from minigrad.tensors import node_of
 from tests.catalog import CASES, example
@@ -27,6 +27,7 @@ def test_first_and_second_derivatives(name, data):
 def test_the_catalog_leaves_no_op_out():
     modules = pkgutil.iter_modules(minigrad.ops.__path__, "minigrad.ops.")
     members = [x for module in modules for x in vars(importlib.import_module(module.name)).values()]
+    members += vars(minigrad.core.ops).values()
     declared = {op for op in members if isinstance(op, Op) and op.rules}
     reached = set()
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad.ops.op import Op
+from minigrad import Op
 from tests.helpers import assert_close, leaf
 
 
@@ -100,3 +100,30 @@ def test_an_ops_options_and_a_buffer_that_it_reuses_are_copied():
     assert_close(x.grad, [1, np.e])
     with pytest.raises(TypeError, match="options get no gradient"):
         exp(x, k=x)
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_a_write_is_refused_on_any_call_and_not_just_the_first(create_graph):
+    def rule(g, out, x):
+        if (x < 0).any():
+            g[x < 0] = 0
+        return g
+
+    def forward(x):
+        if (x > 9).any():
+            x -= 1
+        return np.maximum(x, 0)
+
+    relu = Op("own", forward, [rule])
+    relu(leaf([1, 2])).sum().backward(create_graph=create_graph)
+    with pytest.raises(TypeError, match="rule writes"):
+        (relu(leaf([-1, 2])) * 2).sum().backward(create_graph=create_graph)
+    with pytest.raises(TypeError, match="forward writes"):
+        relu(leaf([10]))
+
+
+def test_a_buffer_that_a_rule_reuses_is_copied():
+    buffer, x = np.zeros(1), leaf([1])
+    double = Op("double", lambda x: 2 * x, [lambda g, out, x: np.multiply(g, 2, out=buffer)])
+    (double(x) + 10 * double(x)).backward()
+    assert x.grad == 22

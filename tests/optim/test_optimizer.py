@@ -331,3 +331,39 @@ def test_clipping_gradients_whose_norm_overflows(size, dtype):
     a.grad = b.grad = [size, -size]
     mg.nn.utils.clip_grad_norm_([a, b], 2)
     assert_close(mg.cat([a.grad, b.grad]), [1, -1, 1, -1], rtol=1e-6)
+
+
+def test_a_write_to_the_group_lasts_or_is_refused():
+    def update(self, w, g, state, group):
+        group["lr"] *= 0.5
+        return {"update": -group["lr"] * g}
+
+    w, kind = leaf([0]), type("Halving", (optim.Optimizer,), {"update": update})
+    halving = kind([w], {"lr": np.float32(1)})
+    for _ in range(2):
+        step_with(halving, w, 1)
+    assert (w.item(), halving.param_groups[0]["lr"]) == (-0.75, 0.25)
+    optim.elementwise(update)
+    with pytest.raises(RuntimeError, match="cannot change its group"):
+        step_with(kind([w], {"lr": 1}), w, 1)
+    assert w == -0.75
+
+
+def test_parameters_that_share_memory_both_take_their_step():
+    a = leaf([0, 0])
+    b = a.detach().requires_grad_()
+    a.grad, b.grad = [1, 1], [2, 2]
+    optim.SGD([a, b], lr=1).step()
+    assert a.tolist() == [-3, -3]
+
+
+@pytest.mark.parametrize("shape", [SMALL, LARGE])
+def test_a_write_between_steps_is_seen_and_a_transposed_weight_is_stepped(shape):
+    params = [leaf(np.zeros(shape)).detach().T.requires_grad_(), leaf([0])]
+    sgd = optim.SGD(params, lr=1)
+    for _ in range(3):
+        for p in params:
+            p.grad = np.ones(p.shape)
+        sgd.step()
+        params[0].data *= 2
+    assert (params[0] == -14).all() and params[1] == -3

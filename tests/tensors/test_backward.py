@@ -194,6 +194,10 @@ def test_ctrl_c_leaves_no_setting_changed(create_graph):
     while interrupted(train, event := event + 1):
         assert mg.is_grad_enabled() and np.geterr() == before, event
     assert event > 300
+    other = threading.Thread(target=train, daemon=True)  # it would hang on a lock that is held
+    other.start()
+    other.join(60)
+    assert not other.is_alive()
 
 
 def test_a_generator_under_no_grad_is_still_a_generator():
@@ -233,3 +237,50 @@ def test_new_data_between_forward_and_backward():
     w.data = mg.ones(3)
     with pytest.raises(RuntimeError, match=r"changed from shape \(2,\) to \(3,\)"):
         loss.backward()
+
+
+MOVES = {
+    "view": lambda x: x.view(-1, 1),
+    "slice of a transpose": lambda x: x.view(2, 2).T[1:],
+    "expand": lambda x: x.expand(3, 4),
+    "cat": lambda x: mg.cat([x, x]),
+    "stack": lambda x: mg.stack([x[0], x[3]]),
+    "copies": lambda x: x.clone().float().flip(0),
+    "index": lambda x: x[[0, 0, 2]],
+}
+
+
+@pytest.mark.parametrize("move", MOVES.values(), ids=MOVES)
+def test_an_op_that_only_moves_elements_can_be_passed_through_again(move):
+    x, losses = leaf([1, 2, 3, 4]), []
+    moved = move(x)
+    for _ in range(4):
+        losses.append((moved * moved).sum())
+        losses[-1].backward()
+    assert_close(x.grad, 4 * gradients(lambda x: move(x) ** 2, [1, 2, 3, 4])[0])
+    assert "multiply" in mg.draw(losses[-1]).source and losses[0].grad_fn.released
+
+
+def test_a_view_of_a_weight_follows_it_but_a_stale_copy_is_refused():
+    w = leaf([[1, 2]])
+    view, copy, sgd = w.T, w.clone(), mg.optim.SGD([w], 0.25)
+    copy.sum().backward()
+    for _ in range(2):
+        sgd.zero_grad()
+        loss = (view * view).sum()
+        assert "transpose" in mg.walkthrough(loss).html
+        loss.backward()
+        sgd.step()
+    assert w.tolist() == [[0.25, 0.5]]
+    with pytest.raises(RuntimeError, match="second backward pass through copy"):
+        copy.sum().backward()
+
+
+def test_a_move_does_not_open_a_way_into_a_spent_graph():
+    x = leaf([1, 2])
+    moved = x.exp().view(2, 1)
+    moved.sum().backward()
+    for _ in range(2):  # before and after the graph is released
+        with pytest.raises(RuntimeError, match="second backward"):
+            moved.sum().backward()
+        (x * 1).sum().backward()

@@ -5,6 +5,12 @@ import minigrad as mg
 from tests.helpers import assert_close, leaf
 
 
+@pytest.fixture(autouse=True, params=["plain rules", "in parts"])
+def both_ways_back(request, monkeypatch):
+    if request.param == "in parts":
+        monkeypatch.setattr("minigrad.ops.partial.SMALL", 0)
+
+
 def through_data(x):
     x.data -= 1
 
@@ -179,9 +185,12 @@ def test_any_mixture_of_writes_and_reads_matches_pytorch(torch, seed):
         names = {"T": T, "x": T.tensor([0.3, -1, 2], dtype=T.float64, requires_grad=True)}
         exec(program, names)
         x, y, total = (names[name] for name in ("x", "y", "total"))
+        y.retain_grad()
+        total.backward(retain_graph=True)
+        first_order = x.grad.clone(), y.grad.clone()
         for_x, for_y = T.autograd.grad(total, [x, y], create_graph=True)
         (second,) = T.autograd.grad((for_x * x).sum(), x)
-        return y, names["row"], names["column"], total, for_x, for_y, second
+        return y, names["row"], names["column"], total, for_x, for_y, second, *first_order
 
     for found in zip(run(mg), run(torch)):
         assert_close(*found, atol=1e-12)
@@ -232,3 +241,82 @@ def test_an_unrecorded_write_after_a_recorded_one_keeps_the_tensors_place_in_the
     out.data[2] = 5
     (before + (out * out).sum()).backward()
     assert out.grad.tolist() == [4, 8, 10]
+
+
+READS = [
+    "x[3]", "x[3][5]", "x.T[2][7:9]", "x.view(-1)[11]", "x[2:][1:][::2][3]", "x[[1, 1, 4]][2, 3]",
+    "x.T.reshape(-1)[40]", "x.expand(2, 40, 30)[:, 1, 2]", "x[x > 2.5]", "x",
+    "x[:, 4:9].T[[0, 0], 1]",
+    "x.view(4, 10, 30).permute(2, 0, 1)[5, 1]", "x[None, ..., 3][0, 2]", "x[0:0]",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_mixture_of_reads_through_views_matches_pytorch(torch, seed):
+    rng = np.random.default_rng(seed)
+    start, reads = rng.normal(size=(40, 30)), rng.choice(READS, 5)
+
+    def run(T):
+        w = T.tensor(start, requires_grad=True)
+        x, seen = w[:], []
+        if seed % 3 == 1:
+            x.register_hook(lambda g: seen.append(g * 1) or g * 2)
+        if seed % 3 == 2:
+            x.retain_grad()
+        sum(eval(read, {"x": x}).sin().sum() for read in reads).backward()
+        return w.grad, *seen, *([x.grad] if seed % 3 == 2 else [])
+
+    for found in zip(run(mg), run(torch), strict=True):
+        assert_close(*found, atol=1e-12)
+
+
+def test_retain_grad_gives_the_gradient_of_the_value_after_a_write_through_a_view():
+    base = leaf(np.ones((3, 2))) * 1
+    flat = base.view(-1)
+    base.retain_grad()
+    flat.retain_grad()
+    flat.mul_(2)
+    (3 * flat).sum().backward()
+    assert (base.grad == 3).all() and (flat.grad == 3).all()
+
+
+def test_a_nan_in_a_row_is_traced_through_later_writes_unless_it_is_unused():
+    def rows():
+        w, out = leaf([4, -1]), mg.zeros(3, 2, dtype=mg.float64)
+        out[0] = w
+        out[1] = w.sqrt()
+        out[2] = w
+        return w, out
+
+    w, out = rows()
+    (out[1][0] + out[2].sum()).backward()
+    assert w.grad.tolist() == [1.25, 1]
+    w, out = rows()
+    (out[1] * out[0]).sum().backward()
+    with pytest.raises(FloatingPointError, match="forward pass of sqrt"):
+        mg.optim.SGD([w]).step()
+
+
+def test_the_views_show_a_tensor_as_it_was_between_writes():
+    w, out = leaf([2, 3], name="w"), mg.zeros(2, dtype=mg.float64)
+    out[0] = w[0]
+    out[1] = out[0] * w[1]
+    out[0] = 7
+    loss = (out * out).sum()
+    loss.backward()
+    for value in ("2, 0", "2, 6", "7, 6"):
+        assert f"&#91;{value}&#93;" in mg.draw(loss).source
+    assert "not kept" not in mg.draw(loss).source and "write" in mg.walkthrough(loss).html
+    exec(text := mg.explain(loss), names := {})
+    assert_close(names["forward_and_backward"](**text.inputs)[1]["w"], [36, 24])
+
+
+def test_the_views_stay_within_their_memory_on_many_writes(monkeypatch):
+    monkeypatch.setattr("minigrad.viz.snapshot.MOST_REDONE", 100)
+    w, out = leaf([2, 3]), mg.zeros(4, 2, dtype=mg.float64)
+    for i in range(4):
+        out[i] = out[i - 1] * w + 1
+    assert "overwritten later" in mg.draw(out.sum()).source
+    assert mg.diagnose(out.sum()).layers[0].weight_gradient is not None
+    with pytest.raises(ValueError, match="smaller tensor or fewer writes"):
+        mg.walkthrough(out.sum())

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minigrad as mg
-from minigrad.ops.op import Op
+from minigrad import Op
 from tests.catalog import CASES, example
 from tests.helpers import AWKWARD_NAMES, assert_close, classifier_loss, leaf
 

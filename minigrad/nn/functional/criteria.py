@@ -9,8 +9,9 @@ from minigrad.checks.mistakes import (
     producer,
     warn_if_applied_twice,
 )
+from minigrad.core import ops as core_ops
+from minigrad.core.engine import Array
 from minigrad.ops import elementwise, neural
-from minigrad.ops.op import Array
 from minigrad.tensors import Operand, Tensor, apply, unwrap
 from minigrad.tensors.creation import as_tensor
 from minigrad.tensors.dtypes import int64
@@ -137,17 +138,17 @@ def cross_entropy(
     tensor(0.6931)
     """
     logits, labels = as_tensor(input), as_tensor(target)
-    warn_if_applied_twice(neural.softmax, logits.grad_fn, "cross_entropy")
+    warn_if_applied_twice(core_ops.softmax, logits.grad_fn, "cross_entropy")
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}.")
-    if labels.is_floating_point() and labels.shape == logits.shape:
+    if labels.shape == logits.shape and labels.is_floating_point():
         return _soft_cross_entropy(*_pair(logits, target), weight, reduction, label_smoothing)
 
     rows, flat, ignored = _rows_and_labels(logits, labels, ignore_index)
     if reduction == "mean" and weight is None and ignored is None and not label_smoothing:
-        return apply(neural.cross_entropy, rows, flat, mean=True)
+        return apply(core_ops.cross_entropy, rows, flat, mean=True)
     weights = _class_weights(weight, rows)
-    losses = apply(neural.cross_entropy, rows, flat, mean=False) * weights[flat]
+    losses = apply(core_ops.cross_entropy, rows, flat, mean=False) * weights[flat]
     if label_smoothing:
         uniform = -(rows.log_softmax(1) * weights).mean(1)
         losses = (1 - label_smoothing) * losses + label_smoothing * uniform
@@ -194,7 +195,7 @@ def _rows_and_labels(
             f"class number for each sample, but the labels have shape {labels.shape}. Use "
             "squeeze(1) on a column of labels, or argmax(1) on one-hot rows."
         )
-    if labels.is_floating_point():
+    if labels.dtype.kind == "f":
         raise TypeError(f"Class labels must be integers, not {labels.dtype}. Use .long().")
     rows, flat = _as_rows(scores), labels
     if labels.ndim != 1 or labels.dtype is not int64:

@@ -8,9 +8,10 @@ import numpy as np
 
 from minigrad.checks import place
 from minigrad.checks.errors import ShapeError, wrong_input
-from minigrad.ops import elementwise, linalg, neural, normal
-from minigrad.ops.op import Array
-from minigrad.tensors import Operand, Tensor, apply, random, unwrap, update, wrap
+from minigrad.core import ops as core_ops
+from minigrad.core.engine import Array
+from minigrad.ops import elementwise, linalg, normal
+from minigrad.tensors import Operand, Tensor, apply, overwrite, random, unwrap, wrap
 from minigrad.tensors.arguments import shape_of
 from minigrad.tensors.creation import as_tensor, tensor
 from minigrad.tensors.tape import taped
@@ -36,13 +37,14 @@ def linear(input: Operand, weight: Tensor, bias: Tensor | None = None) -> Tensor
 
 def _maybe_in_place(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
     if inplace:
-        update(input, result)
+        overwrite(input, result)
     return input if inplace else result
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """Compute max(x, 0)."""
-    return _maybe_in_place(input, apply(neural.relu, input), inplace)
+    result = apply(core_ops.relu, input)
+    return _maybe_in_place(input, result, inplace) if inplace else result
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:

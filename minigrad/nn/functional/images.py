@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minigrad.checks.errors import wrong_input
-from minigrad.engine import tick
+from minigrad.core.engine import tick
 from minigrad.ops import shapes, windows
 from minigrad.ops.windows import Sizes
 from minigrad.tensors import Tensor, apply, as_one_box

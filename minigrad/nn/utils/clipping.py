@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable
 
 from minigrad.checks.floats import all_finite
+from minigrad.checks.history import was_stepped
 from minigrad.checks.place import warn
-from minigrad.tensors import Tensor
-from minigrad.tensors.backward import was_stepped
+from minigrad.tensors import Tensor, unwrap
 from minigrad.tensors.creation import tensor
 from minigrad.tensors.grad_mode import no_grad
 from minigrad.tensors.namespace import stack
@@ -39,7 +39,7 @@ def clip_grad_norm_(
         if error_if_nonfinite:
             raise RuntimeError(f"The gradients' norm is {total.item()}, so they cannot be clipped.")
     elif (scale := max_norm / (total + 1e-6)) < 1:
-        if all(map(was_stepped, grads)):
+        if all(was_stepped(p, unwrap(p.grad)) for p in listed if p.grad is not None):
             warn("Clipping after step() comes too late. Clip between backward() and step().")
         if total > 1e30:  # it may have overflowed, so bring the gradients into range first
             peak = _norm(grads, math.inf)

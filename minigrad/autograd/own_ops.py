@@ -1,0 +1,97 @@
+"""`minigrad.Op`: an op of the user's own, checked on every call. The tests cover ours instead."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from minigrad.checks.errors import check_part
+from minigrad.core.engine import Rule, Value
+from minigrad.ops.op import Op
+from minigrad.tensors import Tensor, node_of, unwrap, wrap
+from minigrad.tensors.grad_mode import grad_enabled
+
+
+class CheckedOp(Op):
+    """A differentiable function of arrays. Call it on tensors, and it joins their graph.
+
+    `forward(*operands, **options)` computes the result, `out`, from NumPy arrays. There is a rule
+    for each operand: `rule(g, out, *operands, **options)` gets the gradient `g` of the loss with
+    respect to `out`, and returns what that operand's gradient gains.
+
+    >>> cube = minigrad.Op("cube", lambda x: x**3, rules=[lambda g, out, x: g * 3 * x**2])
+    >>> minigrad.grad(cube)(2.0)
+    12.0
+
+    A rule runs on arrays, and for higher derivatives and `explain` on stand-ins for them. So it may
+    use only operators, reading by index, `.shape`, `.ndim`, `.dtype`, `.T`, `.mT`, `.reshape`,
+    `.sum`, `np.*` functions, and other ops. Neither it nor `forward` may write to an argument.
+
+    Operands past the last rule (labels, a condition) get no gradient and keep their dtype.
+    `label` is the op's name in drawings, and `floating` turns integer operands into floats.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        forward: Callable[..., Any],
+        rules: Sequence[Rule] = (),
+        *,
+        label: str = "",
+        floating: bool = False,
+    ) -> None:
+        if not isinstance(rules, Sequence):
+            raise TypeError(f"{name} needs a list of rules, one for each operand: rules=[...].")
+        self.unchecked_forward = forward  # `explain` quotes it
+        checked_forward = functools.partial(_call_read_only, f"{name}'s forward", forward)
+        checked_rules = [_checked_rule(f"{name}'s rule", *pair) for pair in enumerate(rules)]
+        super().__init__(name, checked_forward, checked_rules, label=label, floating=floating)
+
+    def __call__(self, *operands: Value, **options: Any) -> Value:
+        for name, option in options.items():
+            if isinstance(option, Tensor) and option.requires_grad and grad_enabled.get():
+                raise TypeError(f"{self.name}'s options get no gradient. Pass {name} by position.")
+            if isinstance(option, np.ndarray | Tensor):  # a later write to it could not be noticed
+                options[name] = np.array(unwrap(option))
+        extras = operands[len(self.rules) :] if self.rules and grad_enabled.get() else ()
+        if any(isinstance(extra, Tensor) and extra.requires_grad for extra in extras):
+            raise TypeError(
+                f"{self.name} got {len(operands)} operands but has a rule for only "
+                f"{len(self.rules)}. Give it one rule for each operand that requires grad."
+            )
+        return super().__call__(*operands, **options)
+
+
+def _checked_rule(who: str, position: int, rule: Rule) -> Rule:
+    @functools.wraps(rule)
+    def checked(g: Value, out: Value, /, *operands: Value, **options: Any) -> Value:
+        g = np.asarray(g) if isinstance(g, np.generic) else g
+        part = _call_read_only(who, rule, g, out, *operands, **options)
+        check_part(who, position, part, operands[position].shape)
+        return part
+
+    return checked
+
+
+def _call_read_only(who: str, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    """Call a function on views that it cannot write to. Copy its result, which it may use again."""
+    try:
+        result = function(*map(_read_only, args), **{k: _read_only(x) for k, x in options.items()})
+    except (ValueError, RuntimeError) as error:
+        if "read-only" not in str(error):
+            raise
+        raise TypeError(
+            f"{who} writes to one of its arguments, which the rest of the graph still needs. Make "
+            "a new array instead, as in g * (x > 0) or np.where(x > 0, g, 0)."
+        ) from None
+    return result.copy() if isinstance(result, np.ndarray) else result
+
+
+def _read_only(value: Value) -> Value:
+    if isinstance(value, Tensor):
+        return wrap(_read_only(unwrap(value)), node_of(value) if value.requires_grad else None)
+    if isinstance(value, np.ndarray):
+        value = value.view()
+        value.flags.writeable = False
+    return value

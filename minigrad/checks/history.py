@@ -1,0 +1,95 @@
+"""What has happened to each `.grad`, to catch one that holds inf or NaN, or was never cleared."""
+
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+from minigrad.checks import stamps
+from minigrad.checks.floats import all_finite, kind
+from minigrad.checks.place import warn
+from minigrad.checks.tables import ById
+from minigrad.core.engine import Array, tick
+from minigrad.ops.op import unwrap
+
+
+@dataclass(slots=True)
+class History:
+    """The notes on one `.grad`. Times come from `tick`, the clock that numbers the nodes."""
+
+    array: weakref.ref[Array]  # the notes hold only while `.grad` still has this array
+    begun_at: int  # when backward() first added to it after it was cleared
+    added_at: int  # when backward() last added to it
+    is_finite: bool = False  # known to be so, as of `added_at`
+    fault: str = ""  # where its inf or NaN arose, if it has one
+    stale_sums: int = 0  # how often backward() added to it after an update had used it
+    stepped_at: int = 0  # when step() last used it
+
+
+_histories = ById[History]()  # by the tensor that has the `.grad`
+
+
+def history_of(tensor: Any, grad: Array) -> History:
+    """Return the notes on a tensor's `.grad`. One that was set by hand starts with none."""
+    found = _histories.get(id(tensor))
+    if found is None or found.array() is not grad:
+        found = _histories.put(tensor, History(weakref.ref(grad), 0, 0))
+    return found
+
+
+def note_new(tensor: Any, grad: Array, time: int, fault: str) -> None:
+    """Call this when backward() has filled in a `.grad` that was None."""
+    if not (history := _histories.get(id(tensor))):
+        history = history_of(tensor, grad)
+    history.array, history.begun_at, history.added_at = weakref.ref(grad), time, time
+    history.is_finite, history.fault, history.stale_sums = not fault, fault, 0
+
+
+def before_adding(tensor: Any, grad: Array, has_optimizer: bool) -> History:
+    """Call this when backward() is about to add to a `.grad`. Pass the result to `note_added`."""
+    history = history_of(tensor, grad)
+    # Without an optimizer, a write to the weights is the only sign that their gradient was used.
+    used_at = history.stepped_at if has_optimizer else stamps.last_write(unwrap(tensor))
+    history.stale_sums += used_at > history.added_at and not stamps.written_since(grad, used_at)
+    if not history.added_at or stamps.written_since(grad, history.added_at):
+        history.begun_at = tick()
+    if history.stale_sums and not grad.any():
+        history.stale_sums = 0
+    if history.fault and all_finite(grad):
+        history.fault = ""
+    return history
+
+
+def note_added(history: History, grad: Array, fault: str) -> None:
+    history.array, history.added_at, history.is_finite = weakref.ref(grad), tick(), False
+    history.fault = history.fault or fault
+
+
+def check_step(gradients: dict[Any, Array]) -> None:
+    """Call this as step() begins, with each parameter's gradient. Raise if one is not finite."""
+    histories, is_stale = [], False
+    for parameter, grad in gradients.items():
+        histories.append(history := history_of(parameter, grad))
+        is_known = history.is_finite and not (
+            stamps.latest > history.added_at and stamps.written_since(grad, history.added_at)
+        )
+        if not is_known and not all_finite(grad):
+            cause = history.fault or "It got there after backward(), by a change to .grad."
+            raise FloatingPointError(
+                f"A gradient of shape {grad.shape} holds {kind(grad)}, so step() changed nothing. "
+                f"{cause} Check that op's inputs, or lower the learning rate."
+            )
+        is_stale = is_stale or (history.stale_sums == 1 and bool(grad.any()))
+    if is_stale:
+        warn(
+            "step() is using gradients that an earlier step() has used already, because "
+            "backward() adds to them. Call optimizer.zero_grad() before each backward()."
+        )
+    now = tick()
+    for history in histories:
+        history.stepped_at = now
+
+
+def was_stepped(parameter: Any, grad: Array) -> bool:
+    """Tell whether step() has used a gradient since it last changed."""
+    history = history_of(parameter, grad)
+    return history.stepped_at > max(history.added_at, stamps.last_write(grad))

@@ -1,0 +1,135 @@
+"""Noticing a stray: a weight that gets a gradient, but that no optimizer holds or trains.
+
+That alone may be meant, as when only a model's head is trained. These are the cases that are not.
+"""
+
+import weakref
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from minigrad.checks import place
+from minigrad.checks.history import history_of
+from minigrad.checks.notes import NotedNode
+from minigrad.checks.stamps import written_since
+from minigrad.checks.tables import ById
+from minigrad.core.engine import ancestors, tick
+from minigrad.ops import elementwise
+from minigrad.ops.op import label_of, unwrap
+from minigrad.trees import leaves
+
+_USE_INIT = "Make each layer once, in __init__, and only call it in forward()."
+
+
+@dataclass(slots=True)
+class _Leaf:
+    made_at: int = 0  # for a Parameter
+    is_made_in_forward: bool = False
+    has_optimizer: bool = False
+    is_settled: bool = False  # it is no stray, or it has been reported
+    seen_at: int = 0  # when a step() first passed it by
+
+
+_leaves = ById[_Leaf]()
+# By a parameter's id, until its step: its last backward pass's unsettled leaves, and the models.
+_suspects: dict[int, list[list[weakref.ref[Any]]]] = {}
+
+
+def _notes(tensor: Any) -> _Leaf:
+    return _leaves.get(id(tensor)) or _leaves.put(tensor, _Leaf())
+
+
+def note_parameter(parameter: Any, is_made_in_forward: bool = False) -> None:
+    """Call this when a Parameter is made."""
+    _leaves.put(parameter, _Leaf(tick(), is_made_in_forward))
+
+
+def note_optimizer(parameters: Iterable[Any]) -> None:
+    """Call this when an optimizer takes on some parameters."""
+    for notes in map(_notes, parameters):
+        notes.has_optimizer = notes.is_settled = True
+
+
+def note_asked_for(tensor: Any) -> None:
+    """Call this when a hook or autograd.grad asks for a gradient, which shows it to be wanted."""
+    notes = _notes(tensor)
+    notes.is_settled |= not notes.made_at
+
+
+def has_optimizer(tensor: Any) -> bool:
+    return _notes(tensor).has_optimizer
+
+
+def note_backward(tensors: Sequence[Any], nodes: Iterable[NotedNode]) -> None:
+    """Call this when a backward pass through `nodes` has reached these leaves."""
+    unsettled = [t for t in tensors if not (notes := _leaves.get(id(t))) or not notes.is_settled]
+    if not unsettled:
+        return
+    models = {id(node.scope[0]): node.scope[0] for node in nodes if node.scope}.values()
+    new = {id(tensor) for tensor in unsettled if _notes(tensor).is_made_in_forward}
+    if new and not place.running.scope and new - _names(models).keys():
+        place.warn(f"A layer is made anew by each forward(), so it cannot learn. {_USE_INIT}")
+    suspects = [list(map(weakref.ref, found)) for found in (unsettled, models)]
+    _suspects.update({id(t): suspects for t in tensors if models and has_optimizer(t)})
+
+
+def check_step(stepped: Collection[Any], optimizer_made_at: int) -> None:
+    """Call this as step() begins, to warn of a stray in a model that is being trained."""
+    found = [_suspects.pop(id(p)) for p in stepped if id(p) in _suspects] if _suspects else ()
+    if not found:
+        return
+    tensors, models = ([x for ref in refs if (x := ref()) is not None] for refs in found[0])
+    models = [model for model in models if any(p in stepped for p in model.parameters())]
+    names = _names(models)
+    unsettled = [tensor for tensor in tensors if models and not _notes(tensor).is_settled]
+    complaints = [_complaint(t, names.get(id(t)), models, optimizer_made_at) for t in unsettled]
+    if complaint := next(filter(None, complaints), None):
+        place.warn(complaint)
+
+
+def _complaint(tensor: Any, name: str | None, models: Sequence[Any], optimizer_made_at: int) -> str:
+    notes = _notes(tensor)
+    notes.is_settled = bool(name or notes.seen_at)
+    if name and notes.made_at > optimizer_made_at:
+        return (
+            f"'{name}' was put into the model after this optimizer was made, so it is in no "
+            "optimizer and will not be trained. "
+            + (_USE_INIT if notes.is_made_in_forward else "Make a new optimizer.")
+        )
+    # A plain tensor is judged at the second step, which shows whether the user looks after it.
+    if not name and _is_neglected(tensor, notes.seen_at) and (name := _holder(tensor, models)):
+        return (
+            f"'{name}' requires grad but is not a Parameter, so it will not be trained or saved. "
+            "Wrap it in nn.Parameter. If you only look at its .grad, clear that after each step."
+        )
+    notes.seen_at = tick()
+    return ""
+
+
+def _is_neglected(tensor: Any, since: int) -> bool:
+    """Tell whether a tensor has been neither updated nor had its `.grad` cleared since a time."""
+    if tensor.grad is None or written_since(unwrap(tensor), since):
+        return False
+    history = history_of(tensor, unwrap(tensor.grad))
+    return 0 < history.begun_at < since and not written_since(unwrap(tensor.grad), history.added_at)
+
+
+def _names(models: Iterable[Any]) -> dict[int, str]:
+    return {id(p): name for model in models for name, p in model.named_parameters()}
+
+
+def _holder(tensor: Any, models: Sequence[Any]) -> str:
+    attributes = (item for model in models for m in model.modules() for item in vars(m).items())
+    return next((name for name, x in attributes if any(leaf is tensor for leaf in leaves(x))), "")
+
+
+def check_weight(name: str, node: NotedNode | None) -> None:
+    """Warn if a Module's __init__ keeps the result of an op, where it meant to keep a weight."""
+    if node is None or node.op is None or place.user_frame().f_code.co_name != "__init__":
+        return
+    is_cut_off = not any(n.tensor and n.tensor() is not None for n in ancestors(node))
+    if is_cut_off or (node.op is elementwise.cast and not node.parents[0].op):
+        place.warn(
+            f"'{name}' is the result of an op ({label_of(node.op)}) and not a Parameter, so it "
+            "will not be trained. Apply nn.Parameter last, as in nn.Parameter(w.double() * 0.1)."
+        )

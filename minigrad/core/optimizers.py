@@ -1,0 +1,84 @@
+"""Optimizers, which use each weight's gradient to change that weight."""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .engine import Array
+from .tensor import Tensor
+
+Settings: TypeAlias = dict[str, Any]  # such as "lr", the learning rate
+State: TypeAlias = dict[str, Any]  # what is remembered about one parameter from step to step
+Quantities: TypeAlias = dict[str, Any]  # "update", and any values that led to it
+
+
+class Optimizer:
+    """What all optimizers share. Each differs only in its `update`."""
+
+    def __init__(self, params: Iterable[Tensor], settings: Settings) -> None:
+        self.params = list(params)  # the parameters: the tensors that hold the weights
+        self.states: list[State] = [{} for _ in self.params]
+        self.settings = settings
+
+    def zero_grad(self) -> None:
+        """Forget the gradients, since backward() adds to them."""
+        for param in self.params:
+            param.grad = None
+
+    def step(self) -> None:
+        """Change each parameter that has a gradient, in place."""
+        for param, state in zip(self.params, self.states):
+            if param.grad is not None:
+                state["step"] = state.get("step", 0) + 1
+                quantities = self.update(param._array, param.grad, state, self.settings)
+                param._array += quantities["update"]
+
+    def update(self, w: Array, g: Array, state: State, settings: Settings, /) -> Quantities:
+        """Return a dict whose "update" is to be added to the weights `w`, whose gradient is `g`.
+
+        Its other entries are only for looking at: the full library's `inspect` shows them.
+        """
+        raise NotImplementedError(f"{type(self).__name__} needs an update(w, g, state, settings).")
+
+
+class SGD(Optimizer):
+    """Step against the gradient or, with momentum, against a velocity that builds up."""
+
+    def __init__(self, params: Iterable[Tensor], lr: float = 1e-3, momentum: float = 0) -> None:
+        super().__init__(params, {"lr": lr, "momentum": momentum})
+
+    def update(self, w: Array, g: Array, state: State, settings: Settings, /) -> Quantities:
+        lr, momentum = settings["lr"], settings["momentum"]
+        if not momentum:
+            return {"update": -lr * g}
+        velocity = state["momentum_buffer"] = momentum * state.get("momentum_buffer", 0) + g
+        return {"update": -lr * velocity, "velocity": velocity}
+
+
+class Adam(Optimizer):
+    """Step against the average gradient, divided by its typical size (Kingma and Ba, 2015)."""
+
+    def __init__(
+        self,
+        params: Iterable[Tensor],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+    ) -> None:
+        super().__init__(params, {"lr": lr, "betas": betas, "eps": eps})
+
+    def update(self, w: Array, g: Array, state: State, settings: Settings, /) -> Quantities:
+        lr, (beta1, beta2), eps = settings["lr"], settings["betas"], settings["eps"]
+        t = state["step"]
+
+        # Running averages of the gradient and of its square. The keys are PyTorch's names for them.
+        m = state["exp_avg"] = beta1 * state.get("exp_avg", 0) + (1 - beta1) * g
+        v = state["exp_avg_sq"] = beta2 * state.get("exp_avg_sq", 0) + (1 - beta2) * g * g
+
+        # Both start at 0, so after t steps they have reached only 1 − β^t of their true size.
+        m_hat = m / (1 - beta1**t)
+        v_hat = v / (1 - beta2**t)
+
+        update = -lr * (m_hat / (np.sqrt(v_hat) + eps))  # eps keeps the divisor above 0
+        return {"update": update, "m": m, "v": v, "m_hat": m_hat, "v_hat": v_hat}

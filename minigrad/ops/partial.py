@@ -1,0 +1,95 @@
+"""Going back through reads and writes of part of a tensor, at a cost that follows the part's size.
+
+The plain rule for `x[t]` makes zeros as large as x, so a loop over n rows would cost n². Here x has
+one gradient array. A read adds into its own elements, and a write takes its elements out and
+leaves zeros. The results equal those of the plain rules in shapes.py, so this file can be skipped.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from minigrad.core.engine import Array, Value, chain_rule, unbroadcast
+from minigrad.ops import shapes
+
+SMALL = 1024  # elements. Up to this size, the plain rules are as quick.
+OPS = {*shapes.VIEWS, shapes.write}
+
+
+class Partial:
+    """A gradient that is being put together. No one else holds its array, so `+` works in place.
+
+    Each of its `pieces` is a place and the values to add there. A place is a key for indexing, or
+    an array of positions in the flattened gradient.
+    """
+
+    __array_ufunc__ = None  # so that `array + partial` is left to this class
+
+    def __init__(self, like: Array, place: Any, values: Value) -> None:
+        self.shape, self.dtype = like.shape, like.dtype
+        self.pieces, self.count = [(place, values)], values.size
+        self.array: Array | None = None
+
+    def __add__(self, other: Value) -> "Partial":
+        if not isinstance(other, Partial):
+            other = Partial(other, (...,), other)
+        larger, smaller = (self, other) if self.count >= other.count else (other, self)
+        larger.pieces += smaller.pieces if smaller.array is None else [((...,), smaller.whole())]
+        larger.count += smaller.count
+        if not larger.is_sparse():
+            larger.whole()
+        return larger
+
+    __radd__ = __add__
+
+    def is_sparse(self) -> bool:
+        return self.array is None and 16 * self.count < math.prod(self.shape)
+
+    def whole(self) -> Array:
+        """Return the gradient as an array."""
+        if self.array is None:
+            self.array = np.zeros(self.shape, self.dtype)
+            self.count += self.array.size
+        for place, values in self.pieces:
+            if isinstance(place, tuple):
+                shapes.add_at(self.array, place, values)
+            else:
+                shapes.add_at(self.array.reshape(-1), (place,), values)
+        self.pieces = []
+        return self.array
+
+
+class PartialRules:
+    """A `visit` for `backpropagate`, for the nodes of the `OPS`."""
+
+    def __init__(self) -> None:
+        self._counting = np.arange(0)  # 0, 1, 2, ... as far as has been needed
+
+    def __call__(self, node: Any, g: Value) -> Iterator[tuple[Any, Value]]:
+        x, (parent, *others) = node.inputs[0], node.parents
+        if node.op is shapes.write:
+            g = g if isinstance(g, Partial) else Partial(x, (...,), g)
+            flat, at = g.whole().reshape(-1), node.options["at"]
+            taken, flat[at] = flat[at], 0
+            if parent:
+                yield parent, g
+            if others[0]:
+                yield others[0], unbroadcast(taken, others[0].value.shape)
+        elif isinstance(g, Partial) and g.is_sparse():
+            yield parent, Partial(x, *self._in_operand(node, g))
+        else:
+            g = g.whole() if isinstance(g, Partial) else g
+            place = node.options.get("key", node.options.get("at"))
+            yield from chain_rule(node, g) if place is None else [(parent, Partial(x, place, g))]
+
+    def _in_operand(self, node: Any, g: Partial) -> tuple[Array, Array]:
+        """Find where a view's pieces lie in its operand, by taking that view of 0, 1, 2, ..."""
+        x, positions = node.inputs[0], node.options.get("at")
+        if positions is None:
+            if self._counting.size < x.size:
+                self._counting = np.arange(2 * x.size)
+            positions = node.op.forward(self._counting[: x.size].reshape(x.shape), **node.options)
+        places = [positions[p] if isinstance(p, tuple) else positions.flat[p] for p, _ in g.pieces]
+        return np.concatenate(places, axis=None), np.concatenate([v for _, v in g.pieces], None)
