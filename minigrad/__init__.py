@@ -32,6 +32,7 @@ from minigrad.tensors.grad_mode import (
     set_grad_enabled,
 )
 from minigrad.tensors.namespace import *  # noqa: F403
+from minigrad.tensors.printing import set_printoptions
 from minigrad.tensors.random import Generator, manual_seed
 
 __version__ = "0.3.0"
@@ -90,14 +91,14 @@ __all__ = [
     "isclose", "isfinite", "isinf", "isnan", "jacobian", "le", "linspace", "load", "log", "log1p",
     "log2", "log10", "log_softmax", "logical_and", "logical_not", "logical_or", "logical_xor",
     "logsumexp", "long", "lt", "manual_seed", "masked_fill", "matmul", "max", "maximum", "mean",
-    "meshgrid", "min", "minimize", "minimum", "mm", "mul", "multinomial", "mv", "nan", "ne", "neg",
-    "nn", "no_grad", "nonzero", "norm", "normal", "numel", "ones", "ones_like", "optim", "outer",
-    "permute", "pi", "play", "plot", "pow", "prod", "quantile", "rand", "rand_like", "randint",
-    "randn", "randn_like", "random", "randperm", "relu", "reshape", "roll", "round", "rsqrt",
-    "save", "scatter", "set_default_device", "set_default_dtype", "set_grad_enabled",
-    "set_rng_state", "sigmoid", "sign", "sin", "softmax", "sort", "split", "sqrt", "square",
-    "squeeze", "stack", "std", "sub", "sum", "t", "tan", "tanh", "tensor", "testing", "topk",
-    "transpose", "tril", "triu", "uint8", "unbind", "unique", "unsqueeze", "utils",
-    "value_and_grad", "var", "walkthrough", "where", "zeros", "zeros_like",
+    "meshgrid", "min", "minimize", "minimum", "mm", "mul", "multinomial", "multiply", "mv", "nan",
+    "ne", "neg", "nn", "no_grad", "nonzero", "norm", "normal", "numel", "ones", "ones_like",
+    "optim", "outer", "permute", "pi", "play", "plot", "pow", "prod", "quantile", "rand",
+    "rand_like", "randint", "randn", "randn_like", "random", "randperm", "relu", "reshape", "roll",
+    "round", "rsqrt", "save", "scatter", "set_default_device", "set_default_dtype",
+    "set_grad_enabled", "set_printoptions", "set_rng_state", "sigmoid", "sign", "sin", "softmax",
+    "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "sub", "sum", "t", "tan", "tanh",
+    "tensor", "testing", "topk", "transpose", "tril", "triu", "uint8", "unbind", "unique",
+    "unsqueeze", "utils", "value_and_grad", "var", "walkthrough", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 calls.public_functions(globals(), set(__all__) - {"Op", "Size", "Tensor"})

@@ -1,4 +1,5 @@
 import ast
+import copy
 import re
 import shutil
 import subprocess
@@ -123,12 +124,25 @@ def test_the_cores_optimizers_match_pytorch(torch, name, options):
 def test_the_core_refuses_what_has_no_meaning():
     scores = core.Tensor(np.ones((2, 3)), requires_grad=True)
     for labels in ([0], [0, 3], [0, -1], [0, 0.5]):
-        with pytest.raises(ValueError, match="Give 2 labels"):
+        with pytest.raises(ValueError, match=r"one label for each row|whole number from 0 to 2"):
             core.cross_entropy(scores, labels)
     with pytest.raises(RuntimeError, match="single number"):
         scores.backward()
     with pytest.raises(RuntimeError, match="requires_grad=True"):
         core.Tensor(1).backward()
+    with pytest.raises(ValueError, match="Make each parameter with"):
+        core.SGD([scores * 0.1])
+    with pytest.raises(TypeError, match=r"tensor\.numpy\(\)"):
+        np.argmax(scores)
+    with pytest.raises(TypeError, match="rule for only 1"):
+        core.Op("times", np.multiply, [lambda g, out, x, y: g * y])(scores, scores)
+
+
+def test_a_copy_of_a_core_tensor_gets_its_own_gradient():
+    w = core.Tensor(2, requires_grad=True)
+    twin = copy.deepcopy(w)
+    (twin * twin).backward()
+    assert (w.grad, twin.grad) == (None, 4)
 
 
 @pytest.mark.parametrize(("optimizer", "width"), [("Adam", 4), ("Adam", 9000), ("SGD", 4)])

@@ -60,6 +60,15 @@ def kept_losses_of_many_leaves(n):
         losses[-1].backward()
 
 
+def pooling_a_long_row(n):
+    mg.nn.AdaptiveAvgPool2d((1, 7 * n + 1))(leaf(np.ones((1, 1, 20 * n)))).sum().backward()
+
+
+def einsum_of_vectors_and_a_matrix(n):
+    x, matrix = leaf(np.ones((4 * n, 2))), leaf(np.ones((2, 2)))
+    mg.einsum("ai,bj,ij,b->a", x, x, matrix, x[:, 0]).sum().backward()
+
+
 def many_groups(n):
     class Counted(mg.Tensor):
         def __hash__(self):  # in Python, so that a set's work shows as calls
@@ -92,7 +101,8 @@ JOBS = {
     "rows read": filled_by("total = total + x[i].sum()"),
     "rows read through views": filled_by("total = total + x.T[:, i].sum() + x.view(-1)[i]"),
     "rows beside an unused NaN": filled_by("out[i] = w.where(w > 0, (-w).sqrt()) * out[i - 1]"),
-    **{job.__name__: job for job in [kept_losses_of_many_leaves]},
+    **{job.__name__: job for job in [kept_losses_of_many_leaves, pooling_a_long_row]},
+    **{job.__name__: job for job in [einsum_of_vectors_and_a_matrix]},
     **{job.__name__: job for job in [nan_through_many_layers, inf_through_many_sums]},
     **{job.__name__: job for job in [many_groups, many_parts, slopes_along_a_chain]},
 }

@@ -43,7 +43,8 @@ FRONTS = [  # the shape of a sample, and layers that take it to WIDTH features
     ((2,), lambda: [nn.Embedding(5, 3, padding_idx=0), nn.Flatten()]),
     ((2, 5), lambda: [nn.Conv1d(2, 2, 3, groups=2), nn.Flatten()]),
     ((1, 4, 4), lambda: [
-        nn.Conv2d(1, WIDTH, 3), nn.BatchNorm2d(WIDTH), nn.MaxPool2d(2), nn.Flatten(),
+        nn.Conv2d(1, WIDTH, 3), nn.BatchNorm2d(WIDTH), nn.MaxPool2d(2), nn.Dropout2d(0.1),
+        nn.Flatten(),
     ]),
     ((1, 3, 3), lambda: [
         nn.Conv2d(1, WIDTH, 2, padding=1), nn.MaxPool2d(2, 1, 1),

@@ -137,10 +137,10 @@ WEIGHTS = mg.tensor([1.0, 20])
         nn.CrossEntropyLoss(WEIGHTS),
         nn.CrossEntropyLoss(ignore_index=1),
         nn.CrossEntropyLoss(WEIGHTS, reduction="sum"),
-        lambda out, y: F.nll_loss(out.log_softmax(1), y, WEIGHTS),
-        lambda out, y: 2 * F.cross_entropy(out, y, WEIGHTS) + 1,
+        nn.CrossEntropyLoss(mg.tensor([0.0, 1]), label_smoothing=0.2),
+        functools.partial(F.cross_entropy, weight=WEIGHTS, ignore_index=0),
+        lambda out, y: (1 / len(y)) * ((out[:, 0] - y) ** 2).sum(),
         lambda out, y: F.cross_entropy(out, y, reduction="sum") / len(y),
-        lambda out, y: ((out[:, 0] - y) ** 2).sum(),
     ],
 )
 def test_an_epochs_loss_is_that_of_the_whole_set(loss):
@@ -265,3 +265,112 @@ def test_patience_stops_early_and_restores_the_best_weights():
     assert_close(F.cross_entropy(model(X), 1 - Y), losses[0], rtol=1e-5)
     with pytest.raises(ValueError, match="needs validation"):
         fit(model, patience=3)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda out, y: ((out[:, 0] - y) ** 2).sum(),
+        lambda out, y: 2 * F.cross_entropy(out, y, WEIGHTS) + 1,
+        type("Doubled", (nn.MSELoss,), {"forward": lambda _, out, y: out.sum()})(reduction="sum"),
+    ],
+)
+def test_a_loss_of_ones_own_is_averaged_over_the_batches_by_their_sizes(loss):
+    model, loader = nn.Linear(2, 2), mg.utils.data.DataLoader(mg.utils.data.TensorDataset(X, Y), 30)
+    found = fit(model, loader, None, loss=loss, optimizer=mg.optim.SGD(model.parameters(), 0))
+    mean = sum(loss(model(x), y).item() * len(y) for x, y in loader) / len(X)
+    assert_close(found["loss"], [mean] * 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("dtype", "size"), [(mg.float32, 1e18), (mg.float64, 1e153)])
+@pytest.mark.parametrize("loss", [F.mse_loss, lambda out, y: F.mse_loss(out, y)])
+def test_the_history_does_not_overflow(dtype, size, loss):
+    model, y = nn.Linear(2, 1, dtype=dtype), np.full((1024, 1), size)
+    still = mg.optim.SGD(model.parameters(), 0)
+    found = fit(model, np.zeros((1024, 2)), y, loss=loss, optimizer=still)
+    assert_close(found["loss"], [size**2] * 2, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("y", "loss"),
+    [
+        (X[:, 0], lambda out, y: ((out - y) ** 2).mean()),
+        (X[:, 0], lambda out, y: -(y * out.sigmoid().log()).mean()),
+        (X[:, :1], lambda out, y: (out.squeeze(1) * 2 - y.exp()).abs().mean()),
+        (Y, lambda out, y: mg.where(y == 1, out, -out).mean()),
+    ],
+)
+def test_a_loss_that_pairs_every_output_with_every_target_is_refused_before_a_step(y, loss):
+    model = nn.Linear(2, 1)
+    before = model.weight.clone()
+    with pytest.raises(ValueError, match=r"\(32, 1\) against \(32,\).*squeeze"):
+        fit(model, y=y, loss=loss)
+    assert model.weight.equal(before)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda out, y: ((out.squeeze(1) - y) ** 2).mean(),
+        lambda out, y: (-(out - out.squeeze(1)) * (y[:, None] - y).sign()).exp().mean(),
+        lambda out, y: (out - y[None]).abs().amin(1).mean(),
+    ],
+)
+def test_a_loss_of_ones_own_gets_y_as_it_was_given_and_may_compare_pairs(loss):
+    shapes = set()
+    fit(nn.Linear(2, 1), y=X[:, 0], loss=lambda out, y: shapes.add(y.shape) or loss(out, y))
+    assert shapes == {(32,), (4,)}
+
+
+@pytest.mark.parametrize(
+    ("outputs", "y", "loss", "has_accuracy"),
+    [
+        (2, Y, lambda out, y: 2 * F.cross_entropy(out, y), True),
+        (2, Y + 1, lambda out, y: F.cross_entropy(out, y - 1), False),
+        (2, Y, lambda out, y: F.cross_entropy(-out, y), False),
+        (2, Y, lambda out, y: ((out[:, 0] - y) ** 2 / out[:, 1].exp() + out[:, 1]).mean(), False),
+        (1, Y, nn.MSELoss(), False),
+        (1, Y * 0.8 + 0.1, nn.BCEWithLogitsLoss(), False),
+        (2, X.softmax(1), nn.CrossEntropyLoss(), False),
+    ],
+)
+def test_accuracy_is_reported_only_where_its_meaning_is_certain(outputs, y, loss, has_accuracy):
+    assert ("accuracy" in fit(nn.Linear(2, outputs), y=y, loss=loss)) == has_accuracy
+
+
+def test_a_sequence_models_accuracy_is_right_or_absent():
+    words = mg.randint(6, (64, 6))
+    model = nn.Embedding(6, 6)
+    model.weight.data = 9 * mg.eye(6)
+    own = fit(model, words, words, loss=lambda out, y: F.cross_entropy(out.mT, y))
+    assert list(own) == ["loss"]
+    model.register_forward_hook(lambda module, args, out: out.mT)
+    assert fit(model, words, words)["accuracy"] == [1, 1]
+
+
+@pytest.mark.parametrize(("outputs", "loss"), [(2, None), (1, nn.BCEWithLogitsLoss())])
+def test_a_nan_output_is_never_right(outputs, loss):
+    held_out = mg.utils.data.TensorDataset(X * np.nan, Y * 0)
+    assert fit(nn.Linear(2, outputs), loss=loss, validation=held_out)["val_accuracy"] == [0, 0]
+
+
+def test_a_run_that_raises_still_gives_back_its_best_weights_in_eval_mode():
+    model, seen = nn.Linear(2, 2), []
+
+    def callback(history):
+        seen.append(history["val_loss"][-1])
+        return 1 / (3 - len(seen))
+
+    sgd = mg.optim.SGD(model.parameters(), 0.5)
+    with pytest.raises(ZeroDivisionError):
+        fit(model, optimizer=sgd, epochs=9, validation=(X, 1 - Y), patience=5, callback=callback)
+    assert_close(F.cross_entropy(model(X), 1 - Y), min(seen), rtol=1e-5)
+    assert min(seen) < seen[-1] and not model.training
+
+
+@pytest.mark.parametrize("loss", [None, lambda out, y: (out - y).abs().mean()])
+def test_a_plateau_in_max_mode_needs_an_accuracy(loss):
+    model = nn.Linear(2, 2)
+    plateau = mg.optim.lr_scheduler.ReduceLROnPlateau(mg.optim.SGD(model.parameters()), "max")
+    with pytest.raises(ValueError, match=r"watches the accuracy.*mode='min'"):
+        fit(model, y=X, loss=loss, scheduler=plateau)

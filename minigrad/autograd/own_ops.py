@@ -54,12 +54,6 @@ class CheckedOp(Op):
                 raise TypeError(f"{self.name}'s options get no gradient. Pass {name} by position.")
             if isinstance(option, np.ndarray | Tensor):  # a later write to it could not be noticed
                 options[name] = np.array(unwrap(option))
-        extras = operands[len(self.rules) :] if self.rules and grad_enabled.get() else ()
-        if any(isinstance(extra, Tensor) and extra.requires_grad for extra in extras):
-            raise TypeError(
-                f"{self.name} got {len(operands)} operands but has a rule for only "
-                f"{len(self.rules)}. Give it one rule for each operand that requires grad."
-            )
         return super().__call__(*operands, **options)
 
 

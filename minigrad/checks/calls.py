@@ -164,6 +164,8 @@ def check_call(
         problem = f"has no argument '{unknown[0]}'{advice}"
     else:
         problem = f"needs '{missing[0]}'" if missing else "got too many arguments"
+        if twice := [p.name for p in listed[: len(args)] if p.name in kwargs]:
+            problem = f"got '{twice[0]}' twice, by position and by name"
     shown = [p.replace(annotation=p.empty) for p in listed if p.name != "self"]
     usage = signature.replace(parameters=shown, return_annotation=signature.empty)
     raise TypeError(f"{name} {problem}. It takes {usage}. {_DOCS}.") from None

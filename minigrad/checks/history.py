@@ -73,10 +73,12 @@ def check_step(gradients: dict[Any, Array]) -> None:
             stamps.latest > history.added_at and stamps.written_since(grad, history.added_at)
         )
         if not is_known and not all_finite(grad):
-            cause = history.fault or "It got there after backward(), by a change to .grad."
+            cause = "It got there after backward(), by a change to .grad."
+            if history.fault:
+                cause = f"{history.fault} Check that op's inputs, or lower the learning rate."
             raise FloatingPointError(
                 f"A gradient of shape {grad.shape} holds {kind(grad)}, so step() changed nothing. "
-                f"{cause} Check that op's inputs, or lower the learning rate."
+                + cause
             )
         is_stale = is_stale or (history.stale_sums == 1 and bool(grad.any()))
     if is_stale:

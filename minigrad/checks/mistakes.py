@@ -1,4 +1,4 @@
-"""Catching a loss that is given the wrong kind of scores or targets."""
+"""Catching a layer or a loss that is given the wrong kind of numbers."""
 
 import numpy as np
 
@@ -41,6 +41,8 @@ def check_probabilities(targets: Array, loss: str, over_classes: bool = False) -
             if over_classes
             else "Use 0 and 1 for the two classes."
         )
+        if over_classes and targets.ndim > 2 and np.allclose(targets.sum(-1), 1, atol=2e-2):
+            fix = "They add up along the last dimension: move the classes to dimension 1 in both."
         warn(f"{loss} takes targets that are probabilities, from 0 to 1, and these are not. {fix}")
 
 
@@ -50,4 +52,13 @@ def warn_if_applied_twice(op: Op, scores: NotedNode | None, loss: str) -> None:
         warn(
             f"{loss} got the output of a {op.name}. It applies {op.name} itself, and doing it "
             f"twice slows learning. Remove the model's last {op.name}."
+        )
+
+
+def check_pixels(values: Array) -> None:
+    """Call this when bytes are about to be multiplied by weights that are being trained."""
+    if values.max(initial=0) > 127:
+        warn(
+            "This layer's input is uint8, with values far above 1, which slows or stops learning. "
+            "If they are pixels from 0 to 255, scale them first: x / 255."
         )

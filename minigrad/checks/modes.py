@@ -36,6 +36,12 @@ def note_run(layer: Any, is_recorded: bool) -> None:
         suspects[layer] = weakref.ref(model)
 
 
+def check_dropout(fix: str) -> None:
+    """Call this when a dropout runs that has not been told the model's mode."""
+    if any(not module.training for module in place.running.scope[-2:]):
+        place.warn(f"This dropout stays on although the model is in eval mode. {fix}")
+
+
 def check_step(stepped: Collection[Any]) -> None:
     """Warn if these parameters belong to a model that has run with its layers left in eval mode."""
     for layer, reference in list(suspects.items()):

@@ -9,7 +9,7 @@ Read the files in this order:
 
 One training step uses all four:
 
->>> from minigrad.core import SGD, Tensor
+>>> from minigrad.core import SGD, Tensor  # in a copy: from core import ...
 >>> w = Tensor(3.0, requires_grad=True)
 >>> optimizer = SGD([w], lr=0.25)
 >>> loss = w * w  # runs an op, and remembers it in a node

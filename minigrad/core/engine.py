@@ -26,8 +26,9 @@ class Op:
     """A function of arrays, together with its derivatives.
 
     `forward(*operands, **options)` computes the result, `out`. There is one rule for each operand:
-    `rule(g, out, *operands, **options)` is given the gradient `g` of `out`, and returns that
-    operand's "part": g times the derivative of `out` with respect to the operand.
+    `rule(g, out, *operands, **options)` is given the gradient `g` of `out`, and returns what this
+    op adds to that operand's gradient, called its "part". It is g times the derivative of `out`
+    with respect to the operand, summed over all the elements of `out` that an element affects.
 
     Operands past the last rule, such as labels, get no gradient. Options are settings, such as
     the axis of a sum. Neither `forward` nor a rule may write to its arguments.
@@ -72,7 +73,10 @@ class Node:
 
 
 def ancestors(root: Node, since: int = 0) -> list[Any]:
-    """List the root and the nodes that it came from, oldest first, back to number `since`."""
+    """List the root and the nodes that it came from, oldest first.
+
+    Only the full library passes `since`, to leave out the nodes that are older than that.
+    """
     found, unexplored = {root}, [root]
     while unexplored:
         for parent in unexplored.pop().parents:
@@ -97,7 +101,7 @@ Visit: TypeAlias = Callable[[Any, Value], Iterable[tuple[Node, Value]]]
 def backpropagate(
     root: Node, seed: Value, visit: Visit = chain_rule, nodes: Sequence[Node] | None = None
 ) -> dict[Any, Value]:
-    """Return each leaf's gradient, given the root's own: the `seed`, which is 1 for a loss.
+    """Return each leaf's gradient, given the root's own: the `seed`, an array of 1 for a loss.
 
     Whatever used a value was made after it. So if the newest nodes go first, then by a node's turn
     all the parts of its gradient have arrived.
@@ -128,5 +132,5 @@ def unbroadcast(g: Value, shape: tuple[int, ...]) -> Value:
         stretched = tuple(i for i, n in enumerate(shape) if n == 1 and g.shape[i] != 1)
         g = g.sum(axis=stretched, keepdims=True)
     if g.shape != shape:
-        raise ValueError(f"A rule's result does not fit its operand's shape, {shape}.")
+        raise ValueError(f"A rule returned shape {g.shape} for an operand of shape {shape}.")
     return g

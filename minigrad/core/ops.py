@@ -6,6 +6,8 @@ rule need not think about broadcasting, because the engine sums its result to th
 A new op is one more declaration, here or in your own program. Call it on a Tensor, as `sin(t)`:
 
     sin = Op("sin", np.sin, rules=[lambda g, out, x: g * np.cos(x)])
+
+To write `t.sin()` too, add a method to Tensor, like `exp` in tensor.py.
 """
 
 import math
@@ -42,7 +44,7 @@ def _base_rule(g: Value, out: Value, x: Value, y: Value) -> Value:
 def _exponent_rule(g: Value, out: Value, x: Value, y: Value) -> Value:
     """The slope of x ** y for y is x ** y * log(x). At x = 0 it is 0, so take log(1) there."""
     log = np.log(x + (x == 0))
-    # The log of a Python number is made one again, or it would turn float32 into float64.
+    # Convert back to a Python float, or it would turn the full library's float32 into float64.
     return g * out * (float(log) if isinstance(x, int | float) else log)
 
 
@@ -53,7 +55,8 @@ power = Op("power", np.power, rules=[_base_rule, _exponent_rule])
 exp = Op("exp", np.exp, rules=[lambda g, out, x: g * out])
 log = Op("log", np.log, rules=[lambda g, out, x: g / x])
 tanh = Op("tanh", np.tanh, rules=[lambda g, out, x: g * (1 - out * out)])
-relu = Op("relu", lambda x: np.maximum(x, 0), rules=[lambda g, out, x: g * (x > 0)])
+# The slope is 1 where x > 0, and else 0. Testing `out` lets a NaN pass its gradient on too.
+relu = Op("relu", lambda x: np.maximum(x, 0), rules=[lambda g, out, x: g * (out != 0)])
 
 # The matrix product. For out = a @ b, the parts are g @ b.T for a, and a.T @ g for b. That is the
 # first case in each rule, and the others fit the same product to vectors and batches of matrices.
@@ -106,7 +109,7 @@ def _mean_rule(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -> Va
     return _sum_rule(g / count(x.shape, axis), out, x, axis, keepdims)
 
 
-total = Op("sum", np.sum, rules=[_sum_rule])
+total = Op("sum", np.sum, rules=[_sum_rule])  # the name `sum` is taken by Python
 mean = Op(
     "mean",
     lambda x, axis, keepdims: np.sum(x, axis=axis, keepdims=keepdims) / count(x.shape, axis),
@@ -134,14 +137,17 @@ softmax = Op(
 
 
 def _cross_entropy(logits: Array, labels: Array, mean: bool) -> Any:
-    """A row's loss is -log(p), where p is the probability that softmax gives to its label."""
+    """A row's loss is -log(p), where p is the probability that softmax gives to its label.
+
+    The full library also asks for each row's own loss, with `mean=False`.
+    """
     scores = shifted(logits, 1)
     losses = np.log(np.exp(scores).sum(1)) - scores[np.arange(len(labels)), labels]
     return losses.sum() / len(labels) if mean else losses
 
 
 def _cross_entropy_rule(g: Value, out: Value, logits: Value, labels: Value, mean: bool) -> Value:
-    """The slope for each score is its probability, less 1 if it is the label's score."""
+    """The slope for each score is its probability, minus 1 if it is the label's score."""
     rows, classes = logits.shape
     one_hot = labels[:, None] == np.arange(classes)
     return (g / rows if mean else g[:, None]) * (softmax(logits, axis=1) - one_hot)

@@ -17,7 +17,9 @@ class Optimizer:
     """What all optimizers share. Each differs only in its `update`."""
 
     def __init__(self, params: Iterable[Tensor], settings: Settings) -> None:
-        self.params = list(params)  # the parameters: the tensors that hold the weights
+        self.params = list(dict.fromkeys(params))  # each tensor of weights, once
+        if not all(param._node and not param._node.op for param in self.params):
+            raise ValueError("Make each parameter with Tensor(array, requires_grad=True).")
         self.states: list[State] = [{} for _ in self.params]
         self.settings = settings
 

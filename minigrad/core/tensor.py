@@ -20,11 +20,12 @@ class Tensor:
     """An array that remembers how it was computed, so that gradients can flow back through it.
 
     With `requires_grad=True` it is a leaf of the graph, and `backward()` fills in its `.grad`.
+    A result such as `w * 0.1` is no leaf, and gets no `.grad`. So scale a weight's array first.
     """
 
     _array: Array
     _node: Any = None  # only a tensor that needs a gradient has a Node
-    grad: Any = None  # an array of this tensor's shape, once backward() has reached it
+    grad: Any = None  # NumPy numbers in this tensor's shape, once backward() has reached it
 
     def __init__(self, data: Any, requires_grad: bool = False) -> None:
         self._array = np.array(data, dtype=float)
@@ -41,8 +42,8 @@ class Tensor:
     ) -> None:
         """Add to each leaf's `.grad` the derivative of this tensor with respect to that leaf.
 
-        Call it with no arguments, on a loss. The full library passes a `walk` that wraps
-        `backpropagate` in checks.
+        Call it with no arguments, on a loss. The full library passes a `seed` array to start
+        from, and a `walk` that wraps `backpropagate` in checks.
         """
         if self._node is None:
             raise RuntimeError("This tensor has no graph. Give the weights requires_grad=True.")
@@ -81,9 +82,16 @@ class Tensor:
     def __repr__(self) -> str:
         return f"Tensor({self._array})"
 
+    def __array__(self, *args: Any, **kwargs: Any) -> Array:
+        raise TypeError("NumPy functions know nothing of the graph. Give them tensor.numpy().")
+
+    def __reduce__(self) -> Any:
+        """A copy needs a node of its own, or its gradient would go to the original."""
+        return Tensor, (self._array, self.requires_grad)
+
     # Each operator and method runs one op. Python calls `__rmul__` and the like for `2 * tensor`.
 
-    __array_ufunc__: Any = None  # this makes NumPy do the same for `array * tensor`
+    __array_ufunc__: Any = None  # so that `array * tensor` calls our `__rmul__` too
 
     def __add__(self, other: Value) -> Tensor:
         return self._apply(ops.add, self, other)
@@ -170,6 +178,11 @@ def apply(
         else:  # a constant. An array is used as it is, so leave it unchanged until backward().
             inputs.append(np.array(operand) if isinstance(operand, (list, tuple)) else operand)
             parents.append(None)
+    if any(parents[len(op.rules) :]):
+        raise TypeError(
+            f"{op.name} got {len(operands)} operands but has a rule for only {len(op.rules)}. "
+            "Give it one rule for each operand that requires grad."
+        )
     value = np.asarray(op.forward(*inputs, **options))
 
     result = object.__new__(tensor_type)  # this skips __init__, which would copy the value
@@ -181,7 +194,8 @@ def apply(
 def cross_entropy(scores: Tensor, labels: Any) -> Tensor:
     """Return the mean loss of scores of shape (rows, classes), given each row's class number."""
     labels = labels.numpy() if isinstance(labels, Tensor) else np.asarray(labels)
-    rows, classes = scores.shape
-    if labels.shape != (rows,) or not np.isin(labels, range(classes)).all():
-        raise ValueError(f"Give {rows} labels, each a whole number from 0 to {classes - 1}.")
+    if len(scores.shape) != 2 or labels.shape != scores.shape[:1]:
+        raise ValueError(f"Give one label for each row, not shapes {scores.shape}, {labels.shape}.")
+    if not np.isin(labels, range(scores.shape[1])).all():
+        raise ValueError(f"Each label must be a whole number from 0 to {scores.shape[1] - 1}.")
     return scores._apply(ops.cross_entropy, scores, labels.astype(int), mean=True)

@@ -2,6 +2,7 @@
 
 from minigrad.checks import modes, place
 from minigrad.nn import functional as F
+from minigrad.nn.functional.formulas import drop
 from minigrad.nn.module import Module
 from minigrad.tensors import Tensor
 from minigrad.tensors.creation import as_tensor
@@ -126,21 +127,32 @@ class LogSoftmax(_AlongDim):
 class Dropout(Module):
     """While training, zero each element with probability `p` and scale up the rest."""
 
-    _has_no_mode = False
+    _is_made_in_forward = False  # then it is never told the model's mode
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         self.p, self.inplace = p, inplace
-        self._has_no_mode = bool(place.running.scope)
+        self._is_made_in_forward = bool(place.running.scope)
 
     def forward(self, input: Tensor) -> Tensor:
         if self.p:
             modes.note_run(self, is_grad_enabled())
-        # One that is made inside forward() has never been told the model's mode.
-        training = None if self._has_no_mode and self.training else self.training
-        return F.dropout(input, self.p, training, self.inplace)
+            if self._is_made_in_forward and self.training:
+                modes.check_dropout("Make the Dropout in __init__, and only call it in forward().")
+        x = as_tensor(input)
+        return drop(x, self.p, self.training, self.inplace, self._shared_dims(x))
+
+    def _shared_dims(self, x: Tensor) -> int:
+        return 0
 
     def extra_repr(self) -> str:
         return f"p={self.p}"
+
+
+class Dropout2d(Dropout):
+    """While training, zero each whole channel of (batch, channels, ...) with probability `p`."""
+
+    def _shared_dims(self, x: Tensor) -> int:
+        return max(x.ndim - 2, 0)
 
 
 class Flatten(Module):

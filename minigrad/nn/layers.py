@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from minigrad.checks import modes, place
 from minigrad.checks.errors import wrong_input
 from minigrad.checks.stamps import written_since
@@ -15,7 +13,7 @@ from minigrad.nn import init
 from minigrad.nn.module import Module
 from minigrad.tensors import Parameter, Tensor, unwrap
 from minigrad.tensors.arguments import shape_of
-from minigrad.tensors.creation import empty, ones, randn, tensor, zeros
+from minigrad.tensors.creation import as_tensor, empty, ones, randn, tensor, zeros
 from minigrad.tensors.grad_mode import is_grad_enabled
 
 
@@ -69,7 +67,7 @@ class LazyLinear(Linear):
             place.warn(
                 "A LazyLinear has no weights to set until its first call. Run it once first."
             )
-        self._grow(np.shape(input)[-1])
+        self._grow(as_tensor(input).shape[-1])
         return Linear.forward(self, input)
 
     def _prepare_to_load(self, weight_shape: tuple[int, ...]) -> None:
@@ -178,7 +176,7 @@ class BatchNorm2d(BatchNorm):
     """The same for each channel of (batch, channels, height, width), across all its pixels."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if input.ndim != 4 or input.shape[1] != self.num_features:
+        if (input := as_tensor(input)).ndim != 4 or input.shape[1] != self.num_features:
             expected = f"shape (batch, {self.num_features}, height, width)"
             raise wrong_input("BatchNorm2d", expected, input.shape)
         return super().forward(input)

@@ -7,7 +7,7 @@ import itertools
 import math
 from typing import Any, TypeAlias
 
-from minigrad.checks import modes
+from minigrad.checks import modes, place
 from minigrad.checks.errors import ShapeError, wrong_input
 from minigrad.nn import functional as F
 from minigrad.nn import init
@@ -40,6 +40,11 @@ class _Recurrent(Module):
     ) -> None:
         if min(input_size, hidden_size, num_layers) < 1 or not 0 <= dropout <= 1:
             raise ValueError("Sizes and num_layers must be at least 1, and dropout from 0 to 1.")
+        if dropout and num_layers == 1:
+            place.warn(
+                f"dropout={dropout} acts between layers, so with num_layers=1 it does nothing. Add "
+                "a layer, or put an nn.Dropout after this one."
+            )
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
         self.bias, self.batch_first = bias, batch_first
         self.dropout, self.bidirectional = dropout, bidirectional
@@ -73,43 +78,48 @@ class _Recurrent(Module):
     def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
         """Return the last layer's h at every step, and every layer's final state."""
         packed = input if isinstance(input, PackedSequence) else None
-        x, is_real = (packed.padded, packed.is_real()) if packed else (as_tensor(input), None)
-        time = int(self.batch_first and x.ndim == 3 and not packed)
+        x = packed.data if packed else as_tensor(input)
+        time = int(self.batch_first and x.ndim == 3)
         if x.ndim not in (2, 3) or x.shape[-1] != self.input_size or not x.shape[time]:
             order = "batch, steps" if self.batch_first else "steps, batch"
-            fix = "Set input_size to the input's last dimension; for single numbers, unsqueeze(-1)."
+            fix = "Its input_size must equal the last dimension, which holds one step's features."
+            fix += " If each step is a single number, use unsqueeze(-1)." * (self.input_size == 1)
             raise wrong_input(
                 type(self).__name__, f"shape ({order}, {self.input_size})", x.shape, fix
             )
-        starts, ends = zip(*map(Tensor.unbind, self._first_state(x, time, hx))), []
+        sizes = packed.batch_sizes.tolist() if packed else None
+        batch = sizes[:1] if sizes else [x.shape[1 - time]] if x.ndim == 3 else []
+        first = _in_order(self._first_state(x, batch, hx), packed and packed.sorted_indices)
+        starts, ends = zip(*map(Tensor.unbind, first)), []
         if self.dropout and self.num_layers > 1:
             modes.note_run(self, is_grad_enabled())
         for layer in range(self.num_layers):
             x = F.dropout(x, self.dropout, self.training) if layer else x
             runs = [
-                self._run(x, time, next(starts), f"_l{layer}{way}", is_real) for way in self._ways()
+                self._run(x, time, next(starts), f"_l{layer}{way}", sizes) for way in self._ways()
             ]
             x = cat([hs for hs, _ in runs], -1) if self.bidirectional else runs[0][0]
             ends += [state for _, state in runs]
-        final = tuple(map(stack, zip(*ends)))
-        return packed._replace(padded=x) if packed else x, final if len(final) > 1 else final[0]
+        final = _in_order(tuple(map(stack, zip(*ends))), packed and packed.unsorted_indices)
+        return packed._replace(data=x) if packed else x, final if len(final) > 1 else final[0]
 
     def _run(
-        self, x: Tensor, time: int, state: State, suffix: str, is_real: Tensor | None
+        self, x: Tensor, time: int, state: State, suffix: str, sizes: list[int] | None
     ) -> tuple[Tensor, State]:
-        """Run one layer in one direction."""
+        """Run one layer in one direction. A packed input has the `sizes` of its steps."""
         w_ih, w_hh = (getattr(self, f"weight_{part}{suffix}") for part in ("ih", "hh"))
         b_ih, b_hh = (getattr(self, f"bias_{part}{suffix}", None) for part in ("ih", "hh"))
-        order, hs = -1 if suffix.endswith("reverse") else 1, []
-        for t, x_t in list(enumerate(F.linear(x, w_ih, b_ih).unbind(time)))[::order]:
-            old, state = state, self.cell(x_t, F.linear(state[0], w_hh, b_hh), *state)
-            if is_real is not None:  # padding leaves the state as it is
-                state = tuple(new.where(is_real[t], kept) for new, kept in zip(state, old))
-            hs.append(state[0])
-        return stack(hs[::order], time), state
+        x, order, hs = F.linear(x, w_ih, b_ih), -1 if suffix.endswith("reverse") else 1, []
+        for x_t in (x.split(sizes) if sizes else x.unbind(time))[::order]:
+            # Sequences that do not reach this step come last, and keep their state.
+            is_short = sizes and len(x_t) < len(state[0])
+            old = tuple(part[: len(x_t)] for part in state) if is_short else state
+            new = self.cell(x_t, F.linear(old[0], w_hh, b_hh), *old)
+            state = tuple(cat([a, b[len(a) :]]) for a, b in zip(new, state)) if is_short else new
+            hs.append(new[0])
+        return cat(hs[::order]) if sizes else stack(hs[::order], time), state
 
-    def _first_state(self, x: Tensor, time: int, given: Any) -> State:
-        batch = (x.shape[1 - time],) if x.ndim == 3 else ()
+    def _first_state(self, x: Tensor, batch: list[int], given: Any) -> State:
         shape, names = (
             (self.num_layers * len(self._ways()), *batch, self.hidden_size),
             self._state_names,
@@ -122,8 +132,9 @@ class _Recurrent(Module):
             raise ShapeError(
                 f"{type(self).__name__} needs its state, {' and '.join(names)}, in shape {shape} "
                 f"for an input of shape {x.shape}, but got {found}."
-                " Make it (layers × directions, batch, hidden_size), even with batch_first, or "
-                "leave it out to start from zeros."
+                " That is (layers × directions, batch, hidden_size), even with batch_first. If "
+                "only the batch differs, look for a missing batch_first=True or a shorter last "
+                "batch. With no state, it starts from zeros."
             )
         return state
 
@@ -131,6 +142,10 @@ class _Recurrent(Module):
         usual = dict(num_layers=1, bias=True, batch_first=False, dropout=0, bidirectional=False)
         changed = [f"{k}={getattr(self, k)}" for k in usual if getattr(self, k) != usual[k]]
         return ", ".join([str(self.input_size), str(self.hidden_size), *changed])
+
+
+def _in_order(state: State, order: Any) -> State:
+    return state if order is None else tuple(part[:, order] for part in state)
 
 
 class RNN(_Recurrent):

@@ -50,6 +50,7 @@ softplus = Op(
 )
 
 # Functions with corners. At the corner itself, each takes PyTorch's choice of slope.
+# A NaN is on no flat part, so it passes its gradient on.
 
 absolute = Op("abs", np.abs, rules=[lambda g, out, x: g * np.sign(x)])
 
@@ -78,7 +79,7 @@ at_least = Op(
     "at_least",
     lambda x, low: np.maximum(x, low),
     rules=[
-        lambda g, out, x, low: np.where(x >= low, g, 0),
+        lambda g, out, x, low: np.where(x < low, 0, g),
         lambda g, out, x, low: np.where(x < low, g, 0),
     ],
 )
@@ -86,7 +87,7 @@ at_most = Op(
     "at_most",
     lambda x, high: np.minimum(x, high),
     rules=[
-        lambda g, out, x, high: np.where(x <= high, g, 0),
+        lambda g, out, x, high: np.where(x > high, 0, g),
         lambda g, out, x, high: np.where(x > high, g, 0),
     ],
 )

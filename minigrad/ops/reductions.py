@@ -55,14 +55,12 @@ def _logsumexp(x: Array, axis: Axes, keepdims: bool) -> Any:
     return result if keepdims else np.squeeze(result, axis)
 
 
-logsumexp = Op(
-    "logsumexp",
-    _logsumexp,
-    rules=[
-        lambda g, out, x, axis, keepdims: restore_axes(g, axis, keepdims) * softmax(x, axis=axis)
-    ],
-    floating=True,
-)
+def _logsumexp_rule(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -> Value:
+    is_dwarfed = (restore_axes(out, axis, keepdims) == np.inf) & (x < np.inf)
+    return restore_axes(g, axis, keepdims) * np.where(is_dwarfed, 0, softmax(x, axis=axis))
+
+
+logsumexp = Op("logsumexp", _logsumexp, rules=[_logsumexp_rule], floating=True)
 
 
 def _norm(x: Array, p: float, axis: Axes, keepdims: bool) -> Any:

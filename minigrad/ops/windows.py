@@ -47,15 +47,21 @@ fold: Op = Op(
 )
 
 
-def _first_max_rule(g: Value, out: Value, x: Value) -> Value:
+def _first_max_rule(g: Value, out: Value, x: Value, is_real: Value) -> Value:
+    is_largest = (x == out) | (x != x)  # a NaN is the max of any patch that holds one
+    is_largest = is_largest if is_real is True else is_largest & is_real
     wins, is_open = [], True
     for i in range(x.shape[-2]):
-        wins.append(is_open & ~(x[..., i : i + 1, :] < out))
+        wins.append(is_open & is_largest[..., i : i + 1, :])
         is_open = is_open & ~wins[-1]
     return g * np.concatenate(wins, axis=-2)
 
 
 # As `amax` along the last axis but one, except that the first of equals takes the whole gradient.
+# `is_real` is False for padding, which gets none.
 first_max = Op(
-    "first_max", lambda x: np.max(x, axis=-2, keepdims=True), [_first_max_rule], label="max"
+    "first_max",
+    lambda x, is_real: np.max(x, axis=-2, keepdims=True),
+    [_first_max_rule],
+    label="max",
 )

@@ -48,9 +48,17 @@ class LRScheduler:
         """Return each parameter group's learning rate for `self.last_epoch`."""
         raise NotImplementedError(f"{type(self).__name__} needs a get_lr() method.")
 
-    def step(self) -> None:
-        """Move on one epoch."""
+    def step(self, epoch: Any = None) -> None:
+        """Move on one epoch. PyTorch's old `epoch` argument is refused."""
+        if epoch is not None:
+            raise TypeError(
+                f"{type(self).__name__}.step() takes no argument, since it counts the epochs "
+                "itself. Call it once after each epoch. Only ReduceLROnPlateau takes a score."
+            )
+        for group in self.optimizer.param_groups:  # one may have been added since
+            group.setdefault("initial_lr", group["lr"])
         if self._start:
+            self.optimizer._note_schedule_step()
             self._check_use(self.last_epoch == self._start.epoch)
         self.last_epoch += 1
         groups, self._last_lr = self.optimizer.param_groups, list(self.get_lr())
@@ -240,6 +248,7 @@ class ReduceLROnPlateau(LRScheduler):
         """Take in one epoch's score."""
         if metrics is None:
             raise TypeError("ReduceLROnPlateau needs the epoch's score, as in step(val_loss).")
+        self.optimizer._note_schedule_step()
         score, sign = float(np.asarray(unwrap(metrics)).item()), 1 if self.mode == "max" else -1
         margin = sign * self.threshold
         bar = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
@@ -254,18 +263,15 @@ class ReduceLROnPlateau(LRScheduler):
             floors = (
                 self.min_lr if isinstance(self.min_lr, Sequence) else [self.min_lr] * len(groups)
             )
-            for group, floor in zip(groups, floors, strict=True):
+            if len(floors) != len(groups):
+                raise ValueError(f"min_lr needs one rate for each of the {len(groups)} groups.")
+            for group, floor in zip(groups, floors):
                 if group["lr"] - (lowered := max(group["lr"] * self.factor, floor)) > self.eps:
                     group["lr"] = lowered
         self._last_lr = self._current_lrs()
 
 
 __all__ = [
-    "CosineAnnealingLR",
-    "ExponentialLR",
-    "LRScheduler",
-    "LambdaLR",
-    "ReduceLROnPlateau",
-    "StepLR",
-]
+    "CosineAnnealingLR", "ExponentialLR", "LRScheduler", "LambdaLR", "ReduceLROnPlateau", "StepLR",
+]  # fmt: skip
 calls.public_functions(globals(), __all__)

@@ -8,12 +8,13 @@ from minigrad import core
 from minigrad.checks import calls, history, modes, strays
 from minigrad.checks.floats import quietly
 from minigrad.checks.place import warn
+from minigrad.checks.stamps import written_since
 from minigrad.core.engine import Array, tick
 from minigrad.core.optimizers import State
 from minigrad.optim import saving, settings
 from minigrad.optim.bundles import Bundle, is_elementwise, left_behind, make_bundles
 from minigrad.optim.settings import Group
-from minigrad.tensors import Tensor
+from minigrad.tensors import Tensor, unwrap
 from minigrad.tensors.backward import clear_gradients, gradients_for_step
 from minigrad.tensors.grad_mode import enable_grad
 
@@ -55,6 +56,7 @@ class Optimizer(core.Optimizer):
         self._plans: dict[int, tuple[list[int], list[Bundle]]] = {}  # see `_bundles`
         self._built_at, self._known_keys = tick(), {"params", "initial_lr", *defaults}
         self._warned_of_no_gradient = self._has_stepped = False
+        self._idle_passes: set[int] = set()  # when backward() ran, as seen by a schedule's steps
         self._advice = ""  # a schedule's warning, held back until it is sure to apply
         if isinstance(params, Tensor | set | Mapping) or callable(params):
             raise TypeError(
@@ -155,6 +157,20 @@ class Optimizer(core.Optimizer):
                 self._bundle_of[p] = left_behind(last, p, self.state[p])
         self._plans[position] = key, make_bundles(params, self.state, self.update, large)
         return self._plans[position][1]
+
+    def _note_schedule_step(self) -> None:
+        """Warn if epochs go by in which gradients are found, but no weight ever changes."""
+        if not self._has_stepped:
+            params = parameters_of(self)
+            found = gradients_for_step(params).items()
+            self._idle_passes |= {max((history.history_of(*x).added_at for x in found), default=0)}
+            times = self._idle_passes - {0}
+            # A subclass with a step() of its own shows itself by writing to the weights.
+            if len(times) == 2 and not any(written_since(unwrap(p), min(times)) for p in params):
+                warn(
+                    "The schedule is being stepped, but optimizer.step() has never been called, so "
+                    "nothing is learned. Call it after each backward()."
+                )
 
     def inspect(self, param: Tensor) -> dict[str, Any]:
         """Return copies, as arrays, of what the last step did to a parameter.

@@ -15,6 +15,7 @@ POINTS = 400  # in each of our data sets
 MOST_SCORED = 1000  # rows of the training data, and of the held-out data
 FEWEST_TO_SPLIT = 20  # rows; with fewer, such as XOR's four, all are needed
 MOST_WEIGHTS = 1_000_000
+MOST_TRIED = 2_000_000  # numbers in x, for a trial on all its rows at once
 
 
 class Problem:
@@ -28,7 +29,7 @@ class Problem:
         loss: scores.Loss,
         code: list[str],
     ) -> None:
-        self.make_model, self.loss = make_model, loss
+        self.make_model, self.loss, self.objective = make_model, loss, scores.Objective(loss)
         count = len(x) // 4 if len(x) >= FEWEST_TO_SPLIT else 0
         order = minigrad.randperm(len(x), generator=minigrad.Generator().manual_seed(0))
         held, rest = order[:count], order[count:]
@@ -50,7 +51,7 @@ class Problem:
             return {}
         with minigrad.no_grad():
             output = model(x[:MOST_SCORED])
-        tally = scores.Tally(self.loss)
+        tally = scores.Tally(self.objective)
         tally.add_predictions(output, y[:MOST_SCORED])
         return tally.scores()
 
@@ -90,15 +91,16 @@ def users_own(model: Any, x: Any, y: Any, loss: Any) -> Problem:
     x, y = tables.dataset(x, y, next(start.parameters()).dtype).tensors
     first = next(m for m in start.modules() if next(m.children(), None) is None)
     x = x.to(first.weight.dtype) if isinstance(first, nn.Linear) else x  # so it can be drawn
-    with minigrad.no_grad():
-        output = start.eval()(x[:2])  # this also gives a LazyLinear its weights
-    if not isinstance(output, Tensor):
-        raise TypeError(
-            f"play needs the model to return one tensor, not a {type(output).__name__}."
-        )
-    is_given, loss = loss is not None, loss or scores.default_loss(y)
-    given, y = y, scores.target_for(loss, (len(y), *output.shape[1:]), y)
-    loss(output, y[:2])
+    is_given, loss, given = loss is not None, loss or scores.default_loss(y), y
+    try:
+        y = _tried(start.eval(), x[:2], y, loss)  # this also gives a LazyLinear its weights
+    except (ValueError, RuntimeError, IndexError) as error:
+        if x.numel() > MOST_TRIED:
+            error.add_note(f"This came from the first 2 rows of x, whose shape is {x.shape}.")
+            raise
+        y = None
+    if y is None:  # try all the rows, so that the error has the shapes that the user knows
+        y = _tried(start, x, given, loss)
 
     code = ["# Make model, x and y here, as for play(), with x and y as tensors."]
     if y.shape != given.shape:
@@ -106,6 +108,20 @@ def users_own(model: Any, x: Any, y: Any, loss: Any) -> Problem:
     usual = "nn.MSELoss()" if loss is nn.functional.mse_loss else "nn.CrossEntropyLoss()"
     code.append(f"loss_fn = {'...  # the loss that you gave to play()' if is_given else usual}")
     return Problem(lambda: copy.deepcopy(start), x, y, loss, code)
+
+
+def _tried(model: nn.Module, x: Tensor, y: Tensor, loss: scores.Loss) -> Tensor:
+    """Run the model on some rows and the loss on them, and return y as the loss takes it."""
+    with minigrad.no_grad():
+        output = model(x)
+    if not isinstance(output, Tensor):
+        raise TypeError(
+            f"play needs the model to return one tensor, not a {type(output).__name__}."
+        )
+    objective = scores.Objective(loss)
+    y = objective.target((len(y), *output.shape[1:]), y)
+    objective(output, y[: len(x)])
+    return y
 
 
 def keywords(options: dict[str, Any]) -> str:

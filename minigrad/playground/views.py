@@ -10,7 +10,6 @@ import minigrad
 from minigrad import Tensor, nn
 from minigrad.playground.problems import Problem, rounded
 from minigrad.playground.runs import Run
-from minigrad.training import scores
 from minigrad.viz.formatting import number, size
 
 CELLS, UNIT_CELLS = 56, 14  # across the square, and across one unit's picture
@@ -42,7 +41,7 @@ def _classes(run: Run, x: Tensor) -> tuple[Any, Any]:
     """Return the class that is predicted for each row, and how sure that is, from 0 to 1."""
     output = run.model(x)
     if output.numel() == len(x):
-        p = output.sigmoid() if scores.takes_logits(run.problem.loss) else output
+        p = output.sigmoid() if run.problem.objective.kind == "logits" else output
         p = p.flatten().numpy()
         return p > 0.5, np.abs(2 * p - 1)
     ranked = output.softmax(1).topk(2)
@@ -54,7 +53,7 @@ def prediction(run: Run, box: list[list[float]] | None, is_classifier: bool) -> 
     """Choose the picture that suits the data, and return what it shows."""
     x, y = run.problem.x, run.problem.y.numpy().reshape(len(run.problem.x), -1)
     shape = run.model(x[:2]).shape[1:]
-    has_one_label = y.shape[1] == 1 or scores.picks_one_class(run.problem.loss)
+    has_one_label = y.shape[1] == 1 or run.problem.objective.has_classes
     if is_classifier and has_one_label and len(shape) <= 1:
         labels = y.argmax(1) if y.shape[1] > 1 else y[:, 0].round().astype(int)
         return _of_classes(run, box, labels, max((2, *shape)))

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad.checks.errors import ShapeError
+from minigrad.checks.errors import ShapeError, not_integers
 from minigrad.ops.op import unwrap
 from minigrad.ops.shapes import Key, Shape
 from minigrad.tensors.tape import taped
@@ -86,5 +86,5 @@ def _index_part(part: Any) -> Any:
     if array.dtype == np.uint8 and unwrap(part) is not part:  # PyTorch would read it as a mask
         raise IndexError("A uint8 tensor could be indices or a mask. Use .long() or .bool().")
     if array.size and array.dtype.kind not in "iu":
-        raise IndexError(f"An index must be integers or bool, not {array.dtype}. Use .long().")
+        raise IndexError(not_integers("An index that is no bool mask", array))
     return taped(np.array, array, np.intp) if array.ndim else int(array)

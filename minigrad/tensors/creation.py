@@ -11,6 +11,7 @@ import numpy as np
 
 from minigrad.checks import place
 from minigrad.checks.calls import public
+from minigrad.checks.errors import refuse_result_tuple
 from minigrad.core.engine import Array
 from minigrad.ops.op import unwrap
 from minigrad.tensors import dtypes, grad_mode, random
@@ -65,6 +66,8 @@ def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
     """Return a tensor as it is (converted, if `dtype` differs), and copy anything else."""
     if isinstance(data, Tensor):
         return data if dtype is device is None else data.to(dtype=dtype, device=device)
+    if isinstance(data, tuple):
+        refuse_result_tuple(data)
     return tensor(data, dtype, device=device)
 
 
@@ -198,7 +201,7 @@ def multinomial(
         raise ValueError(f"multinomial takes a vector or a matrix, not shape {weights.shape}.")
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any(axis=-1).all()):
         raise ValueError(
-            "Weights must be finite, at least 0 and not all 0. Apply softmax to logits."
+            "Weights must be finite, at least 0 and not all 0. Apply softmax if they are logits."
         )
     choose = random.source(generator).choice
     rows = [choose(len(w), num_samples, replacement, w / w.sum()) for w in np.atleast_2d(weights)]

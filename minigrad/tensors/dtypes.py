@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from minigrad.checks.errors import refuse_result_tuple
 from minigrad.checks.floats import quietly
 from minigrad.core.engine import Array, Value
 from minigrad.ops.op import unwrap
@@ -78,6 +79,8 @@ def from_outside(operand: Any) -> Value:
         return operand
     if operand is None or isinstance(operand, str):
         raise TypeError(f"An op takes tensors, arrays and numbers, but got {operand!r}.")
+    if isinstance(operand, tuple):
+        refuse_result_tuple(operand)
     # Arrays are copied, because no write to one could be noticed. Lists keep full precision
     # until the tensor beside them has chosen the dtype.
     array = to_array(np.asarray(operand))

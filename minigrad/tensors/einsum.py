@@ -6,6 +6,7 @@ another einsum, with the result and one operand changing places.
 
 import re
 import string
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -37,15 +38,34 @@ def einsum(equation: str, *operands: Any) -> Tensor:
         shapes = " and ".join(str(t.shape) for t in tensors)
         raise ShapeError(f"einsum cannot apply {equation!r} to shape {shapes}: {error}") from None
 
-    result, held = _tidied(tensors[0], terms[0], wanted + "".join(terms[1:]), sizes)
-    for i in range(1, len(terms)):
-        later = wanted + "".join(terms[i + 1 :])
-        other, term = _tidied(tensors[i], terms[i], held + later, sizes)
-        kept = "".join(letter for letter in dict.fromkeys(later) if letter in held + term)
-        result, held = apply(linalg.einsum, result, other, spec=f"{held},{term}->{kept}"), kept
+    # The order of the products decides the cost, so let NumPy choose it.
+    stand_ins = [np.broadcast_to(0.0, [sizes[letter] or 1 for letter in term]) for term in terms]
+    spec, waiting = f"{','.join(terms)}->{wanted}", list(zip(tensors, terms))
+    path = [range(len(terms))]
+    if len(terms) > 2:
+        path = np.einsum_path(spec, *stand_ins, optimize=("greedy", sys.maxsize))[0][1:]
+    for chosen in path:
+        group = [waiting[i] for i in chosen]
+        waiting = [pair for i, pair in enumerate(waiting) if i not in chosen]
+        waiting.append(_product(group, wanted + "".join(term for _, term in waiting), sizes))
+    ((result, held),) = waiting
     return (
         result if held == wanted and len(terms) > 1 else result.permute([*map(held.index, wanted)])
     )
+
+
+def _product(
+    group: list[tuple[Tensor, str]], wanted: str, sizes: dict[str, int]
+) -> tuple[Tensor, str]:
+    """Multiply some operands, and sum over the letters that are not wanted afterwards."""
+    terms = [term for _, term in group]
+    result, held = _tidied(*group[0], wanted + "".join(terms[1:]), sizes)
+    for i in range(1, len(terms)):
+        later = wanted + "".join(terms[i + 1 :])
+        other, term = _tidied(*group[i], held + later, sizes)
+        kept = "".join(letter for letter in dict.fromkeys(later) if letter in held + term)
+        result, held = apply(linalg.einsum, result, other, spec=f"{held},{term}->{kept}"), kept
+    return result, held
 
 
 def _parse(equation: str, ndims: list[int]) -> tuple[list[str], str]:

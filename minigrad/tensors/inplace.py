@@ -166,6 +166,16 @@ def _pass_on(written: Array, previous_write: int) -> None:
             link.equal_at = tick()
 
 
+def cut_off(tensor: Tracked) -> None:
+    """Make a tensor a constant, as `detach_()` does. What was computed from it keeps its graph."""
+    if (node := node_of(tensor)).op:
+        for member in family(tensor):
+            set_free(member)
+        tensor._node = node.tensor = None
+        node_of(tensor).name = node.name
+    tensor._requires_grad = False
+
+
 def replace_array(target: Tracked, array: Array) -> None:
     """Give a tensor new memory, as `t.data = ...` does. Its views keep the old."""
     node = node_of(target)

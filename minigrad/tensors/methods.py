@@ -23,7 +23,7 @@ from minigrad.core.engine import Array, Op, Value
 from minigrad.ops import elementwise, neural, reductions, shapes
 from minigrad.ops.op import unwrap
 from minigrad.ops.shapes import Shape
-from minigrad.tensors import dtypes, grad_mode, inplace, random
+from minigrad.tensors import dtypes, grad_mode, inplace, printing, random
 from minigrad.tensors import tensor as tracked
 from minigrad.tensors.arguments import (
     Dims,
@@ -239,6 +239,11 @@ class Tensor(Tracked):
         """Return a tensor that shares this one's memory but is outside the graph."""
         return cast(Tensor, inplace.alias(self))
 
+    def detach_(self) -> Self:
+        """Take this tensor out of its graph, in place."""
+        inplace.cut_off(self)
+        return self
+
     @property
     def data(self) -> Tensor:
         """The same as `detach()`. Assigning to it replaces this tensor's values with a copy."""
@@ -412,7 +417,7 @@ class Tensor(Tracked):
         return format(self.item(), spec) if spec or self.ndim == 0 else repr(self)
 
     def __repr__(self) -> str:
-        parts = [np.array2string(self._array, precision=4, separator=", ", prefix="tensor(")]
+        parts = [printing.elements(self._array)]
         if not self.numel() and self.ndim > 1:
             parts.append(f"size={self.shape}")
         if self.dtype not in (dtypes.get_default_dtype(), dtypes.int64, dtypes.boolean):
@@ -466,7 +471,7 @@ class Tensor(Tracked):
         """Return `self - alpha * other`."""
         return apply(core_ops.subtract, self, _scaled(other, alpha))
 
-    mul = _binary(core_ops.multiply, "Multiply element by element.")
+    mul = multiply = _binary(core_ops.multiply, "Multiply element by element.")
 
     def div(self, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
         """Divide element by element. `rounding_mode="floor"` is the same as `//`."""
@@ -552,7 +557,7 @@ class Tensor(Tracked):
 
     def rsqrt(self) -> Tensor:
         """Compute 1 / sqrt(x)."""
-        return self**-0.5
+        return 1 / self.sqrt()
 
     def clamp(self, min: Operand | None = None, max: Operand | None = None) -> Tensor:
         """Limit each element to the range from `min` to `max`."""
@@ -565,11 +570,11 @@ class Tensor(Tracked):
 
     def where(self, condition: Operand, other: Operand) -> Tensor:
         """Keep the elements where `condition` holds, and take the rest from `other`."""
-        return apply(elementwise.where, self, other, _mask(condition))
+        return apply(elementwise.where, self, other, _mask(condition, self))
 
     def masked_fill(self, mask: Operand, value: Operand) -> Tensor:
         """Put `value` wherever `mask` holds."""
-        return apply(elementwise.where, value, self, _mask(mask)).to(self.dtype)
+        return apply(elementwise.where, value, self, _mask(mask, self)).to(self.dtype)
 
     def softmax(self, dim: Int) -> Tensor:
         """Turn scores into probabilities that sum to 1 along `dim`."""
@@ -772,8 +777,9 @@ class Tensor(Tracked):
         )
         place = shares * (len(rows) - 1)
         below, above = rows[np.floor(place).astype(np.intp)], rows[np.ceil(place).astype(np.intp)]
-        found = below + (above - below) * (place % 1).reshape(place.shape + (1,) * (rows.ndim - 1))
-        found = found.masked_fill(rows[-1].isnan(), math.nan)
+        share = (place % 1).reshape(place.shape + (1,) * (rows.ndim - 1))
+        found = (below * (1 - share) + above * share).where(share > 0, below)
+        found = rows[-1].where(rows[-1].isnan(), found)  # sorting puts any NaN last
         kept = [
             1 if dim is None or i == axis_of(dim, self.ndim) else n
             for i, n in enumerate(self.shape)
@@ -1111,7 +1117,13 @@ def _scaled(value: Operand, factor: float) -> Value:
     return value if factor == 1 else np.multiply(value, factor)
 
 
-def _mask(condition: Operand) -> Operand:
+def _mask(condition: Operand, masked: Operand) -> Operand:
     if (dtype := np.asarray(unwrap(condition)).dtype).kind != "b":
         raise TypeError(f"A mask must be bool, not {dtype}. Use a comparison, or .bool().")
+    mask, shape = np.shape(unwrap(condition)), np.shape(unwrap(masked))
+    if any(1 not in pair and pair[0] != pair[1] for pair in zip(mask[::-1], shape[::-1])):
+        raise ShapeError(
+            f"A mask of shape {mask} does not fit a tensor of shape {shape}. Counting from the "
+            "last dimension, the lengths must match or be 1. Use unsqueeze to line them up."
+        )
     return condition

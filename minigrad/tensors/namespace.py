@@ -23,11 +23,11 @@ __all__ = [
     "gt", "histogram", "is_tensor", "isclose", "isfinite", "isinf", "isnan", "le", "log", "log1p",
     "log2", "log10", "log_softmax", "logical_and", "logical_not", "logical_or", "logical_xor",
     "logsumexp", "lt", "masked_fill", "matmul", "max", "maximum", "mean", "meshgrid", "min",
-    "minimum", "mm", "mul", "mv", "ne", "neg", "nonzero", "norm", "numel", "outer", "permute",
-    "pow", "prod", "quantile", "relu", "reshape", "roll", "round", "rsqrt", "scatter", "sigmoid",
-    "sign", "sin", "softmax", "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "sub",
-    "sum", "t", "tan", "tanh", "topk", "transpose", "tril", "triu", "unbind", "unique", "unsqueeze",
-    "var", "where",
+    "minimum", "mm", "mul", "multiply", "mv", "ne", "neg", "nonzero", "norm", "numel", "outer",
+    "permute", "pow", "prod", "quantile", "relu", "reshape", "roll", "round", "rsqrt", "scatter",
+    "sigmoid", "sign", "sin", "softmax", "sort", "split", "sqrt", "square", "squeeze", "stack",
+    "std", "sub", "sum", "t", "tan", "tanh", "topk", "transpose", "tril", "triu", "unbind",
+    "unique", "unsqueeze", "var", "where",
 ]  # fmt: skip
 
 P = ParamSpec("P")
@@ -126,6 +126,7 @@ def _free(
 add = _free(Tensor.add, convert=False)
 sub = _free(Tensor.sub, convert=False)
 mul = _free(Tensor.mul, convert=False)
+multiply = _free(Tensor.mul, convert=False)
 div = _free(Tensor.div, convert=False)
 pow = _free(Tensor.pow, convert=False)
 matmul = _free(Tensor.matmul, convert=False)

@@ -34,6 +34,15 @@ Tape: TypeAlias = list[Ran | Called | Overwrote]
 current_tape: ContextVar[Tape | None] = ContextVar("current_tape", default=None)
 
 
+def run_taped(tape: Tape | None, function: Callable[..., R], *args: Any) -> R:
+    """Call a function, and note on the tape, if there is one, what it does with tensors."""
+    outer = current_tape.set(tape)
+    try:
+        return function(*args)
+    finally:
+        current_tape.reset(outer)
+
+
 def taped(function: Callable[..., R], *args: Any) -> R:
     """Call a function that reads arrays or draws random numbers, and is not an op.
 

@@ -12,11 +12,13 @@ import numpy as np
 from minigrad.checks import lifetime, place
 from minigrad.checks.errors import ShapeError
 from minigrad.checks.floats import QUIET
+from minigrad.checks.mistakes import check_pixels
 from minigrad.checks.notes import DEEP, DeepNode, NotedNode, OneBox
 from minigrad.checks.stamps import owner
+from minigrad.core import ops as core_ops
 from minigrad.core import tensor as core
 from minigrad.core.engine import Array, Op, Value, ancestors
-from minigrad.ops import elementwise, shapes
+from minigrad.ops import elementwise, linalg, shapes
 from minigrad.ops.op import Wrapper, is_floating, label_of, unwrap
 from minigrad.tensors import dtypes
 from minigrad.tensors.grad_mode import grad_enabled
@@ -25,6 +27,8 @@ from minigrad.tensors.tape import Ran, current_tape
 # Having freed one large block, glibc keeps freed memory for the next step. It would otherwise hand
 # each step's arrays back to the system, and fault them in again page by page.
 np.empty(31 << 20, np.uint8)
+
+_PRODUCTS = (linalg.linear, core_ops.matmul)
 
 
 def apply(op: Op, /, *operands: Value, **options: Any) -> Any:
@@ -83,6 +87,7 @@ class Tracked(core.Tensor, Wrapper):
 
     _result_type: ClassVar[type["Tracked"]]  # Tensor
     _apply = staticmethod(apply)
+    __reduce__ = object.__reduce__  # a copy keeps more than the core's does; see `__getstate__`
 
 
 T = TypeVar("T", bound=Tracked)
@@ -175,6 +180,8 @@ def _in_one_dtype(
     is_tensor = [isinstance(operand, Tracked) for operand in operands]
     values, converted = dtypes.promote(inputs[:count], is_tensor, is_floating(op)), list(operands)
     for i, value in enumerate(values):
+        if is_recorded and op in _PRODUCTS and getattr(inputs[i], "dtype", None) == dtypes.uint8:
+            check_pixels(inputs[i])
         if is_recorded and is_tensor[i] and operands[i]._requires_grad and value is not inputs[i]:
             converted[i] = record(value, elementwise.cast, [operands[i]], dtype=value.dtype)
     return tuple(converted), values + inputs[count:]

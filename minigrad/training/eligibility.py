@@ -22,7 +22,7 @@ LAYERS = {
     nn.Sequential, nn.MLP, Activation, nn.Linear, nn.Embedding, nn.LayerNorm, nn.BatchNorm1d,
     nn.BatchNorm2d, nn.Conv1d, nn.Conv2d, nn.MaxPool2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d, nn.ReLU,
     nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Softplus, nn.Tanh, nn.Sigmoid, nn.Softmax,
-    nn.LogSoftmax, nn.Dropout, nn.Flatten, nn.Identity,
+    nn.LogSoftmax, nn.Dropout, nn.Dropout2d, nn.Flatten, nn.Identity,
 }  # fmt: skip
 LOSSES = {
     nn.MSELoss, nn.L1Loss, nn.SmoothL1Loss, nn.BCELoss, nn.BCEWithLogitsLoss, nn.NLLLoss,

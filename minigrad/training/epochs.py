@@ -14,11 +14,11 @@ from minigrad.core.engine import Array
 from minigrad.optim import Optimizer
 from minigrad.tensors import Tensor, unwrap, wrap
 from minigrad.tensors.grad_mode import set_grad_enabled
-from minigrad.tensors.tape import Tape, current_tape
+from minigrad.tensors.tape import Tape, run_taped
 from minigrad.training import batches
 from minigrad.training.eligibility import obstacles, obstacles_on
 from minigrad.training.replay import CannotReplay, Replay
-from minigrad.training.scores import Loss, Tally, target_for
+from minigrad.training.scores import Objective, Tally
 from minigrad.utils.data.dataloader import DataLoader, samples_per_epoch
 
 FEWEST_STEPS = 25  # that repay a trace
@@ -37,24 +37,24 @@ class Epochs:
     def __init__(
         self,
         model: nn.Module,
-        loss: Loss,
+        objective: Objective,
         optimizer: Optimizer,
         watched: Callable[[Iterable[Any]], Iterable[Any]],
         may_change: bool,
     ) -> None:
-        self.model, self.loss, self.optimizer, self.watched = model, loss, optimizer, watched
-        self.may_change = may_change
+        self.model, self.optimizer, self.watched = model, optimizer, watched
+        self.objective, self.loss, self.may_change = objective, objective.loss, may_change
         self.replay: Replay | None = None
         self.has_given_up = False
         self.replayed = self.missed = 0
 
     def evaluate(self, loader: DataLoader) -> dict[str, float]:
         """Go through the data without learning from it."""
-        tally = Tally(self.loss)
+        tally = Tally(self.objective)
         for x, y in self.watched(batches.pairs(self.model, loader)):
             with set_grad_enabled(False):
                 output = self._output(x)
-            tally.add_predictions(output, target_for(self.loss, output.shape, y))
+            tally.add_predictions(output, self.objective.target(output.shape, y))
         return tally.scores()
 
     def _output(self, x: Tensor) -> Tensor:
@@ -67,9 +67,9 @@ class Epochs:
 
     def step(self, x: Tensor, y: Tensor, tally: Tally, tape: Tape | None = None) -> list[Tensor]:
         """Take one step in the usual way, which is called eager."""
-        output = _onto(tape, self._output, x)
-        y = target_for(self.loss, output.shape, y)
-        loss = _onto(tape, self.loss, output, y)
+        output = run_taped(tape, self._output, x)
+        y = self.objective.target(output.shape, y)
+        loss = run_taped(tape, self.objective, output, y)
         tally.add(loss, output, y)
         self.optimizer.zero_grad()
         loss.backward()
@@ -78,7 +78,7 @@ class Epochs:
 
     def train(self, loader: DataLoader, epochs_left: int) -> dict[str, float]:
         """Learn from the data. `epochs_left` includes this one."""
-        tally = Tally(self.loss)
+        tally = Tally(self.objective)
         if self.may_change:
             self.replay, self.has_given_up = None, False
         if not self.replay and not self.has_given_up:
@@ -122,7 +122,16 @@ class Epochs:
         def score() -> None:
             """A replayed step has no need of its loss, so the losses of many are found at once."""
             if outputs:
-                tally.add_predictions(wrap(np.concatenate(outputs)), wrap(np.concatenate(answers)))
+                # NumPy reduces short rows faster if they are stored column by column.
+                output, y = (
+                    wrap(np.asfortranarray(np.concatenate(outputs))),
+                    wrap(np.concatenate(answers)),
+                )
+                if (loss := self.objective(output, y)).isfinite():
+                    tally.add(loss, output, y)
+                else:  # so many together may overflow, where each batch does not
+                    for pair in zip(outputs, answers):
+                        tally.add_predictions(*map(wrap, pair))
                 outputs.clear()
                 answers.clear()
 
@@ -130,7 +139,7 @@ class Epochs:
         for cut in cuts:
             if (replay := self.replay) and cut is not eager_cut:
                 if targets is None:
-                    targets = unwrap(target_for(self.loss, (len(y), *replay.output_shape[1:]), y))
+                    targets = unwrap(self.objective.target((len(y), *replay.output_shape[1:]), y))
                 batch, wanted = inputs[cut], targets[cut]
                 if (batch.shape, wanted.shape) == replay.shapes:
                     if (output := run(replay.step, batch, wanted)) is not None:
@@ -159,11 +168,3 @@ class Epochs:
                 log.debug("fit replays this step:\n%s", self.replay)
             except CannotReplay as error:
                 self._give_up(str(error))
-
-
-def _onto(tape: Tape | None, function: Callable[..., Tensor], *args: Tensor) -> Tensor:
-    outer = current_tape.set(tape)
-    try:
-        return function(*args)
-    finally:
-        current_tape.reset(outer)

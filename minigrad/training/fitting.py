@@ -1,5 +1,6 @@
 """`fit`: the usual training loop, written out once."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable
@@ -19,7 +20,7 @@ from minigrad.training import batches
 from minigrad.training.eligibility import is_plain_data
 from minigrad.training.epochs import Epochs, log
 from minigrad.training.interrupts import between_steps
-from minigrad.training.scores import Loss, default_loss
+from minigrad.training.scores import Loss, Objective, default_loss
 
 History: TypeAlias = dict[str, list[float]]
 
@@ -47,6 +48,7 @@ def fit(
     after the current step. The model is left in eval mode, ready to predict.
 
     Returns a list with one entry per epoch for "loss" and, if the model classifies, "accuracy".
+    A loss of your own gets `y` as you gave it, and its figure is the mean over the batches.
     `validation`, a pair (x, y) or a DataLoader or Dataset, adds "val_loss" and "val_accuracy".
 
     After each epoch, `scheduler` is stepped, and `callback(history)` may return True to stop.
@@ -64,15 +66,19 @@ def fit(
         raise ValueError("patience must be at least 0, and needs validation= to watch.")
     training, held_out = batches.loaders(model, x, y, validation, batch_size)
     loss = default_loss(batches.some_targets(model, training)) if loss is None else loss
+    objective = Objective(loss)
+    if objective.kind == "numbers":
+        _watched_score(scheduler, {"loss": 0})  # raise now, and not after an epoch
 
     history: History = {"loss": []}
     best = _Best(model, patience)
     resting = [m for m in model.modules() if not m.training and _is_frozen(m)]
     may_change = callback or scheduler or (held_out is not None and not is_plain_data(held_out))
     bar = tqdm(range(epochs), unit="epoch", disable=not progress)
-    with bar, between_steps() as stop_if_asked:
+    with bar, between_steps() as stop_if_asked, contextlib.ExitStack() as ending:
+        ending.callback(_finish, model, optimizer, best)  # however the run ends
         watched = functools.partial(batches.watched, stop_if_asked=stop_if_asked, bar=bar)
-        run = Epochs(model, loss, optimizer, watched, bool(may_change))
+        run = Epochs(model, objective, optimizer, watched, bool(may_change))
         for epoch in bar:
             model.train()
             for part in resting:
@@ -81,26 +87,41 @@ def fit(
             if held_out is not None:
                 model.eval()
                 scores |= {f"val_{name}": x for name, x in run.evaluate(held_out).items()}
-            for name, value in scores.items():
-                history.setdefault(name, []).append(value)
+            # A score is reported only if every epoch has it.
+            kept = [name for name in scores if not epoch or name in history]
+            history = {name: history.get(name, []) for name in kept}
+            for name in kept:
+                history[name].append(scores[name])
             if progress:
                 bar.set_postfix(scores, refresh=False)
 
             if isinstance(scheduler, ReduceLROnPlateau):
-                name = "loss" if scheduler.mode == "min" else "accuracy"
-                scheduler.step(scores.get(f"val_{name}", scores.get(name)))
+                scheduler.step(_watched_score(scheduler, scores))
             elif scheduler:
                 scheduler.step()
             is_out_of_patience = best.note(scores.get("val_loss", math.nan))
             if _asks_to_stop(callback, history) or is_out_of_patience:
                 break
     log.debug("fit replayed %d steps.", run.replayed)
+    return history
+
+
+def _finish(model: nn.Module, optimizer: Optimizer, best: "_Best") -> None:
     best.restore()
     # Or the caller's next backward() would add to the last batch's gradients.
     optimizer.zero_grad()
     model.zero_grad()
     modes.note_predicting(model.eval())
-    return history
+
+
+def _watched_score(scheduler: LRScheduler | None, scores: dict[str, float]) -> float:
+    name = "accuracy" if getattr(scheduler, "mode", "") == "max" else "loss"
+    if name not in scores:
+        raise ValueError(
+            "In fit, ReduceLROnPlateau(mode='max') watches the accuracy, but this loss and these "
+            "targets give none. Use mode='min', which watches the loss."
+        )
+    return scores.get(f"val_{name}", scores[name])
 
 
 def _checked_optimizer(

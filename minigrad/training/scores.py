@@ -1,20 +1,22 @@
 """Which loss `fit` uses, and an epoch's loss and accuracy from those of its batches."""
 
+import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from minigrad import nn
-from minigrad.checks.notes import NotedNode
+from minigrad.checks.errors import ShapeError
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array
 from minigrad.nn import functional as F
 from minigrad.tensors import Tensor, unwrap
+from minigrad.tensors.tape import Ran, Tape, run_taped
 from minigrad.training.tables import is_one_hot
 
 Loss: TypeAlias = Callable[[Tensor, Tensor], Tensor]
-Kind: TypeAlias = tuple[tuple[Any, ...], tuple[type, ...]]  # functions, and Modules
 
 
 def default_loss(y: Tensor) -> Loss:
@@ -32,94 +34,146 @@ def loss_for_classes(output: Tensor, y: Tensor) -> Tensor:
     return F.cross_entropy(output, y)
 
 
-_ON_NUMBERS: Kind = (F.nll_loss, loss_for_classes), (nn.NLLLoss,)
-_MULTICLASS: Kind = (F.cross_entropy, *_ON_NUMBERS[0]), (nn.CrossEntropyLoss, nn.NLLLoss)
-_ON_LOGITS: Kind = (F.binary_cross_entropy_with_logits,), (nn.BCEWithLogitsLoss,)
-_ON_PROBABILITIES: Kind = (F.binary_cross_entropy,), (nn.BCELoss,)
+# What each of our own losses takes a model's output to be. A Module is known by its `forward`.
+_KINDS: dict[str, tuple[Any, ...]] = {
+    "classes": (
+        F.cross_entropy, nn.CrossEntropyLoss.forward, F.nll_loss, nn.NLLLoss.forward,
+        loss_for_classes,
+    ),
+    "logits": (F.binary_cross_entropy_with_logits, nn.BCEWithLogitsLoss.forward),
+    "probabilities": (F.binary_cross_entropy, nn.BCELoss.forward),
+    "numbers": (
+        F.mse_loss, nn.MSELoss.forward, F.l1_loss, nn.L1Loss.forward, F.smooth_l1_loss,
+        nn.SmoothL1Loss.forward,
+    ),
+}  # fmt: skip
 
 
-def _is(loss: Loss, kind: Kind) -> bool:
-    functions, modules = kind
-    return getattr(loss, "func", loss) in functions or isinstance(loss, modules)
+class Objective:
+    """A loss, and what is known of it. `kind` is a key of `_KINDS`, or "" for the user's own."""
 
+    def __init__(self, loss: Loss) -> None:
+        self.loss, function = loss, loss
+        if isinstance(loss, functools.partial) and not loss.args:
+            function = loss.func
+        elif isinstance(loss, nn.Module) and not loss._hooks:
+            function = getattr(loss.forward, "__func__", loss)
+        function = inspect.unwrap(function)
+        kinds = (kind for kind, ours in _KINDS.items() if function in map(inspect.unwrap, ours))
+        self.kind = next(kinds, "")
+        self.has_classes = self.kind == "classes"
+        self._takes_rows = function in (inspect.unwrap(F.cross_entropy), _KINDS["classes"][1])
+        self._seen: set[Any] = set()  # the shapes of a sample's output and target
 
-def picks_one_class(loss: Loss) -> bool:
-    return _is(loss, _MULTICLASS)
+    def _setting(self, name: str, default: Any = None) -> Any:
+        settings = getattr(self.loss, "keywords", None) or vars(self.loss) if self.kind else {}
+        return settings.get(name, default)
 
+    def target(self, output: tuple[int, ...], y: Tensor) -> Tensor:
+        """Put targets in the form that one of our losses takes, for an output of this shape."""
+        if self.kind != "classes":
+            return y.unsqueeze(-1) if self.kind and output == (*y.shape, 1) else y
+        takes_rows = self._takes_rows and y.is_floating_point()
+        if y.ndim == len(output) == 2 and not takes_rows and is_one_hot(y):
+            if y.shape[1] != output[1]:
+                raise ValueError(
+                    f"y has {y.shape[1]} classes, but the model gives {output[1]} scores per "
+                    "sample. Give its last layer one output for each class."
+                )
+            return y.argmax(1)
+        return y
 
-def takes_logits(loss: Loss) -> bool:
-    return _is(loss, _ON_LOGITS)
+    def __call__(self, output: Tensor, y: Tensor) -> Tensor:
+        """Compute the loss. The first time, watch which ops a loss of the user's own runs."""
+        if self.kind or len(y) < 2 or (shapes := (output.shape[1:], y.shape[1:])) in self._seen:
+            return self.loss(output, y)
+        tape: Tape = []
+        loss = run_taped(tape, self.loss, output, y)
+        ops = [event for event in tape if isinstance(event, Ran)]
+        _check_broadcasting(ops, unwrap(output), unwrap(y))
+        self._seen.add(shapes)
+        self.has_classes |= any(
+            op.op is core_ops.cross_entropy
+            and op.operands[0] is unwrap(output)
+            and np.array_equal(op.operands[1], np.maximum(unwrap(y), 0))  # ignored labels become 0
+            for op in ops
+        )
+        return loss
 
+    def share(self, y: Array) -> float | None:
+        """Return how much a batch's loss weighs in the epoch's, or None if losses are summed."""
+        if self._setting("reduction") == "sum":
+            return None
+        if self.kind != "classes" or y.dtype.kind == "f":
+            return y.size if self.kind else len(y)
+        labels, weight = y[y != self._setting("ignore_index", -100)], self._setting("weight")
+        return labels.size if weight is None else float(np.take(unwrap(weight), labels).sum())
 
-def target_for(loss: Loss, output: tuple[int, ...], y: Tensor) -> Tensor:
-    """Put targets in the form that the loss takes, for an output of this shape."""
-    if not picks_one_class(loss):
-        return y.unsqueeze(-1) if output == (*y.shape, 1) else y  # one output for one target
-    takes_rows = y.is_floating_point() and not _is(loss, _ON_NUMBERS)
-    if y.ndim == 2 and len(output) == 2 and not takes_rows and is_one_hot(y):
-        if y.shape[1] != output[1]:
-            raise ValueError(
-                f"y has {y.shape[1]} classes, but the model gives {output[1]} scores per sample. "
-                "Give its last layer one output for each class."
-            )
-        return y.argmax(1)
-    return y
-
-
-def share_of(node: NotedNode | None, rows: int) -> float | None:
-    """Return how much a batch's loss weighs in the whole, or None if it is a sum.
-
-    A mean over class weights, or over the labels that are not ignored, shows in the graph as a
-    sum divided by a tensor.
-    """
-    is_sum = True
-    while node and node.op in (core_ops.add, core_ops.multiply, core_ops.negate):
-        parents = [parent for parent in node.parents if parent]
-        is_sum &= len(parents) == 1  # a penalty comes once for each batch, so it is averaged
-        node = max(parents, key=lambda parent: parent.depth)
-    if node and node.op is core_ops.total and is_sum:
+    def right_answers(self, output: Array, y: Array) -> Array | None:
+        """Mark which predictions are right, or return None if that has no certain meaning."""
+        if self.has_classes and output.ndim > 1:
+            if output.ndim == y.ndim:  # probabilities name a right class only if they are 0 or 1
+                if not (_are_0_or_1(y) and (y.sum(1) == 1).all()):
+                    return None
+                y = y.argmax(1)
+            right = (output.argmax(1) == y) & ~np.isnan(output.max(1))
+            return right[(y >= 0) & (y != self._setting("ignore_index", -100))]  # type: ignore[no-any-return]
+        if self.kind in ("logits", "probabilities") and _are_0_or_1(y):
+            cut = 0 if self.kind == "logits" else 0.5
+            return np.where(y == 1, output > cut, output <= cut)  # a NaN is neither
         return None
-    if node and node.op is core_ops.divide and isinstance(node.inputs[1], np.ndarray):
-        summed, divisor = node.parents
-        if summed and summed.op is core_ops.total and not divisor:
-            return float(node.inputs[1])
-    return rows
+
+
+def _are_0_or_1(y: Array) -> bool:
+    return bool(((y == 0) | (y == 1)).all())
+
+
+def _check_broadcasting(ops: list[Ran], output: Array, y: Array) -> None:
+    """Raise if an op paired every prediction with every target, as (N, 1) against (N,) does."""
+    origins = {id(output): {"output"}, id(y): {"y"}}
+    for op in ops:
+        operands = [x for x in op.operands if id(x) in origins]
+        origins[id(op.out)] = set().union(*(origins[id(x)] for x in operands))
+        for column in operands:
+            for row in operands:
+                is_table = column.shape == (*row.shape, 1) and op.out.size > row.size
+                is_table &= op.out.ndim == column.ndim and op.out.shape[-1:] == row.shape[-1:]
+                if is_table and not origins[id(column)] & origins[id(row)]:
+                    raise ShapeError(
+                        f"The loss broadcasts shape {column.shape} against {row.shape}, so it "
+                        "compares every prediction with every target. The model's output has shape "
+                        f"{output.shape}, and y has {y.shape}. In the loss, use squeeze(-1) on the "
+                        "column. If you do mean all pairs, give the other a first axis with [None]."
+                    )
 
 
 class Tally:
     """Adds up an epoch."""
 
-    def __init__(self, loss: Loss) -> None:
-        self.loss = loss
-        self.summed = self.weighted = self.weight = 0.0
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+        self.mean = self.weight = self.summed = 0.0
         self.correct = self.answers = 0
+        self.has_accuracy = True
 
     def add(self, loss: Tensor, output: Tensor, y: Tensor) -> None:
-        value, share = loss.item(), share_of(loss.grad_fn, len(y))
-        if share is None:
+        value, share = loss.item(), self.objective.share(unwrap(y))
+        if share:  # a running mean, which cannot overflow as a running sum could
+            old, self.weight = self.weight, self.weight + share
+            self.mean = self.mean * (old / self.weight) + value * (share / self.weight)
+        else:  # a mean over weights that are all 0 is returned as a sum too
             self.summed += value
-        elif share:
-            self.weighted, self.weight = self.weighted + value * share, self.weight + share
-        if (right := self._right_answers(unwrap(output), unwrap(y))) is not None:
+        right = self.objective.right_answers(unwrap(output), unwrap(y))
+        self.has_accuracy &= right is not None
+        if right is not None:
             self.correct += int(np.count_nonzero(right))
             self.answers += right.size
 
     def add_predictions(self, output: Tensor, y: Tensor) -> None:
-        # The loss is recorded, because its graph shows what it is a mean of.
-        self.add(self.loss(output.detach().requires_grad_(), y), output, y)
-
-    def _right_answers(self, output: Array, y: Array) -> Any:
-        """Mark which predictions are right, or return None if this is not classification."""
-        loss = self.loss
-        if output.ndim == y.ndim + 1 and y.dtype.kind != "f":
-            settings = getattr(loss, "keywords", None) or getattr(loss, "__dict__", {})
-            return (output.argmax(1) == y)[(y >= 0) & (y != settings.get("ignore_index", -100))]
-        if picks_one_class(loss):
-            return output.argmax(1) == y.argmax(1)
-        if takes_logits(loss) or _is(loss, _ON_PROBABILITIES):
-            return (output > (0 if takes_logits(loss) else 0.5)) == (y > 0.5)
-        return None
+        self.add(self.objective(output.detach().requires_grad_(), y), output, y)
 
     def scores(self) -> dict[str, float]:
-        loss = self.weighted / self.weight if self.weight else self.summed
-        return {"loss": loss} | ({"accuracy": self.correct / self.answers} if self.answers else {})
+        found = {"loss": self.mean + self.summed / (self.weight or 1)}
+        if self.has_accuracy and self.answers:
+            found["accuracy"] = self.correct / self.answers
+        return found

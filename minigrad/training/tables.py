@@ -52,10 +52,15 @@ def is_one_hot(y: Tensor) -> bool:
 def _numbers(data: Any, float_dtype: DType, name: str) -> Tensor:
     try:
         values = as_tensor(data).detach()
-    except (TypeError, ValueError) as error:
-        raise type(error)(
-            f"{name} must be a table of numbers with no gaps; {_ENCODE[name[-1]]}, before any "
-            f"split. {str(error).partition('. ')[0].rstrip('.')}."
+    except TypeError as error:
+        raise TypeError(
+            f"{name} must be a table of numbers with no gaps. If it holds text, {_ENCODE[name[-1]]}"
+            f", before any split. {str(error).partition('. ')[0].rstrip('.')}."
+        ) from None
+    except ValueError as error:
+        raise ValueError(
+            f"{name} must be a table of numbers, with rows of one length: {error} If sequences "
+            "differ in length, fill them up with nn.utils.rnn.pad_sequence."
         ) from None
     if values.ndim == 0 or len(values) == 0:
         raise ValueError(f"{name} needs at least one row, but has shape {values.shape}.")

@@ -13,10 +13,12 @@ from minigrad.checks.notes import NotedNode
 from minigrad.checks.stamps import written_since
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array, Node, Op, ancestors
+from minigrad.nn import Module
 from minigrad.ops import neural, shapes
 from minigrad.ops.op import label_of
 from minigrad.tensors import Tensor, node_of
 from minigrad.tensors.grad_mode import grad_enabled
+from minigrad.trees import leaves
 
 S = TypeVar("S", bound=CarefulVisit)
 
@@ -72,7 +74,10 @@ class Snapshot:
         self, output: Any, view: str, limit: int | None = None, takes_several: bool = False
     ) -> None:
         is_several = takes_several and isinstance(output, list | tuple) and len(output) > 0
-        roots = [_root(tensor, view) for tensor in (output if is_several else [output])]
+        outputs = leaves(output) if is_several else [output]
+        # Indices and counts, as in a PackedSequence or the result of max(dim), have no graph.
+        outputs = [x for x in outputs if x is not None and not _is_integers(x)] or [output]
+        roots = [_root(tensor, view) for tensor in outputs]
         nodes = [n for n in ancestors(Node(None, parents=roots)) if n.op and not n.released]
         if limit and len(nodes) > limit:
             raise ValueError(
@@ -238,8 +243,8 @@ class Snapshot:
                 continue  # only passed along
             if found := tracer.value(item.node):
                 culprit = self._by_node[found.node]
-                leaves = (s for s in culprit.sources if s.role != "result" and s in bad)
-                culprit = next(leaves, culprit)
+                inputs = (s for s in culprit.sources if s.role != "result" and s in bad)
+                culprit = next(inputs, culprit)
                 return culprit, f"first {kind(culprit.value)}", found.message
         results = {item.node.number: item.node for item in self.results}
         for item in reversed(self.items):
@@ -254,11 +259,20 @@ class Snapshot:
         return None
 
 
+def _is_integers(value: Any) -> bool:
+    return isinstance(value, Tensor) and not value.is_floating_point()
+
+
 def _root(output: Tensor, view: str) -> NotedNode:
     if not isinstance(output, Tensor):
+        fixes: dict[Any, str] = {
+            float: " Leave out any .item().",
+            tuple | list: " Pick one of its items.",
+            Module: " For a model, pass its output: model(x).",
+        }
+        fix = next((fix for kind, fix in fixes.items() if isinstance(output, kind)), "")
         raise TypeError(
-            f"{view} takes a tensor such as the loss, not {type(output).__name__}. Leave out any "
-            ".item(), and for a model, pass its output: model(x)."
+            f"{view} takes a tensor such as the loss, not {type(output).__name__}.{fix}"
         )
     if output.grad_fn is None:
         raise ValueError(

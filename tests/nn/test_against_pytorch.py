@@ -9,6 +9,7 @@ RNG = np.random.default_rng(0)
 DATA = {
     "x": RNG.normal(size=(6, 4)),
     "cube": RNG.normal(size=(3, 4, 2)),
+    "image": np.ones((2, 3, 2, 2)),
     "p": RNG.dirichlet(np.ones(4), 6),
     "labels": np.array([0, 3, 1, 1, 2, 0]),
     "w": np.array([0.5, 1, 2, 3]),
@@ -17,6 +18,7 @@ CALLS = [
     "Linear(4, 3); x", "Linear(2, 3, bias=False); cube", "ReLU(); x", "LeakyReLU(0.2); x",
     "ELU(0.5); x", "GELU(); x", "GELU('tanh'); x", "SiLU(); x", "Softplus(2, 1); x", "Tanh(); x",
     "Sigmoid(); x", "Softmax(0); x", "LogSoftmax(-1); cube", "Dropout(0); x", "Dropout(1); x",
+    "Dropout2d(1); image",
     "Flatten(); cube", "Identity(7); x", "LayerNorm(4); x", "LayerNorm([4, 2], bias=False); cube",
     "LayerNorm(4, 0.1, False); x", "BatchNorm1d(4); x", "BatchNorm1d(4, momentum=None); cube",
     "BatchNorm1d(4, affine=False, track_running_stats=False); x", "Embedding(4, 2); labels",
@@ -39,7 +41,7 @@ def test_every_layer_is_compared():
 @pytest.mark.parametrize("call", CALLS)
 def test_layer(torch, call):
     def run(T):
-        data = {k: T.tensor(v, requires_grad=k in ("x", "cube", "p")) for k, v in DATA.items()}
+        data = {k: T.tensor(v, requires_grad=k not in ("labels", "w")) for k, v in DATA.items()}
         layer, inputs = (eval(part, vars(T.nn) | data) for part in f"{call},".split("; "))
         layer.double()
         for parameter in layer.parameters():

@@ -141,8 +141,11 @@ def test_packed_sequences(torch, name):
     def results(T, layer):
         rnn = T.nn.utils.rnn
         padded = rnn.pad_sequence(list(map(T.tensor, arrays)), True, 9)
-        output, state = layer(rnn.pack_padded_sequence(padded, [2, 4, 1], True, False))
-        found = leaves([padded, rnn.pad_packed_sequence(output, True, -1, 5), state])
+        packed = rnn.pack_padded_sequence(padded, [2, 4, 1], True, False)
+        output, state = layer(packed, layer(packed)[1])
+        found = leaves(
+            [packed, output, padded, rnn.pad_packed_sequence(output, True, -1, 5), state]
+        )
         sum((part**2).sum() for part in found).backward()
         return [*found, *(p.grad for p in layer.parameters())]
 
@@ -155,3 +158,17 @@ def test_integers_stay_integers():
     pooled = nn.functional.max_pool2d(mg.tensor([[[-1, -2], [-3, -4]]]), 2, 2, 1)
     assert (padded.dtype, padded.tolist()) == (mg.int64, [[0, 1], [0, 2]])
     assert (pooled.dtype, pooled.tolist()) == (mg.int64, [[[-1, -2], [-3, -4]]])
+
+
+def test_a_packed_sequence_has_pytorchs_fields(torch):
+    x = np.arange(12.0).reshape(4, 3)
+    ours, theirs = (
+        T.nn.utils.rnn.pack_padded_sequence(T.tensor(x), [3, 3, 1]) for T in (mg, torch)
+    )
+    assert ours._fields == theirs._fields and ours[2:] == theirs[2:] == (None, None)
+    assert [part.tolist() for part in ours[:2]] == [part.tolist() for part in theirs[:2]]
+
+
+def test_padding_keeps_every_number():
+    padded = nn.utils.rnn.pad_sequence([mg.tensor([1, 2]), mg.tensor([0.1], mg.float64)], True)
+    assert padded.tolist() == [[1, 2], [0.1, 0]]

@@ -96,3 +96,20 @@ def test_one_score_or_one_feature_per_sample():
         nn.Linear(1, 4)(mg.ones(32))
     with pytest.raises(TypeError, match="Softmax needs the dim"):
         nn.Softmax()
+
+
+def test_dropout2d_drops_whole_channels():
+    found = nn.Dropout2d(0.25)(mg.ones(50, 40, 3, 2))
+    assert found.amin((2, 3)).equal(found.amax((2, 3)))
+    assert_close(found.unique(), [0, 4 / 3], rtol=1e-6)
+    assert_close(found.mean(), 1, rtol=0.05)
+
+
+def test_a_last_batch_of_one_may_be_squeezed():
+    for loss in (F.mse_loss, F.l1_loss, F.smooth_l1_loss, F.binary_cross_entropy_with_logits):
+        for shape in [(1,), (1, 3)]:
+            x, y = mg.randn(shape), mg.rand(shape)
+            assert loss(x.squeeze(), y) == loss(x, y.squeeze()) == loss(x, y)
+    scores, label = mg.randn(1, 3), mg.tensor([2])
+    expected = F.cross_entropy(scores, label)
+    assert F.cross_entropy(scores[0], label) == F.cross_entropy(scores, label[0]) == expected

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import minigrad
-from minigrad.core.engine import backpropagate
+from minigrad.core.engine import backpropagate, chain_rule
 from tests.catalog import CASES, dims, example, shapes
 from tests.helpers import assert_close, numbers
 
@@ -41,8 +41,14 @@ def test_float32_stays_float32(name, data):
     out = f(minigrad, *leaves)
     slope = minigrad.autograd.grad((out * out).sum(), leaves[0], create_graph=True)[0]
     assert out.dtype == slope.dtype == minigrad.float32
-    on_the_way = backpropagate(out.grad_fn, np.ones(out.shape, np.float32))
-    assert {g.dtype for g in on_the_way.values()} == {minigrad.float32}
+    on_the_way = []
+
+    def visit(node, g):
+        on_the_way.append(g)
+        return chain_rule(node, g)
+
+    on_the_way += backpropagate(out.grad_fn, np.ones(out.shape, np.float32), visit).values()
+    assert {g.dtype for g in on_the_way} == {minigrad.float32}
 
 
 def test_a_conversion_has_derivatives_of_both_orders(torch):

@@ -70,3 +70,14 @@ def test_a_schedule_resumes_at_its_rate_in_any_order(name, epochs, order):
         new = new or make(sgd)
         new.load_state_dict(old.state_dict())
     assert list(rates(new, 3)) == list(rates(old, 3))
+
+
+def test_a_cosine_schedule_takes_on_a_group_that_is_added_later():
+    sgd = SGD([w := leaf(1)], lr=1)
+    schedule, rates = lr_scheduler.CosineAnnealingLR(sgd, 2), []
+    sgd.add_param_group({"params": [leaf(1)], "lr": 4})
+    for _ in range(4):
+        step_with(sgd, w, 1)
+        schedule.step()
+        rates.append(schedule.get_last_lr()[1])
+    assert rates == pytest.approx([2, 0, 2, 4])

@@ -215,3 +215,27 @@ def test_assert_close():
     for other in (mg.ones(2) + 1e-4, mg.ones(1), mg.ones(2).double(), [mg.ones(2)] * 2):
         with pytest.raises(AssertionError):
             mg.testing.assert_close(mg.ones(2), other)
+
+
+def test_detach_in_place_and_multiply():
+    w = leaf([1, 2])
+    hidden = mg.multiply(w, 2)
+    before = hidden.multiply(hidden).sum()
+    assert hidden.detach_() is hidden and hidden.is_leaf and not hidden.requires_grad
+    (before + (hidden * w).sum()).backward()
+    assert w.grad.tolist() == [8 + 2, 16 + 4]
+
+
+def test_print_options():
+    x = mg.tensor([1e-5, 1234.5678] * 3)
+    usual = repr(x)
+    try:
+        mg.set_printoptions(precision=1, sci_mode=False, threshold=3, edgeitems=1)
+        assert repr(x) == "tensor([0.0, ..., 1234.6])"
+        mg.set_printoptions(linewidth=200)
+        assert repr(x) == "tensor([0.0, ..., 1234.6])"
+        mg.set_printoptions(profile="full")
+        assert "..." not in repr(mg.zeros(2000))
+    finally:
+        mg.set_printoptions(profile="default")
+    assert repr(x) == usual

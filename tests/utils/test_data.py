@@ -1,4 +1,5 @@
 import collections
+import itertools
 
 import numpy as np
 import pytest
@@ -80,3 +81,21 @@ def test_samplers():
     assert set(drawn) == {1, 3} and drawn.count(3) == pytest.approx(3000, rel=0.04)
     with pytest.raises(ValueError, match="Leave out shuffle"):
         order([0], shuffle=True)
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        mg.utils.data.RandomSampler(range(3), True, 10**15),
+        mg.utils.data.RandomSampler(range(3), False, 10**15),
+        mg.utils.data.WeightedRandomSampler([1, 2, 3], 10**15),
+        itertools.cycle([0, 1]),
+    ],
+)
+def test_an_endless_sampler_gives_its_first_batch_at_once(sampler):
+    assert len(next(iter(DataLoader([5, 6, 7], 4, sampler=sampler)))) == 4
+
+
+def test_a_pytorch_dataset_feeds_the_loader(torch):
+    ((x, y),) = DataLoader([(torch.ones(1, 2, 2), 3)] * 2, 2)
+    assert (x.shape, x.dtype, y.tolist()) == ((2, 1, 2, 2), mg.float32, [3, 3])

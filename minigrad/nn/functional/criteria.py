@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from minigrad.checks.errors import ShapeError
+from minigrad.checks.errors import ShapeError, broadcasts_to, not_integers
 from minigrad.checks.mistakes import (
     check_log_probabilities,
     check_probabilities,
@@ -29,7 +29,7 @@ def _reduce(losses: Tensor, reduction: str, weight: Operand | None = None) -> Te
 
 def _fitting(weight: Operand, losses: Tensor) -> Operand:
     shape = np.shape(weight)
-    if np.broadcast_shapes(shape, losses.shape) != losses.shape:
+    if not broadcasts_to(shape, losses.shape):
         raise ShapeError(f"A weight of shape {shape} does not fit losses of shape {losses.shape}.")
     return weight
 
@@ -40,13 +40,22 @@ def _pair(input: Operand, target: Operand) -> tuple[Tensor, Tensor]:
     y = as_tensor(
         target, None if isinstance(target, Tensor) or not x.is_floating_point() else x.dtype
     )
+    if x.shape != y.shape and _squeezed(x.shape) == _squeezed(y.shape):
+        return x, y.reshape(x.shape)
     if x.shape != y.shape:
+        fix = "Check the last layer's size, any view, and that the loss suits these targets."
+        if x.shape == (*y.shape, 1) or y.shape == (*x.shape, 1):
+            fix = f"Use {'prediction' if x.ndim > y.ndim else 'target'}.squeeze(-1)."
         raise ShapeError(
             f"The prediction has shape {x.shape} but the target has shape {y.shape}. A loss needs "
-            "them equal, or it would compare every prediction with every target. If they differ "
-            "by a dimension of 1, use prediction.squeeze(-1) or target.unsqueeze(-1)."
+            f"them equal, so that each prediction meets its own target. {fix}"
         )
     return x, y
+
+
+def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Drop lengths of 1 from the front, as squeeze() does to a last batch of one sample."""
+    return _squeezed(shape[1:]) if shape[:1] == (1,) else shape
 
 
 def mse_loss(
@@ -89,14 +98,16 @@ def binary_cross_entropy(
 ) -> Tensor:
     """Score probabilities against targets from 0 to 1. The version with logits is more exact."""
     p, y = _pair(input, target)
-    if ((p < 0) | (p > 1) | (y < 0) | (y > 1)).any():
+    if ((y < 0) | (y > 1)).any():
+        raise ValueError("binary_cross_entropy takes targets from 0 to 1. Use 0 and 1 for classes.")
+    if ((p < 0) | (p > 1)).any():
         raise ValueError(
-            "binary_cross_entropy takes probabilities and targets from 0 to 1. "
+            "binary_cross_entropy takes predictions that are probabilities, from 0 to 1. "
             "For a model's raw scores, use binary_cross_entropy_with_logits."
         )
     p = p if p.is_floating_point() else p.float()
     y = y if y.is_floating_point() else y.to(p.dtype)
-    p = p.where(p >= np.finfo(p.dtype).tiny, p.detach())  # 1 / p would overflow
+    p = p.detach().where(p < np.finfo(p.dtype).tiny, p)  # 1 / p would overflow
     losses = -y * p.log().clamp(min=-100) - (1 - y) * (-p).log1p().clamp(min=-100)
     return _reduce(losses, reduction, weight)
 
@@ -189,14 +200,15 @@ def _rows_and_labels(
     scores: Tensor, labels: Tensor, ignore_index: int
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """Check the labels. Return the rows, a label for each, and a mask of any to ignore."""
-    if scores.ndim == 0 or labels.shape != _sample_shape(scores):
+    if scores.ndim == 0 or _squeezed(labels.shape) != _squeezed(_sample_shape(scores)):
         raise ShapeError(
-            f"Scores of shape {scores.shape} need labels of shape {_sample_shape(scores)}, one "
-            f"class number for each sample, but the labels have shape {labels.shape}. Use "
-            "squeeze(1) on a column of labels, or argmax(1) on one-hot rows."
+            f"The scores have shape {scores.shape}, and the labels have shape {labels.shape}. "
+            "This loss takes scores of (samples, classes, ...) and a class number for each sample. "
+            + _labels_fix(scores, labels)
         )
     if labels.dtype.kind == "f":
-        raise TypeError(f"Class labels must be integers, not {labels.dtype}. Use .long().")
+        other = " For yes or no from one score, use BCEWithLogitsLoss." * (scores.shape[1:] == (1,))
+        raise TypeError(not_integers("Class labels", unwrap(labels)) + other)
     rows, flat = _as_rows(scores), labels
     if labels.ndim != 1 or labels.dtype is not int64:
         flat = labels.flatten().long()
@@ -204,6 +216,32 @@ def _rows_and_labels(
         return rows, flat, None
     ignored = flat == ignore_index
     return rows, flat.masked_fill(ignored, 0), ignored
+
+
+def _labels_fix(scores: Tensor, labels: Tensor) -> str:
+    given, wanted = labels.shape, _sample_shape(scores)
+    if not scores.is_floating_point() and labels.is_floating_point():
+        return "The first is integers and the second floats: pass the scores first."
+    if scores.ndim > 2 and given == scores.shape[:-1]:
+        return (
+            "If the classes come last in the scores, flatten both: scores.reshape(-1, "
+            f"{scores.shape[-1]}) and labels.reshape(-1)."
+        )
+    if given == (*wanted, 1):
+        return f"Use squeeze({len(wanted)}) on the column of labels."
+    if given == scores.shape and scores.ndim > 1:
+        return "If the labels are one-hot rows, use argmax(1)."
+    if scores.ndim == 2 and labels.numel() == len(scores) and not labels.is_floating_point():
+        return "There is a label for each row of scores, so flatten the labels: labels.reshape(-1)."
+    if scores.ndim > 1 and given[:1] != scores.shape[:1]:
+        return (
+            "They differ in the number of samples. Look in the model for a view or reshape that "
+            "changes the batch's size, or for a missing batch_first=True."
+        )
+    return (
+        "Look for a missing or extra dimension in the model's output, as from a squeeze, or from "
+        "not picking a sequence's last step. Probabilities as targets need the scores' own shape."
+    )
 
 
 def _has_ignored(labels: Array, classes: int, ignore_index: int) -> bool:
@@ -215,8 +253,10 @@ def _has_ignored(labels: Array, classes: int, ignore_index: int) -> bool:
     if outside.size:
         raise IndexError(
             f"Label {outside[0]} is out of range: the model gives {classes} scores per sample, "
-            f"so labels go from 0 to {classes - 1}. Number the classes from 0, and give the last "
-            "layer one output for each. For a single output, use BCEWithLogitsLoss."
+            f"so labels go from 0 to {classes - 1}. Either the classes are not numbered from 0, "
+            "or the last layer has too few outputs."
+            + " For yes or no from one output, use BCEWithLogitsLoss."
+            * (classes == 1)
         )
     return True
 
@@ -252,7 +292,12 @@ def _soft_cross_entropy(
             "With one score for each sample, cross_entropy is always 0. Give the model one output "
             "for each class, or use BCEWithLogitsLoss."
         )
-    taped(check_probabilities, unwrap(probabilities), "cross_entropy", True)
+    taped(
+        check_probabilities,
+        unwrap(target if target.ndim > 1 else probabilities),
+        "cross_entropy",
+        True,
+    )
     if smoothing:
         probabilities = (1 - smoothing) * probabilities + smoothing / rows.shape[1]
     log_p = rows.log_softmax(1)

@@ -6,8 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.checks import place
-from minigrad.checks.errors import ShapeError, wrong_input
+from minigrad.checks import modes, place
+from minigrad.checks.errors import (
+    ShapeError,
+    broadcasts_to,
+    not_integers,
+    running_layer,
+    wrong_input,
+)
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array
 from minigrad.ops import elementwise, linalg, normal
@@ -25,14 +31,29 @@ def linear(input: Operand, weight: Tensor, bias: Tensor | None = None) -> Tensor
             return apply(linalg.linear, *operands)
     except ShapeError:
         shape, features = np.shape(input), weight.shape[1]
-        if len(shape) == 1 and features == 1:
-            fix = "Make the input a column, with one row for each sample: x.reshape(-1, 1)."
-            raise wrong_input("linear", "1 feature in the last dimension", shape, fix) from None
         if shape[-1:] != (features,):
-            fix = f"Set its in_features to {shape[-1]}, the size of what comes before it."
-            expected = f"{features} features in the last dimension"
-            raise wrong_input("linear", expected, shape, fix if shape else "") from None
+            expected = f"{features} feature{'s' * (features != 1)} in the last dimension"
+            raise wrong_input("linear", expected, shape, _linear_fix(shape, features)) from None
     raise ShapeError("linear needs a weight of shape (out, in) and a bias of shape (out,).")
+
+
+def _linear_fix(shape: tuple[int, ...], features: int) -> str:
+    each = math.prod(shape[1:])
+    if len(shape) < 2 and features == 1:
+        return "For a batch of single numbers, make it a column: x.reshape(-1, 1)."
+    if len(shape) > 2 and each == features:
+        return f"Each sample holds {each} numbers in all, so put an nn.Flatten() before this layer."
+    if len(shape) > 2:
+        return (
+            f"To make each sample one row, put an nn.Flatten() before it, with in_features={each}. "
+            "To act on the last dimension alone, check in_features and the order of the dimensions."
+        )
+    return (
+        f"Set its in_features to {shape[-1]} if the input is as you meant it. If not, look for a "
+        "wrong size, view or transpose before this layer."
+        if shape
+        else ""
+    )
 
 
 def _maybe_in_place(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
@@ -57,7 +78,7 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Keep positive elements, and turn the others into `alpha * (exp(x) - 1)`."""
     x = as_tensor(input)
-    result = x.where(x > 0, alpha * x.clamp(max=0).expm1())
+    result = (alpha * x.clamp(max=0).expm1()).where(x <= 0, x)
     return _maybe_in_place(x, result, inplace)
 
 
@@ -91,17 +112,18 @@ def dropout(
 
     It is on unless `training` is False, whatever the mode of the model that calls it.
     """
+    if training is None and p:
+        modes.check_dropout("Pass training=self.training, or make an nn.Dropout in __init__.")
+    return drop(as_tensor(input), p, training is None or training, inplace)
+
+
+def drop(x: Tensor, p: float, is_on: bool, inplace: bool = False, shared_dims: int = 0) -> Tensor:
+    """Do dropout. Elements that differ only in the last `shared_dims` are dropped together."""
     if not 0 <= p <= 1:
         raise ValueError(f"Dropout's p is a probability from 0 to 1, not {p}.")
-    x = as_tensor(input)
-    if not (training is None or training) or p == 0:
+    if not is_on or p == 0:
         return x
-    if training is None and any(not module.training for module in place.running.scope[-2:]):
-        place.warn(
-            "This dropout stays on although the model is in eval mode. Pass "
-            "training=self.training, or make an nn.Dropout in __init__."
-        )
-    kept = wrap(taped(_draw_kept, x.shape, p))
+    kept = wrap(taped(_draw_kept, x.shape[: x.ndim - shared_dims] + (1,) * shared_dims, p))
     mask = kept.to(x.dtype) * (1 / (1 - p) if p < 1 else 0)
     mask.name = "dropout mask"
     return x.mul_(mask) if inplace else x * mask
@@ -113,13 +135,14 @@ def _draw_kept(shape: tuple[int, ...], p: float) -> Array:
 
 def _check_range(indices: Array, limit: float, what: str) -> None:
     if (outside := indices[(indices < 0) | (indices >= limit)]).size:
-        raise IndexError(f"{what} got {outside[0]}, which is not from 0 to {limit - 1}.")
+        who = running_layer(what)
+        raise IndexError(f"{who} got {outside[0]}, which is not from 0 to {limit - 1}.")
 
 
 def _indices(input: Operand, limit: float, what: str) -> Tensor:
     indices = as_tensor(input)
     if indices.dtype.kind not in "iu":
-        raise TypeError(f"{what} takes integers, not {indices.dtype}. Use .long().")
+        raise TypeError(not_integers(f"{what}'s input", unwrap(indices)))
     taped(_check_range, unwrap(indices), limit, what)
     return indices.long()
 
@@ -227,6 +250,7 @@ def scaled_dot_product_attention(
     A bool `attn_mask` says which keys a query may see, and a float one is added to the scores.
     `is_causal` lets it see none after its own place. A query that sees no key gives zeros.
     """
+    query, key, value = map(as_tensor, (query, key, value))
     shapes = query.shape, key.shape, value.shape
     if (
         min(map(len, shapes)) < 2
@@ -240,13 +264,31 @@ def scaled_dot_product_attention(
     scores = query @ key.mT * (1 / math.sqrt(query.shape[-1]) if scale is None else scale)
     if is_causal:
         scores = scores.where(np.tri(*scores.shape[-2:], dtype=bool), -math.inf)
+    if dropout_p:
+        modes.check_dropout("Pass dropout_p=p if self.training else 0.")
     if attn_mask is None:
-        return dropout(scores.softmax(-1), dropout_p, True) @ value
-    attn_mask = as_tensor(attn_mask)
+        return drop(scores.softmax(-1), dropout_p, True) @ value
+    _check_attention_mask(attn_mask := as_tensor(attn_mask), scores.shape)
     attn_mask = attn_mask.to(scores.dtype) if attn_mask.is_floating_point() else attn_mask
     scores = (
         scores + attn_mask if attn_mask.is_floating_point() else scores.where(attn_mask, -math.inf)
     )
     is_blind = (scores == -math.inf).all(-1, keepdim=True)
     weights = scores.masked_fill(is_blind, 0).softmax(-1).masked_fill(is_blind, 0)
-    return dropout(weights, dropout_p, True) @ value
+    return drop(weights, dropout_p, True) @ value
+
+
+def _check_attention_mask(mask: Tensor, scores: tuple[int, ...]) -> None:
+    if not broadcasts_to(mask.shape, scores):
+        raise ShapeError(
+            f"attn_mask has shape {mask.shape}, but the scores that it masks have shape {scores}, "
+            "which is (..., queries, keys). Counting from the last dimension, each of the mask's "
+            "lengths must match or be 1, and it may have no extra dimension."
+        )
+    values = unwrap(mask)
+    is_float_constant = values.dtype.kind == "f" and not mask.requires_grad
+    if is_float_constant and 0 < (values == 1).sum() == np.count_nonzero(values) < values.size:
+        place.warn(
+            "A float attn_mask is added to the scores, so one of 0s and 1s hides nothing. Make it "
+            "bool, with True for each key that a query may see."
+        )

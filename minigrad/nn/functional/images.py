@@ -11,7 +11,7 @@ from minigrad.core.engine import tick
 from minigrad.ops import shapes, windows
 from minigrad.ops.windows import Sizes
 from minigrad.tensors import Tensor, apply, as_one_box
-from minigrad.tensors.creation import as_tensor, ones, tensor
+from minigrad.tensors.creation import as_tensor, full, tensor
 
 Size: TypeAlias = int | Sequence[int]
 
@@ -75,7 +75,7 @@ def _images(who: str, input: Tensor, count: int) -> Tensor:
     x = as_tensor(input)
     if x.ndim not in (count + 1, count + 2):
         axes = "length" if count == 1 else "height, width"
-        fix = "For a single channel, use unsqueeze(1)."
+        fix = "Look for a flatten or squeeze before it, or give flat data its shape with view()."
         raise wrong_input(who, f"shape (batch, channels, {axes})", x.shape, fix)
     return x
 
@@ -92,9 +92,9 @@ def _convolve(
         )
     (outputs, width), channels = weight.shape[:2], x.shape[-count - 1]
     if channels != width * groups:
-        expected = f"{width * groups} channels, for its weight of shape {weight.shape}"
-        fix = f"Set in_channels={channels}, or put the channels right after the batch dimension."
-        raise wrong_input(who, expected, x.shape, fix)
+        wanted = width * groups
+        expected = f"{wanted} channel{'s' * (wanted != 1)}, for its weight of shape {weight.shape}"
+        raise wrong_input(who, expected, x.shape, _channels_fix(x.shape, wanted, count))
 
     # Each output is a patch, across its group's channels, times a kernel: a matrix product.
     patches, places = _patches(who, x, weight.shape[2:], *steps)
@@ -107,6 +107,21 @@ def _convolve(
     result = result if bias is None else result + bias.reshape(*each, outputs // groups, 1)
     return as_one_box(
         _as_images(result, outputs, places, x), start, "convolution", weight.shape[1:]
+    )
+
+
+def _channels_fix(shape: Sizes, wanted: int, count: int) -> str:
+    if len(shape) == count + 1:
+        return (
+            f"With {len(shape)} dimensions, that is one sample with {shape[0]} channels. If it is "
+            "a batch with one channel each, add the channel dimension with unsqueeze(1)."
+        )
+    if shape[-1] == wanted:
+        order = ", ".join(map(str, [0, count + 1, *range(1, count + 1)]))
+        return f"If the last dimension holds the channels, move it with permute({order})."
+    return (
+        f"Set in_channels={shape[1]} if the input is as you meant it. If not, look at the layer "
+        "before, and check that the channels come right after the batch."
     )
 
 
@@ -145,6 +160,10 @@ def _pool_patches(
     return _patches(who, x, kernel, stride or kernel, padding, *rest)
 
 
+def _one_channel(x: Tensor, value: float) -> Tensor:
+    return full((*x.shape[:-3], 1, *x.shape[-2:]), value)
+
+
 def refuse_options(**options: object) -> None:
     for name in filter(options.get, options):
         raise ValueError(f"{name}={options[name]!r} is not in minigrad. Leave it out.")
@@ -161,10 +180,13 @@ def max_pool2d(
 ) -> Tensor:
     """Keep the largest element of each patch. The first of equals gets the gradient."""
     refuse_options(ceil_mode=ceil_mode, return_indices=return_indices)
-    start, steps = tick(), (kernel_size, stride, padding, dilation)
-    patches, places = _pool_patches("max_pool2d", input, *steps, -math.inf)
-    largest = apply(windows.first_max, patches).to(as_tensor(input).dtype)  # -inf is a float
-    largest = _as_images(largest, len(patches), places, input)
+    start, x, steps = tick(), as_tensor(input), (kernel_size, stride, padding, dilation)
+    patches, places = _pool_patches("max_pool2d", x, *steps, -math.inf)
+    is_real: Any = True
+    if any(sizes_of("padding", padding, 2, 0)):  # an input of -inf must win over the padding
+        is_real = _pool_patches("max_pool2d", _one_channel(x, True), *steps)[0]
+    largest = apply(windows.first_max, patches, is_real).to(x.dtype)  # -inf is a float
+    largest = _as_images(largest, len(patches), places, x)
     return as_one_box(largest, start, "max pooling")
 
 
@@ -179,13 +201,12 @@ def avg_pool2d(
 ) -> Tensor:
     """Average each patch."""
     refuse_options(ceil_mode=ceil_mode)
-    start, steps = tick(), (kernel_size, stride, padding, 1)
-    patches, places = _pool_patches("avg_pool2d", input, *steps)
+    start, x, steps = tick(), as_tensor(input), (kernel_size, stride, padding, 1)
+    patches, places = _pool_patches("avg_pool2d", x, *steps)
     divisor: Any = divisor_override or patches.shape[-2]
     if not count_include_pad and not divisor_override:
-        inside = ones(*input.shape[:-3], 1, *input.shape[-2:], dtype=patches.dtype)
-        divisor = _pool_patches("avg_pool2d", inside, *steps)[0].sum(-2)
-    averages = _as_images(patches.sum(-2) / divisor, len(patches), places, input)
+        divisor = _pool_patches("avg_pool2d", _one_channel(x, 1), *steps)[0].sum(-2)
+    averages = _as_images(patches.sum(-2) / divisor, len(patches), places, x)
     return as_one_box(averages, start, "average pooling")
 
 
@@ -194,14 +215,18 @@ def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None]) 
     start, x = tick(), _images("adaptive_avg_pool2d", input, 2)
     if isinstance(output_size, Sequence) and len(output_size) == 2:
         output_size = [old if new is None else new for new, old in zip(output_size, x.shape[-2:])]
+    for dim, length in zip((-2, -1), sizes_of("output_size", output_size, 2)):
+        x = _averaged(x, x.ndim + dim, length)
+    return as_one_box(x, start, "average pooling")
 
-    def averages(old: int, new: int) -> Tensor:
-        """Row i averages the inputs that overlap the ith of `new` equal stretches."""
-        row, column = np.ogrid[:new, :old]
-        overlaps = (column * new < (row + 1) * old) & ((column + 1) * new > row * old)
-        return tensor(
-            overlaps / overlaps.sum(1, keepdims=True), x.dtype if x.is_floating_point() else None
-        )
 
-    down, across = map(averages, x.shape[-2:], sizes_of("output_size", output_size, 2))
-    return as_one_box(down @ x @ across.T, start, "average pooling")
+def _averaged(x: Tensor, dim: int, new: int) -> Tensor:
+    """Cut a dimension into `new` equal stretches, and average the elements that overlap each."""
+    old, before, after = x.shape[dim], x.shape[:dim], x.shape[dim + 1 :]
+    if old % new == 0:
+        return x.reshape(*before, new, old // new, *after).mean(dim + 1)
+    starts, stops = np.arange(new) * old // new, -(-np.arange(1, new + 1) * old // new)
+    places = starts[:, None] + np.arange((stops - starts).max())
+    inside = (places < stops[:, None]).reshape(*places.shape, *[1] * len(after))
+    patches = x[(slice(None),) * dim + (np.minimum(places, old - 1),)]
+    return patches.where(inside, 0).sum(dim + 1) / tensor(inside.sum(1))

@@ -3,51 +3,67 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from minigrad.checks import calls
-from minigrad.tensors import Tensor
-from minigrad.tensors.creation import arange, as_tensor, full
+from minigrad.checks.errors import ShapeError
+from minigrad.tensors import Tensor, unwrap
+from minigrad.tensors.creation import as_tensor, full, tensor
 from minigrad.tensors.namespace import cat, stack
 
 __all__ = ["PackedSequence", "pack_padded_sequence", "pad_packed_sequence", "pad_sequence"]
 
 
 class PackedSequence(NamedTuple):
-    """A padded batch (steps, batch, ...) and its lengths. A recurrent layer skips the padding."""
+    """Sequences with no padding. `data` holds every first step, then every second, and so on.
 
-    padded: Tensor
-    lengths: Tensor
+    Within a step the longest sequence comes first, and `batch_sizes` counts those that reach it.
+    `sorted_indices` gives each one's place in the batch, and `unsorted_indices` undoes that.
+    """
 
-    def is_real(self) -> Tensor:
-        """Mark the steps that are not padding, in a shape that broadcasts against them."""
-        mask = arange(len(self.padded))[:, None] < self.lengths
-        return mask.reshape(*mask.shape, *[1] * (self.padded.ndim - 2))
+    data: Tensor
+    batch_sizes: Tensor
+    sorted_indices: Tensor | None = None
+    unsorted_indices: Tensor | None = None
 
 
 def pad_sequence(
     sequences: Iterable[Tensor], batch_first: bool = False, padding_value: float = 0.0
 ) -> Tensor:
     """Stack sequences, each filled up at its end to the length of the longest."""
-    listed = list(sequences)
-    longest = max(listed, key=len)  # an empty one may have the default dtype, and not the others'
-    filled = [_filled_up(x.to(longest.dtype), len(longest), padding_value) for x in listed]
-    return stack(filled, int(not batch_first))
+    listed = [as_tensor(x) for x in sequences]
+    # An empty one is left out here, because it may have the default dtype and not the others'.
+    real = [x for x in listed if len(x)] or listed
+    if len(steps := {x.shape[1:] for x in real}) != 1:
+        raise ShapeError(f"pad_sequence needs sequences with one shape of step, not {list(steps)}.")
+    length, dtype = max(map(len, listed)), cat([x.detach()[:1] for x in real]).dtype
+    padding = _padding((length, *steps.pop()), padding_value, dtype)
+    return stack([cat([x.to(dtype), padding[len(x) :]]) for x in listed], int(not batch_first))
 
 
-def _filled_up(x: Tensor, length: int, value: float) -> Tensor:
-    return cat([x, full((length - len(x), *x.shape[1:]), value, dtype=x.dtype)])
+def _padding(shape: tuple[int, ...], value: float, dtype: Any) -> Tensor:
+    padding = full(shape, value, dtype=dtype)
+    if dtype.kind != "f" and not (padding == value).all():
+        raise ValueError(f"Sequences of {dtype} cannot hold padding_value={value}. Use .float().")
+    return padding
 
 
 def pack_padded_sequence(
     input: Tensor, lengths: Any, batch_first: bool = False, enforce_sorted: bool = True
 ) -> PackedSequence:
-    """Pair a padded batch with its lengths, which may come in any order."""
-    x, counts = input.transpose(0, 1) if batch_first else input, as_tensor(lengths).long()
+    """Take the padding out of a batch. The lengths may come in any order."""
+    x, counts = input.transpose(0, 1) if batch_first else input, unwrap(as_tensor(lengths).long())
     if counts.shape != x.shape[1:2] or counts.min() < 1 or counts.max() > len(x):
         raise ValueError(
-            f"Expected a length from 1 to {len(x)} for each of {x.shape[1]} sequences, not "
-            f"{counts.tolist()}. Check batch_first."
+            f"With batch_first={batch_first}, shape {input.shape} holds {x.shape[1]} sequences of "
+            f"{len(x)} steps. Each needs a length from 1 to {len(x)}, but got {counts.tolist()}."
         )
-    return PackedSequence(x[: counts.max().item()], counts)
+    order = np.argsort(-counts, stable=True)
+    steps, ranks = np.nonzero(np.arange(counts.max())[:, None] < counts[order])
+    packed = PackedSequence(x[steps, order[ranks]], tensor(np.bincount(steps), np.int64))
+    if enforce_sorted and (order == np.arange(len(order))).all():
+        return packed
+    return PackedSequence(*packed[:2], tensor(order, np.int64), tensor(order.argsort(), np.int64))
 
 
 def pad_packed_sequence(
@@ -57,11 +73,18 @@ def pad_packed_sequence(
     total_length: int | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Return the padded batch and the lengths."""
-    x = sequence.padded.masked_fill(~sequence.is_real(), padding_value)
-    if total_length is not None and total_length < len(x):
-        raise ValueError(f"total_length must be at least {len(x)}, the longest sequence's.")
-    x = _filled_up(x, total_length or len(x), padding_value)
-    return x.transpose(0, 1) if batch_first else x, sequence.lengths
+    if not isinstance(sequence, PackedSequence):
+        raise TypeError(f"Expected a PackedSequence, but got a {type(sequence).__name__}.")
+    data, sizes = sequence.data, unwrap(sequence.batch_sizes)
+    if total_length is not None and total_length < len(sizes):
+        raise ValueError(f"total_length must be at least {len(sizes)}, the longest sequence's.")
+    # For each step of each sequence, its row of `data`, or else a last row that holds the padding.
+    rows = np.full((total_length or len(sizes), sizes[0]), len(data))
+    rows[: len(sizes)][np.arange(sizes[0]) < sizes[:, None]] = np.arange(len(data))
+    if sequence.unsorted_indices is not None:
+        rows = rows[:, unwrap(sequence.unsorted_indices)]
+    padded = cat([data, _padding((1, *data.shape[1:]), padding_value, data.dtype)])
+    return padded[rows.T if batch_first else rows], tensor((rows < len(data)).sum(0), np.int64)
 
 
 calls.public_functions(globals(), __all__)

@@ -1,25 +1,35 @@
 """Cutting a dataset into batches."""
 
+import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from minigrad.checks.errors import ShapeError
 from minigrad.checks.place import warn
-from minigrad.tensors import Tensor, random
+from minigrad.tensors import Tensor, random, unwrap
 from minigrad.tensors.creation import tensor
 from minigrad.tensors.namespace import stack
 from minigrad.utils.data.dataset import Dataset, Subset, TensorDataset
+from minigrad.utils.data.sampler import WeightedRandomSampler
 
 
 def default_collate(batch: Sequence[Any]) -> Any:
     """Stack samples into tensors, keeping any tuples and dicts that they are made of."""
     first = batch[0]
+    if isinstance(first, tuple | list | Tensor | np.ndarray):
+        sizes = {len(x) if isinstance(x, tuple | list) else np.shape(unwrap(x)) for x in batch}
+        if len(sizes) > 1:
+            raise ShapeError(
+                f"The samples in a batch differ in size: {sorted(sizes, key=str)[:4]}. Make them "
+                "equal, or give the DataLoader a collate_fn, which may use pad_sequence."
+            )
     if isinstance(first, Mapping):
         return {key: default_collate([sample[key] for sample in batch]) for key in first}
     if isinstance(first, tuple | list):
-        columns = [default_collate(column) for column in zip(*batch, strict=True)]
+        columns = [default_collate(column) for column in zip(*batch)]
         return getattr(first, "_make", list)(columns)
     if isinstance(first, str):
         return batch
@@ -46,11 +56,20 @@ class DataLoader:
         generator: random.Generator | None = None,
         num_workers: int = 0,
         pin_memory: bool = False,
+        worker_init_fn: Callable[[int], Any] | None = None,
     ) -> None:
         if not isinstance(batch_size, int | np.integer) or batch_size < 1:
             raise ValueError(f"batch_size must be a whole number, at least 1, not {batch_size}.")
         if shuffle and sampler is not None:
             raise ValueError("A sampler sets the order itself. Leave out shuffle=True.")
+        if isinstance(sampler, WeightedRandomSampler) and len(sampler.weights) != len(dataset):
+            counts = f"The sampler has {len(sampler.weights)} weights for {len(dataset)} samples"
+            if len(sampler.weights) > len(dataset):
+                raise ValueError(f"{counts}. Give it one weight for each sample.")
+            warn(
+                f"{counts}, so it never draws the others. Give one weight for each sample. From "
+                "weights for the classes, that is class_weights[labels]."
+            )
         self.sampler: Any = sampler
         self.dataset, self.batch_size, self.shuffle = dataset, batch_size, shuffle
         self.drop_last, self.collate_fn, self.generator = drop_last, collate_fn, generator
@@ -59,29 +78,30 @@ class DataLoader:
         whole, rest = divmod(samples_per_epoch(self), self.batch_size)
         return whole + bool(rest and not self.drop_last)
 
-    def _order(self) -> Any:
-        if self.sampler is not None:
-            return np.array([operator.index(i) for i in self.sampler], np.intp)
-        count = len(self.dataset)
-        return (
-            random.source(self.generator).permutation(count) if self.shuffle else np.arange(count)
-        )
+    def _index_batches(self) -> Iterator[Any]:
+        """Yield arrays of sample numbers. A sampler is read only as far as is needed."""
+        size = int(self.batch_size)
+        if self.sampler is None and self.shuffle:
+            order = random.source(self.generator).permutation(len(self.dataset))
+            yield from (order[start : start + size] for start in range(0, len(order), size))
+            return
+        numbers = iter(range(len(self.dataset)) if self.sampler is None else self.sampler)
+        while batch := list(map(operator.index, itertools.islice(numbers, size))):
+            yield np.array(batch, np.intp)
 
     def __iter__(self) -> Iterator[Any]:
-        order = self._order()
-        count = len(order) - len(order) % self.batch_size * self.drop_last
-        if not count:
-            fix = "Lower batch_size, or leave drop_last off" if len(order) else "Check its dataset"
-            warn(f"This DataLoader gives no batch, from {len(order)} samples. {fix}.")
-        in_one_go = self.collate_fn is None and _takes_index_arrays(self.dataset)
-        for start in range(0, count, self.batch_size):
-            indices: Any = order[start : start + self.batch_size]
-            if in_one_go:
-                yield list(self.dataset[indices])
-            else:
-                yield (self.collate_fn or default_collate)(
-                    [self.dataset[i] for i in indices.tolist()]
-                )
+        in_one_go, count = self.collate_fn is None and _takes_index_arrays(self.dataset), 0
+        collate, is_empty = self.collate_fn or default_collate, True
+        for indices in self._index_batches():
+            if (count := len(indices)) == self.batch_size or not self.drop_last:
+                is_empty = False
+                if in_one_go:
+                    yield list(self.dataset[indices])
+                else:
+                    yield collate([self.dataset[i] for i in indices.tolist()])
+        if is_empty:
+            fix = "Lower batch_size, or leave drop_last off" if count else "Check its dataset"
+            warn(f"This DataLoader gives no batch, from {count} samples. {fix}.")
 
 
 def samples_per_epoch(loader: DataLoader) -> int:

@@ -1,7 +1,7 @@
 """The orders in which a DataLoader can go through a dataset."""
 
 import itertools
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Callable, Iterator, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,8 @@ import numpy as np
 from minigrad.tensors import random
 from minigrad.tensors.creation import multinomial, tensor
 from minigrad.tensors.random import Generator
+
+CHUNK = 1024  # numbers to draw at a time
 
 
 class Sampler:
@@ -50,11 +52,10 @@ class RandomSampler(Sampler):
         return self._count or len(self.data_source)
 
     def __iter__(self) -> Iterator[int]:
-        source, total = random.source(self.generator), len(self.data_source)
+        total = len(self.data_source)
         if self.replacement:
-            return map(int, source.integers(total, size=len(self)))
-        rounds = (source.permutation(total).tolist() for _ in itertools.count())
-        return itertools.islice(itertools.chain.from_iterable(rounds), len(self))
+            return _drawn(lambda source: source.integers(total, size=CHUNK), self)
+        return _drawn(lambda source: source.permutation(total), self)
 
 
 class SubsetRandomSampler(Sampler):
@@ -84,6 +85,8 @@ class WeightedRandomSampler(Sampler):
         self.replacement, self.generator = replacement, generator
         if self.weights.ndim != 1 or num_samples < 1:
             raise ValueError("Give one weight for each sample, and num_samples of at least 1.")
+        if not (self.weights.isfinite().all() and (self.weights >= 0).all() and self.weights.any()):
+            raise ValueError("A sampler's weights must be finite, at least 0 and not all 0.")
         if not replacement and num_samples > (self.weights > 0).sum():
             raise ValueError("Too few weights are above 0. Lower num_samples, or use replacement.")
 
@@ -91,5 +94,18 @@ class WeightedRandomSampler(Sampler):
         return self.num_samples
 
     def __iter__(self) -> Iterator[int]:
-        drawn = multinomial(self.weights, len(self), self.replacement, generator=self.generator)
-        return map(int, drawn.tolist())
+        if not self.replacement:
+            drawn = multinomial(self.weights, len(self), generator=self.generator)
+            return map(int, drawn.tolist())
+        ends = (self.weights / self.weights.max()).cumsum(0).numpy()
+        return _drawn(lambda rng: ends.searchsorted(rng.random(CHUNK) * ends[-1], "right"), self)
+
+
+def _drawn(draw: Callable[[Any], Any], sampler: Any) -> Iterator[int]:
+    """Draw a sampler's numbers as they are needed, so that it may be all but endless.
+
+    They come from a stream of their own, so they do not depend on what else is drawn meanwhile.
+    """
+    source = np.random.default_rng(random.source(sampler.generator).integers(2**63))
+    chunks = (draw(source).tolist() for _ in itertools.count())
+    return itertools.islice(itertools.chain.from_iterable(chunks), len(sampler))
