@@ -385,3 +385,17 @@ def attention(draw):
         return attend(*xs, given, is_causal=kind == "causal", scale=scale)
 
     return f, (2, 2, 2), (2, 3, 2), (3, 1)
+
+
+@case
+def lstm(draw):
+    steps, batch, hidden = (draw(st.integers(1, 2)) for _ in range(3))
+
+    def f(T, x, h, c):
+        layer, rng = T.nn.LSTM(2, hidden).to(x.dtype), np.random.default_rng(0)
+        shapes = {name: tuple(value.shape) for name, value in layer.state_dict().items()}
+        layer.load_state_dict({k: T.tensor(rng.normal(size=shape)) for k, shape in shapes.items()})
+        outputs, (_, memory) = layer.requires_grad_(False)(x, (h, c))
+        return T.cat([outputs, memory])
+
+    return f, (steps, batch, 2), (1, batch, hidden), (1, batch, hidden)

@@ -98,6 +98,8 @@ JOBS = {
     "rows through a view": filled_by("out[None][0][i] = w * i"),
     "rows of a view that is kept": filled_by("flat[i] = flat[i - 1] * w[0]"),
     "rows from a detached row": filled_by("last = out[i - 1].detach(); out[i] = last * w"),
+    "a written tensor read whole": filled_by("i > 1 or out.copy_(w); total = total + out.T.sum()"),
+    "columns kept": filled_by("out[i] = w; rows[i] = out[:2, 0].detach()"),
     "rows read": filled_by("total = total + x[i].sum()"),
     "rows read through views": filled_by("total = total + x.T[:, i].sum() + x.view(-1)[i]"),
     "rows beside an unused NaN": filled_by("out[i] = w.where(w > 0, (-w).sqrt()) * out[i - 1]"),

@@ -8,6 +8,7 @@ import numpy as np
 
 from minigrad.checks.errors import check_part
 from minigrad.core.engine import Rule, Value
+from minigrad.ops.elementwise import cast
 from minigrad.ops.op import Op
 from minigrad.tensors import Tensor, node_of, unwrap, wrap
 from minigrad.tensors.grad_mode import grad_enabled
@@ -60,10 +61,12 @@ class CheckedOp(Op):
 def _checked_rule(who: str, position: int, rule: Rule) -> Rule:
     @functools.wraps(rule)
     def checked(g: Value, out: Value, /, *operands: Value, **options: Any) -> Value:
-        g = np.asarray(g) if isinstance(g, np.generic) else g
+        if isinstance(g, np.ndarray | np.generic):  # np.add.at writes even to a read-only array
+            g = np.array(g)
         part = _call_read_only(who, rule, g, out, *operands, **options)
         check_part(who, position, part, operands[position].shape)
-        return part
+        dtype = operands[position].dtype
+        return part if part.dtype == dtype else cast(part, dtype=dtype)
 
     return checked
 

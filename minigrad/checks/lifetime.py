@@ -10,13 +10,14 @@ from collections.abc import Collection, Mapping, Sequence
 from operator import attrgetter
 
 from minigrad.checks.notes import NotedNode
-from minigrad.checks.stamps import written_since
+from minigrad.checks.stamps import is_view, written_since
 from minigrad.core.engine import Array, Options, ancestors, tick
-from minigrad.ops.shapes import MOVES, VIEWS
+from minigrad.ops.shapes import MOVES, write
 
 MOST_KEPT = 8  # for a loop whose steps share no parameter
 LARGE = 16 << 20  # bytes in a graph's values
 
+_REPEATABLE = MOVES - {write}
 _NO_OPTIONS: Options = {}
 _kept: dict[int, weakref.ref["BackwardPass"]] = {}  # by their times
 large_passes: dict[int, weakref.ref["BackwardPass"]] = {}  # those of them whose graphs are large
@@ -77,7 +78,7 @@ def _release(time: int) -> None:
         for parent in parents:
             is_known = not parent.op or parent.number in numbers
             links.extend((node.number, parent.number if is_known else 0))
-        if node.op not in MOVES or any(parent.released for parent in parents):
+        if node.op not in _REPEATABLE or any(parent.released for parent in parents):
             node.released, node.former_links, node.options = True, links, _NO_OPTIONS
             node.inputs = node.parents = node.sources = node.scope = ()
     old.gradients, old._walked = {}, []
@@ -107,14 +108,13 @@ def nodes_to_walk(root: NotedNode, targets: Collection[NotedNode] | None) -> lis
 
 
 def _can_run_again(node: NotedNode) -> bool:
-    """An op that only moves elements can, unless its result is a copy that is now out of date."""
-    if node.released or node.op not in MOVES:
+    """An op that only moves elements can, unless its result is now out of date."""
+    if node.released or node.op not in _REPEATABLE:
         return False
-    is_view = node.op in VIEWS and node.value.base is not None
-    return is_view or not any(
-        parent and not parent.op and written_since(value, node.number)
-        for value, parent in zip(node.inputs, node.parents)
-    )
+    pairs = [(value, parent) for value, parent in zip(node.inputs, node.parents) if parent]
+    if any(not parent.op and parent.value is not value for value, parent in pairs):
+        return False  # a weight has been given new .data
+    return is_view(node) or not any(written_since(value, node.number) for value, _ in pairs)
 
 
 def _led_to(released: NotedNode, targets: Collection[NotedNode]) -> bool:

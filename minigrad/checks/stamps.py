@@ -4,7 +4,8 @@ One clock numbers both nodes and writes. A node's saved value is intact as long 
 last written before the node was made.
 """
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from minigrad.checks.tables import ById
 from minigrad.core.engine import Array, Node, tick
 from minigrad.ops.op import Wrapper
+from minigrad.ops.shapes import VIEWS
 
 _last_write = ById[int]()  # by the array that owns the memory
 latest = 0  # the last write to any array: while it stands, no single value needs checking
@@ -44,6 +46,15 @@ def last_write(array: Array) -> int:
 def written_since(value: object, time: int) -> bool:
     """Tell whether the value is an array whose memory was written after `time`."""
     return isinstance(value, np.ndarray) and last_write(value) > time
+
+
+def last_write_among(owner_ids: Iterable[int]) -> int:
+    return max(map(_last_write.get, owner_ids, itertools.repeat(0)), default=0)
+
+
+def is_view(node: Node) -> bool:
+    """Tell whether a node's result shares the memory of its first operand."""
+    return node.op in VIEWS and owner(node.value) is owner(node.inputs[0])
 
 
 def is_overwritten(node: Node) -> bool:

@@ -25,7 +25,7 @@ _USE_INIT = "Make each layer once, in __init__, and only call it in forward()."
 class _Leaf:
     made_at: int = 0  # for a Parameter
     is_made_in_forward: bool = False
-    has_optimizer: bool = False
+    optimizer: weakref.ref[Any] | None = None
     is_settled: bool = False  # it is no stray, or it has been reported
     seen_at: int = 0  # when a step() first passed it by
 
@@ -44,10 +44,10 @@ def note_parameter(parameter: Any, is_made_in_forward: bool = False) -> None:
     _leaves.put(parameter, _Leaf(tick(), is_made_in_forward))
 
 
-def note_optimizer(parameters: Iterable[Any]) -> None:
+def note_optimizer(optimizer: Any, parameters: Iterable[Any]) -> None:
     """Call this when an optimizer takes on some parameters."""
     for notes in map(_notes, parameters):
-        notes.has_optimizer = notes.is_settled = True
+        notes.optimizer, notes.is_settled = weakref.ref(optimizer), True
 
 
 def note_asked_for(tensor: Any) -> None:
@@ -57,7 +57,7 @@ def note_asked_for(tensor: Any) -> None:
 
 
 def has_optimizer(tensor: Any) -> bool:
-    return _notes(tensor).has_optimizer
+    return bool((optimizer := _notes(tensor).optimizer) and optimizer())
 
 
 def note_backward(tensors: Sequence[Any], nodes: Iterable[NotedNode]) -> None:
@@ -73,7 +73,7 @@ def note_backward(tensors: Sequence[Any], nodes: Iterable[NotedNode]) -> None:
     _suspects.update({id(t): suspects for t in tensors if models and has_optimizer(t)})
 
 
-def check_step(stepped: Collection[Any], optimizer_made_at: int) -> None:
+def check_step(stepped: Collection[Any], optimizer_made_at: float) -> None:
     """Call this as step() begins, to warn of a stray in a model that is being trained."""
     found = [_suspects.pop(id(p)) for p in stepped if id(p) in _suspects] if _suspects else ()
     if not found:
@@ -87,8 +87,12 @@ def check_step(stepped: Collection[Any], optimizer_made_at: int) -> None:
         place.warn(complaint)
 
 
-def _complaint(tensor: Any, name: str | None, models: Sequence[Any], optimizer_made_at: int) -> str:
+def _complaint(
+    tensor: Any, name: str | None, models: Sequence[Any], optimizer_made_at: float
+) -> str:
     notes = _notes(tensor)
+    if tensor.grad is not None and history_of(tensor, unwrap(tensor.grad)).added_at < notes.seen_at:
+        return ""  # another optimizer is stepping after the same backward pass
     notes.is_settled = bool(name or notes.seen_at)
     if name and notes.made_at > optimizer_made_at:
         return (

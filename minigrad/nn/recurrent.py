@@ -1,6 +1,6 @@
 """Recurrent layers. Each is one `cell`, which a shared loop runs along the sequence.
 
-A cell gets `x`, the input after its linear map, and `u`, the last hidden state after its own.
+A cell gets `x`, the input after its linear map, and the weight and bias for the hidden state's map.
 """
 
 import itertools
@@ -13,7 +13,9 @@ from minigrad.nn import functional as F
 from minigrad.nn import init
 from minigrad.nn.module import Module
 from minigrad.nn.utils.rnn import PackedSequence
-from minigrad.tensors import Parameter, Tensor
+from minigrad.ops.linalg import linear
+from minigrad.ops.recurrent import lstm_gates, lstm_memory, lstm_output
+from minigrad.tensors import Parameter, Tensor, apply
 from minigrad.tensors.creation import as_tensor, empty, zeros
 from minigrad.tensors.grad_mode import is_grad_enabled
 from minigrad.tensors.namespace import cat, stack
@@ -24,6 +26,7 @@ State: TypeAlias = tuple[Tensor, ...]  # (h,), or an LSTM's (h, c)
 class _Recurrent(Module):
     _gates: int
     _state_names: tuple[str, ...] = ("h_0",)
+    _adds_biases = True  # its cell uses only the sum of the two linear maps
 
     def __init__(
         self,
@@ -71,7 +74,7 @@ class _Recurrent(Module):
         for parameter in self.parameters():
             init.uniform_(parameter, -bound, bound)
 
-    def cell(self, x: Tensor, u: Tensor, *state: Tensor) -> State:
+    def cell(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
         """Return the next state."""
         raise NotImplementedError
 
@@ -109,12 +112,14 @@ class _Recurrent(Module):
         """Run one layer in one direction. A packed input has the `sizes` of its steps."""
         w_ih, w_hh = (getattr(self, f"weight_{part}{suffix}") for part in ("ih", "hh"))
         b_ih, b_hh = (getattr(self, f"bias_{part}{suffix}", None) for part in ("ih", "hh"))
+        if self._adds_biases and b_hh is not None:  # add them once, and not at every step
+            b_ih, b_hh = b_ih + b_hh, None
         x, order, hs = F.linear(x, w_ih, b_ih), -1 if suffix.endswith("reverse") else 1, []
         for x_t in (x.split(sizes) if sizes else x.unbind(time))[::order]:
             # Sequences that do not reach this step come last, and keep their state.
             is_short = sizes and len(x_t) < len(state[0])
             old = tuple(part[: len(x_t)] for part in state) if is_short else state
-            new = self.cell(x_t, F.linear(old[0], w_hh, b_hh), *old)
+            new = self.cell(x_t, w_hh, b_hh, *old)
             state = tuple(cat([a, b[len(a) :]]) for a, b in zip(new, state)) if is_short else new
             hs.append(new[0])
         return cat(hs[::order]) if sizes else stack(hs[::order], time), state
@@ -172,8 +177,9 @@ class RNN(_Recurrent):
         settings = num_layers, bias, batch_first, dropout, bidirectional
         super().__init__(input_size, hidden_size, *settings, device=device, dtype=dtype)
 
-    def cell(self, x: Tensor, u: Tensor, *state: Tensor) -> State:
-        return ((x + u).tanh() if self.nonlinearity == "tanh" else (x + u).relu(),)
+    def cell(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
+        total = apply(linear, state[0], weight, x)
+        return (total.tanh() if self.nonlinearity == "tanh" else total.relu(),)
 
 
 class LSTM(_Recurrent):
@@ -186,19 +192,20 @@ class LSTM(_Recurrent):
 
     _gates, _state_names = 4, ("h_0", "c_0")
 
-    def cell(self, x: Tensor, u: Tensor, *state: Tensor) -> State:
-        (_, c), (i, f, g, o) = state, (x + u).chunk(4, -1)
-        c = f.sigmoid() * c + i.sigmoid() * g.tanh()
-        h = o.sigmoid() * c.tanh()
-        return h, c
+    def cell(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
+        h, c = state
+        gates = apply(lstm_gates, apply(linear, h, weight, x))
+        c = apply(lstm_memory, gates, c)
+        return apply(lstm_output, gates, c), c
 
 
 class GRU(_Recurrent):
     """A gate z chooses between the old h and a new one, n, which a gate r lets the old h into."""
 
-    _gates = 3
+    _gates, _adds_biases = 3, False
 
-    def cell(self, x: Tensor, u: Tensor, *state: Tensor) -> State:
+    def cell(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
+        u = F.linear(state[0], weight, bias)
         (h,), (x_r, x_z, x_n), (u_r, u_z, u_n) = state, x.chunk(3, -1), u.chunk(3, -1)
         r = (x_r + u_r).sigmoid()
         z = (x_z + u_z).sigmoid()

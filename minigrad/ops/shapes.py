@@ -17,7 +17,7 @@ Key: TypeAlias = tuple[Any, ...]
 
 reshape = Op(
     "reshape",
-    lambda x, shape: np.reshape(x, shape),
+    lambda x, shape: x.reshape(shape),
     rules=[lambda g, out, x, shape: np.reshape(g, x.shape)],
 )
 permute = Op(
@@ -38,7 +38,11 @@ def may_repeat(key: Key) -> bool:
 
 
 def add_at(array: Array, key: Key, values: Value) -> None:
-    if may_repeat(key):
+    if _is_rows(array, key) and array.ndim > 1:  # as for an embedding. One axis is much quicker.
+        width = math.prod(array.shape[1:])
+        positions = key[0].reshape(-1, 1) * width + np.arange(width)
+        np.add.at(array.reshape(-1), positions.reshape(-1), values.reshape(-1))
+    elif may_repeat(key):
         np.add.at(array, key, values)  # unlike +=, this counts a repeated index each time
     else:
         array[key] += values
@@ -102,10 +106,21 @@ concatenate = Op(
     rules=[functools.partial(_part_rule, position) for position in range(MOST_PARTS)],
 )
 
+
+def _stack(*parts: Array, axis: int) -> Array:
+    return np.stack(parts, axis) if axis else np.array(parts)  # the same, and quicker
+
+
+def _stacked_rule(position: int, g: Value, out: Value, *parts: Value, axis: int) -> Value:
+    return g[(slice(None),) * axis + (position, ...)]
+
+
+stack = Op("stack", _stack, [functools.partial(_stacked_rule, i) for i in range(MOST_PARTS)])
+
 # Only these can give a result that shares its operand's memory.
 VIEWS = {reshape, permute, expand, index, read}
 # These only move elements, so their rules need no values, only shapes.
-MOVES = {*VIEWS, write, scatter_add, concatenate, clone, cast}
+MOVES = {*VIEWS, write, scatter_add, concatenate, stack, clone, cast}
 
 
 def join(parts: Sequence[Value], axis: int | None) -> Value:

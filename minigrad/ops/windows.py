@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.engine import Array, Value
+from minigrad.core.engine import Array
 from minigrad.ops.op import Op
 
 Sizes = tuple[int, ...]
@@ -47,21 +47,52 @@ fold: Op = Op(
 )
 
 
-def _first_max_rule(g: Value, out: Value, x: Value, is_real: Value) -> Value:
-    is_largest = (x == out) | (x != x)  # a NaN is the max of any patch that holds one
-    is_largest = is_largest if is_real is True else is_largest & is_real
-    wins, is_open = [], True
-    for i in range(x.shape[-2]):
-        wins.append(is_open & is_largest[..., i : i + 1, :])
-        is_open = is_open & ~wins[-1]
-    return g * np.concatenate(wins, axis=-2)
+def _shifted_views(x: Array, fill: Any, window: tuple[Sizes, ...]) -> list[Array]:
+    """Return, for each position in the kernel, what every window holds there."""
+    kernel, stride, padding, dilation = window
+    if any(padding):
+        x = np.pad(x, [(0, 0)] * (x.ndim - 2) + [(n, n) for n in padding], constant_values=fill)
+    height, width = (n - d * (k - 1) for n, k, d in zip(x.shape[-2:], kernel, dilation))
+    starts = [(i * dilation[0], j * dilation[1]) for i, j in np.ndindex(kernel)]
+    return [x[..., i : i + height : stride[0], j : j + width : stride[1]] for i, j in starts]
 
 
-# As `amax` along the last axis but one, except that the first of equals takes the whole gradient.
-# `is_real` is False for padding, which gets none.
-first_max = Op(
-    "first_max",
-    lambda x, is_real: np.max(x, axis=-2, keepdims=True),
-    [_first_max_rule],
-    label="max",
+def _max_pool(x: Array, window: tuple[Sizes, ...]) -> Array:
+    """`window` is the kernel's size, the stride, the padding and the dilation."""
+    first, *others = _shifted_views(x, -np.inf if x.dtype.kind == "f" else x.min(initial=0), window)
+    largest = first.copy()
+    for view in others:
+        np.maximum(largest, view, out=largest)
+    return largest
+
+
+def _winners(x: Array, out: Array, window: tuple[Sizes, ...]) -> Any:
+    """Find where each window's first largest element, or its first NaN, is in the flattened x."""
+    pixels = x.shape[-2] * x.shape[-1]
+    places = np.array(_shifted_views(np.arange(pixels).reshape(x.shape[-2:]), -1, window))
+    is_open, passed = np.ones(out.shape, bool), np.zeros(out.shape, np.int32)
+    has_nan = np.isnan(out).any()
+    for view, place in zip(_shifted_views(x, 0, window)[:-1], places):
+        loses = (view != out) & (view == view) if has_nan else view != out
+        is_open &= loses | (place < 0) if any(window[2]) else loses  # the padding never wins
+        passed += is_open
+    windows = np.arange(places[0].size, dtype=np.int32).reshape(places[0].shape)
+    images = np.arange(0, x.size, pixels).reshape(*x.shape[:-2], 1, 1)
+    return images + places.take(passed * windows.size + windows)
+
+
+def _place(values: Array, at: Array, shape: Sizes) -> Array:
+    result = np.zeros(shape, values.dtype)
+    np.add.at(result.reshape(-1), at.reshape(-1), values.reshape(-1))
+    return result
+
+
+# `at` holds positions in the flattened array.
+place = Op("place", _place, rules=[lambda g, out, values, at, shape: np.reshape(g, (-1,))[at]])
+winners = Op("winners", _winners)
+max_pool = Op(
+    "max_pool",
+    _max_pool,
+    rules=[lambda g, out, x, window: place(g, winners(x, out, window=window), shape=x.shape)],
+    label="max pooling",
 )

@@ -6,7 +6,7 @@ from minigrad import core
 from minigrad.core.engine import Array
 from minigrad.core.optimizers import Quantities, State
 from minigrad.optim.bundles import elementwise
-from minigrad.optim.fused import FusedAdam, require_numba
+from minigrad.optim.fused import FusedAdam, LargeAdam, from_moments, require_numba
 from minigrad.optim.optimizer import Optimizer, Params, effective_gradient
 from minigrad.optim.settings import Group
 
@@ -53,23 +53,16 @@ class Adam(Optimizer, core.Adam):
         g = effective_gradient(w, g, group)
         found = core.Adam.update(self, w, g, state, group) | {"grad": g}
         if group["amsgrad"] or not group["bias_correction"]:
-            found |= _variant(found, state, group)
+            v = found["v"]
+            if group["amsgrad"]:
+                v = state["max_exp_avg_sq"] = np.maximum(state.get("max_exp_avg_sq", 0), v)
+            found |= from_moments(found["m"], v, state["step"], group)
         if group["decoupled_weight_decay"]:  # AdamW
             found["update"] = found["update"] - group["lr"] * group["weight_decay"] * w
         return found
 
-    update.fused = FusedAdam  # type: ignore[attr-defined]  # a subclass's own update has none
-
-
-def _variant(found: Quantities, state: State, group: Group) -> Quantities:
-    """Work out the step again, with the largest v so far or with no bias correction."""
-    m_hat, v_hat = found["m"], found["v"]
-    if group["amsgrad"]:
-        v_hat = state["max_exp_avg_sq"] = np.maximum(state.get("max_exp_avg_sq", 0), v_hat)
-    if group["bias_correction"]:
-        m_hat, v_hat = found["m_hat"], v_hat / (1 - group["betas"][1] ** state["step"])
-    update = -group["lr"] * (m_hat / (np.sqrt(v_hat) + group["eps"]))
-    return {"update": update, "m_hat": m_hat, "v_hat": v_hat}
+    # How a large parameter is stepped, without and with `fused`. A subclass's update has neither.
+    update.bundles = LargeAdam, FusedAdam  # type: ignore[attr-defined]
 
 
 class AdamW(Adam):

@@ -14,6 +14,7 @@ import numpy as np
 
 from minigrad import core
 from minigrad.checks import stamps
+from minigrad.checks.errors import ShapeError, broadcasts_to
 from minigrad.checks.stamps import owner, stamp, written_since
 from minigrad.core.engine import Array, tick
 from minigrad.core.optimizers import Quantities, Settings, State
@@ -125,13 +126,16 @@ class Bundle(core.Optimizer):
             self.g = np.concatenate([gradients[member] for member in self.members], axis=None)
         else:
             self.g = gradients[self.members[0]].reshape(self.w.shape)
-        self.settings, self.returned, self.rule = settings, [], rule
+        self.settings, self.rule, self.so_far = settings, rule, list[Quantities]()
         try:
             self.step()
+        except BaseException:
+            stamp(*self.weights)  # some blocks may have changed
+            raise
         finally:
             del self.rule  # it refers to the optimizer, which refers to this bundle
-            if len(self.returned) == len(self.blocks):
-                self.write_back(self.count + 1)
+        self.returned = self.so_far
+        self.write_back(self.count + 1)
 
     def step(self) -> None:
         arrays = self.buffers
@@ -149,29 +153,43 @@ class Bundle(core.Optimizer):
         w, given = w.view(), settings.copy()
         w.setflags(write=False)
         g.setflags(write=False)
+        given_state = state.copy()
+        if not getattr(self.rule, "__module__", "").startswith(__package__):
+            # A user's rule may still need a state's old values once the new ones are stored.
+            state.update({k: x.copy() for k, x in state.items() if isinstance(x, np.ndarray)})
         quantities = self.rule(w, g, state, settings)
         if not isinstance(quantities, dict) or "update" not in quantities:
             raise TypeError('update() must return a dict such as {"update": -lr * g}.')
+        if (shape := getattr(quantities["update"], "shape", ())) != w.shape and not broadcasts_to(
+            shape, w.shape
+        ):
+            raise ShapeError(f"update() returned shape {shape} for weights of shape {w.shape}.")
+        if is_elementwise(self.rule) and (
+            settings != given or not given_state.keys() <= state.keys()
+        ):
+            raise RuntimeError(
+                "An @elementwise update() cannot change its group or delete from its state, since "
+                "it may be called any number of times in a step. Leave out @elementwise."
+            )
         if state.pop("step", None) != self.count + 1:
             raise RuntimeError('state["step"] is counted already. Only read it in update().')
-        if is_elementwise(self.rule) and settings != given:
-            raise RuntimeError(
-                "An @elementwise update() cannot change its group, since it may be called any "
-                "number of times in a step. Leave out @elementwise, or make the change in step()."
-            )
         if self.is_flat:
-            block, stored = self.blocks[len(self.returned)], {}
+            block, stored = self.blocks[len(self.so_far)], {}
             for name, value in state.items():
                 buffer = self.buffers[name] if name in self.buffers else self.add_buffer(name)
-                home = stored[id(value)] = buffer[block]
-                home[...] = value
-            if not self.is_joined:  # so that a large state is not held twice
+                if value is not given_state.get(name):  # or else it was changed in place
+                    home = stored[id(value)] = buffer[block]
+                    home[...] = value
+            if stored and not self.is_joined:  # so that a large state is not held twice
                 quantities = {name: stored.get(id(x), x) for name, x in quantities.items()}
             state.clear()
         else:
             self.member_states[0].clear()
             self.member_states[0].update(step=0, **{k: _as_state(x) for k, x in state.items()})
-        self.returned.append({"grad": g} | quantities)
+        self.so_far.append(self.to_keep({"grad": g} | quantities))
+        return quantities
+
+    def to_keep(self, quantities: Quantities) -> Quantities:
         return quantities
 
     def inspect(self, member: Tensor) -> Quantities:
@@ -184,16 +202,16 @@ class Bundle(core.Optimizer):
         if self.is_flat:
             position = [other is member for other in self.members].index(True)
             share = slice(self.ends[position], self.ends[position + 1])
-            found = {
-                name: x[share].reshape(self.weights[position].shape) for name, x in found.items()
-            }
+            shape = self.weights[position].shape
+            found = {k: x[share].reshape(shape) if np.ndim(x) else x for k, x in found.items()}
         return {"step": self.count} | {name: np.array(x) for name, x in found.items()}
 
     def quantities(self) -> Quantities:
-        first, *others = self.returned
-        return (
-            {k: np.concatenate([r[k] for r in self.returned]) for k in first} if others else first
-        )
+        """Return what the last step returned, with the blocks put together."""
+        found = self.returned[0].copy()
+        for name in [name for name, x in found.items() if np.ndim(x) and len(self.returned) > 1]:
+            found[name] = np.concatenate([block[name] for block in self.returned])
+        return found
 
 
 def _as_state(value: Any) -> Any:

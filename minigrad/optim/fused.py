@@ -1,6 +1,7 @@
-"""`Adam(fused=True)`: the step for large parameters as one loop, compiled by Numba.
+"""Adam's step for a large parameter, which saves memory and, with `fused=True`, time.
 
-It reads and writes each element once. `core/optimizers.py` is the one to learn from.
+The fused step is one loop, compiled by Numba, that reads and writes each element once.
+`core/optimizers.py` is the one to learn from.
 """
 
 import functools
@@ -9,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.checks.stamps import written_since
 from minigrad.core.engine import Array
-from minigrad.core.optimizers import Quantities
+from minigrad.core.optimizers import Quantities, Settings
 from minigrad.extras import require
 from minigrad.optim.bundles import Bundle
 
@@ -19,33 +21,57 @@ def require_numba() -> Any:
     return require("numba", "Adam(fused=True)", extra="fast")
 
 
-class FusedAdam(Bundle):
-    """Steps one large parameter. For `inspect`, it works out what `update` would have given."""
+class LargeAdam(Bundle):
+    """Keeps no intermediate values. For `inspect`, it works them out again from the state."""
+
+    def to_keep(self, quantities: Quantities) -> Quantities:
+        # AdamW's update depends on the old weights, so it could not be worked out exactly.
+        names = ["grad", "update"] if self.settings["decoupled_weight_decay"] else ["grad"]
+        return {name: quantities[name] for name in names}
+
+    def quantities(self) -> Quantities:
+        group, m, v = self.settings, self.buffers["exp_avg"], self.buffers["exp_avg_sq"]
+        if written_since(m, self.time) or written_since(v, self.time):
+            raise RuntimeError("The state has been changed in place. Inspect right after step().")
+        largest = self.buffers["max_exp_avg_sq"] if group["amsgrad"] else v
+        found = from_moments(m, largest, self.count, group)
+        kept = super().quantities()
+        return {"grad": None, "update": None, "m": m, "v": v} | found | kept
+
+
+def from_moments(m: Array, v: Array, t: int, group: Settings) -> Quantities:
+    """Return the rest of Adam's step, given m and v."""
+    if group["bias_correction"]:
+        m, v = m / (1 - group["betas"][0] ** t), v / (1 - group["betas"][1] ** t)
+    return {"update": -group["lr"] * (m / (np.sqrt(v) + group["eps"])), "m_hat": m, "v_hat": v}
+
+
+class FusedAdam(LargeAdam):
+    """Runs the compiled loop in the place of `update`."""
 
     def step(self) -> None:
         w, g, group, t = self.w, self.g, self.settings, self.count + 1
         (beta1, beta2), lr, decay = group["betas"], group["lr"], group["weight_decay"]
-        self.shares = (1 - beta1**t, 1 - beta2**t) if group["bias_correction"] else (1, 1)
-        self.shrink = 1 - lr * decay if group["decoupled_weight_decay"] else 1
+        shares = (1 - beta1**t, 1 - beta2**t) if group["bias_correction"] else (1, 1)
+        shrink = 1 - lr * decay if group["decoupled_weight_decay"] else 1
         g = -g if group["maximize"] else g
         g = g + decay * w if decay and not group["decoupled_weight_decay"] else g
         names = "exp_avg", "exp_avg_sq", "max_exp_avg_sq" if group["amsgrad"] else "exp_avg_sq"
         m, v, peak = (self.buffers[k] if k in self.buffers else self.add_buffer(k) for k in names)
 
         # The bias corrections move out of the loop, into the step size and ε.
-        root = math.sqrt(self.shares[1])
-        step_size, eps = lr * root / self.shares[0], group["eps"] * root
-        constants = np.array([beta1, 1 - beta1, beta2, 1 - beta2, step_size, eps, self.shrink])
+        root = math.sqrt(shares[1])
+        step_size, eps = lr * root / shares[0], group["eps"] * root
+        constants = np.array([beta1, 1 - beta1, beta2, 1 - beta2, step_size, eps, shrink])
         arrays = w, g, m, v, peak if group["amsgrad"] else peak[:0]
-        self.returned = [{"grad": g, "m": m, "v": v, "peak": peak}] * len(self.blocks)
+        self.so_far = [{"grad": g}]
         _compiled()(*arrays, bool(group["amsgrad"]), tuple(constants.astype(w.dtype)))
 
     def quantities(self) -> Quantities:
-        found = self.returned[0].copy()
-        m_hat, v_hat = found["m"] / self.shares[0], found.pop("peak") / self.shares[1]
-        update = m_hat / (np.sqrt(v_hat) + self.settings["eps"]) * -self.settings["lr"]
-        update += (self.shrink - 1) * (self.w - update) / self.shrink
-        return found | {"update": update, "m_hat": m_hat, "v_hat": v_hat}
+        found, group = super().quantities(), self.settings
+        if decay := group["lr"] * group["weight_decay"] * group["decoupled_weight_decay"]:
+            found["update"] -= decay * (self.w - found["update"]) / (1 - decay)
+        return found
 
 
 def _loop(w: Array, g: Array, m: Array, v: Array, peak: Array, amsgrad: bool, k: Any) -> None:

@@ -1,5 +1,6 @@
 """What the full library adds to the core's Optimizer: parameter groups, checks and `inspect`."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
@@ -91,7 +92,7 @@ class Optimizer(core.Optimizer):
         self._check_keys(group)
         self.param_groups.append(group)
         self._listed.update(params)
-        strays.note_optimizer(params)
+        strays.note_optimizer(self, params)
 
     def _check_keys(self, group: Group) -> None:
         if not group.keys() <= self._known_keys:
@@ -99,8 +100,8 @@ class Optimizer(core.Optimizer):
             settings.check_spelling(new, self.defaults)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _built_at=tick())
-        strays.note_optimizer(self._listed)
+        vars(self).update(state, _built_at=math.inf)  # its model may be copied before or after it
+        strays.note_optimizer(self, self._listed)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Clear the gradients, since backward() adds to them."""
@@ -148,7 +149,7 @@ class Optimizer(core.Optimizer):
     def _bundles(self, position: int, group: Group, gradients: dict[Tensor, Array]) -> list[Bundle]:
         """Return a group's bundles. If nothing has changed, they are the last ones."""
         params = [p for p in group["params"] if p in gradients]
-        large = getattr(self.update, "fused", Bundle) if group.get("fused") else Bundle
+        large = getattr(self.update, "bundles", (Bundle, Bundle))[bool(group.get("fused"))]
         key, (old_key, bundles) = [id(large), *map(id, params)], self._plans.get(position, ([], []))
         if key == old_key and all([bundle.is_current(self.state) for bundle in bundles]):  # noqa: C419
             return bundles

@@ -67,6 +67,8 @@ def backward(
                 fault = tracer.gradient(g, culprits[node]).message
             if (old := tensor._grad) is not None:
                 earlier = history.before_adding(tensor, old._array, strays.has_optimizer(tensor))
+            elif g.dtype != tensor._array.dtype:  # converting it may overflow, so vouch for nothing
+                earlier = history.history_of(tensor, unwrap(g))
             receivers.append((tensor, fault, earlier))
             if not node.op:
                 leaves.append(tensor)

@@ -6,16 +6,15 @@ result, and memory.py has the writes to part of a tensor.
 """
 
 import contextlib
-import weakref
+import operator
 from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 
-from minigrad.checks import stamps
 from minigrad.checks.errors import ShapeError
 from minigrad.checks.floats import quietly
-from minigrad.checks.stamps import last_write, owner, stamp
+from minigrad.checks.stamps import last_write_among, owner, stamp
 from minigrad.checks.tables import ById
 from minigrad.core.engine import Array, Value, tick
 from minigrad.ops import elementwise, shapes
@@ -46,9 +45,8 @@ def write(target: Tracked, key: shapes.Key, value: Value) -> None:
     if piece.ndim > space.ndim:  # NumPy lets it have extra lengths of 1 in front
         piece = piece.reshape(piece.shape[piece.ndim - space.ndim :])
     memory = base._memory if base._memory and base._memory.belongs_to(base) else WrittenMemory(base)
-    previous_write = stamps.latest
     memory.write(base, target, key, piece if value_requires_grad else wrap(piece))
-    _pass_on(target._array, previous_write)
+    _pass_on(target._array)
 
 
 def _for_writing(value: Any, dtype: dtypes.DType) -> Any:
@@ -73,7 +71,7 @@ def overwrite(target: Tracked, result: Tracked) -> None:
     if base._is_alias:  # its memory will really change, so the op needs a copy of what it read
         node = node_of(result)
         node.inputs = [x.copy() if _overlap(x, old) else x for x in node.inputs]
-    if base._views or base._is_alias:
+    if base._is_alias or base is not target or (base._views and len(family(base)) > 1):
         write(target, (...,), result)
     else:
         result = result if new.dtype == old.dtype else elementwise.cast(result, dtype=old.dtype)
@@ -103,9 +101,8 @@ def _write_memory(array: Array, key: shapes.Key, value: Value) -> None:
         array[key] = value
     except ValueError as error:
         raise ShapeError(f"Cannot write into a tensor of shape {array.shape}: {error}") from None
-    previous_write = stamps.latest
     stamp(array)
-    _pass_on(array, previous_write)
+    _pass_on(array)
     if (tape := current_tape.get()) is not None:
         tape.append(Overwrote(array, value))
 
@@ -130,19 +127,18 @@ class _Link:
     """The tensors that a set of copies was made from, and when the two were last all equal."""
 
     def __init__(self, originals: Collection[Tracked]) -> None:
-        self.pairs = [(weakref.ref(t), weakref.ref(t._array)) for t in originals]
-        self.equal_at = tick()
+        self.originals, self.arrays = list(originals), list(map(unwrap, originals))
+        self.owner_ids = [id(owner(array)) for array in self.arrays]
+        self.equal_at, self.reached = tick(), set[int]()
 
-    def holds(self, previous_write: int) -> bool:
-        """Tell whether no original has changed, given the time of the last write to anything."""
-        now = ((tensor(), array()) for tensor, array in self.pairs)
-        return previous_write < self.equal_at or all(
-            t is not None and t._array is array and last_write(t._array) < self.equal_at
-            for t, array in now
-        )
+    def holds(self) -> bool:
+        """Tell whether no original has changed."""
+        now = map(operator.attrgetter("_array"), self.originals)
+        is_same_memory = all(map(operator.is_, now, self.arrays))
+        return is_same_memory and last_write_among(self.owner_ids) < self.equal_at
 
 
-_links = ById[tuple[_Link, weakref.ref[Tracked]]]()  # by a copy's memory, with its own original
+_links = ById[tuple[_Link, Tracked]]()  # by a copy's memory, with its own original
 
 
 def linked_copies(tensors: Collection[Tracked]) -> dict[Any, Any]:
@@ -153,17 +149,24 @@ def linked_copies(tensors: Collection[Tracked]) -> dict[Any, Any]:
     link, copies = _Link(tensors), {tensor: wrap(tensor._array.copy()) for tensor in tensors}
     for tensor, twin in copies.items():
         twin._is_alias = True
-        _links.put(twin._array, (link, weakref.ref(tensor)))
+        _links.put(twin._array, (link, tensor))
     return copies
 
 
-def _pass_on(written: Array, previous_write: int) -> None:
+def _pass_on(written: Array) -> None:
     """If an array is a linked copy, write its values to the original too."""
     if _links and (found := _links.get(id(memory := owner(written)))):
-        link, original = found[0], found[1]()
-        if original is not None and link.holds(previous_write):
+        link, original = found
+        if link.holds():
             _write_memory(original._array, (...,), memory)
             link.equal_at = tick()
+            link.reached.add(id(original))
+        elif link.reached and id(original) not in link.reached:
+            raise RuntimeError(
+                "Writes to this state_dict have reached part of the model, but this one cannot, "
+                "because the model has changed since. Call state_dict() again or, for a copy of "
+                "your own, use copy.deepcopy(model.state_dict())."
+            )
 
 
 def cut_off(tensor: Tracked) -> None:

@@ -1,8 +1,8 @@
 """Recorded writes to part of a tensor, as in `out[i] = f(out[i - 1])`.
 
-Copying the whole tensor for each write would cost n² for n rows. So only the first write copies
-it, which leaves the old values to the nodes that saved them. Later writes change the new memory
-in place, and `apply` gives a copy to any op that would save a part of it.
+Copying the whole tensor for each write would cost n² for n rows. So the first write copies it,
+which leaves the old values to the nodes that saved them. Later writes change the new memory in
+place, and `apply` gives a copy to any op that would save a part of it.
 
 A "base" is a tensor that is no view. Each write, also one through a view, is a node on its base.
 ops/partial.py keeps the way back linear too.
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from minigrad.checks.stamps import owner, stamp
+from minigrad.checks.stamps import owner, stamp, written_since
 from minigrad.core.engine import Array, tick
 from minigrad.ops import shapes
 from minigrad.tensors.tensor import Tracked, node_of, record
@@ -25,6 +25,8 @@ class WrittenMemory:
 
     def __init__(self, base: Tracked) -> None:
         self._base, self._written_at = weakref.ref(base), 0
+        self._counted_since = self._copied = 0  # elements copied for ops, since the last write
+        self._shared_copy: Array | None = None
         self.aliases = weakref.WeakValueDictionary[int, Tracked]()  # made by detach()
         low, high = byte_bounds(base._array)
         # For each element of the memory, its position in the flattened base.
@@ -32,6 +34,20 @@ class WrittenMemory:
         self._positions_of(base)[...] = np.arange(base._array.size).reshape(base._array.shape)
         for member in family(base):
             member._memory = self
+
+    def copy_of(self, part: Array) -> Array:
+        """Copy a part for an op to save. Once such copies add up to the whole, ops share one."""
+        base = self._base()
+        if base is None or base._is_alias or owner(part) is not owner(base._array):
+            return part.copy()
+        if written_since(part, self._counted_since):
+            self._counted_since, self._copied, self._shared_copy = tick(), 0, None
+        self._copied += part.size
+        if self._copied < base._array.size:
+            return part.copy()
+        if self._shared_copy is None:
+            self._shared_copy = _copy_of_span(base._array)
+        return _same_window(part, base._array, self._shared_copy)
 
     def belongs_to(self, base: Tracked | None) -> bool:
         return base is not None and base is self._base()
@@ -44,13 +60,13 @@ class WrittenMemory:
         """Do `target[key] = piece`, for the base or one of its views."""
         at, values = np.asarray(self._positions_of(target)[key]), piece._array
         at, piece = _last_of_repeats(at, key, piece)
+        written = record(base._array, shapes.write, [base, piece], at=at)
+        if not self._written_at and not base._is_alias:  # an alias must go on sharing its memory
+            give_new_memory(base)
         while self.aliases:  # they keep the values that they have now
             alias = self.aliases.popitem()[1]
             if owner(alias._array) is owner(base._array):
                 give_new_memory(alias)
-        written = record(base._array, shapes.write, [base, piece], at=at)
-        if not self._written_at and not base._is_alias:  # an alias must go on sharing its memory
-            give_new_memory(base)
         target._array[key] = values
         stamp(base._array)
         for member in (target,) if self._written_at else family(base):
@@ -70,7 +86,9 @@ class WrittenMemory:
 
 def family(base: Tracked) -> list[Tracked]:
     """List a tensor and its views."""
-    return [base, *(base._views or {}).values()]
+    views = [view for weak in (base._views or {}).values() if (view := weak()) is not None]
+    base._views = {id(view): weakref.ref(view) for view in views}
+    return [base, *views]
 
 
 def move_to(tensor: Tracked, result: Tracked) -> None:
@@ -85,12 +103,21 @@ def move_to(tensor: Tracked, result: Tracked) -> None:
 
 def give_new_memory(base: Tracked) -> None:
     """Move a tensor and its views to a copy of their memory, in the same layout."""
-    old = base._array
-    low, high = byte_bounds(old)
-    memory = np.empty((high - low) // old.itemsize, old.dtype)
-    _same_window(old, old, memory, is_writable=True)[...] = old
-    for member in family(base):
+    old, members = base._array, family(base)
+    if base._is_alias and len(members) == 1:  # it may be a column of something far larger
+        base._array = old.copy()
+        return
+    memory = _copy_of_span(old)
+    for member in members:
         member._array = _same_window(member._array, old, memory, member._array.flags.writeable)
+
+
+def _copy_of_span(array: Array) -> Array:
+    """Copy an array into flat memory that has the same layout."""
+    low, high = byte_bounds(array)
+    memory = np.empty((high - low) // array.itemsize, array.dtype)
+    _same_window(array, array, memory)[...] = array
+    return memory
 
 
 def _same_window(view: Array, base: Array, flat: Array, is_writable: bool = True) -> Array:

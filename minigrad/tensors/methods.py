@@ -972,6 +972,8 @@ class Tensor(Tracked):
     # Indexing
 
     def __getitem__(self, index: Any) -> Tensor:
+        if type(index) is int:
+            return row_of(self, index)
         result = self
         for key in index_steps(index):
             result = apply(shapes.index, result, key=key)
@@ -1018,7 +1020,7 @@ class Tensor(Tracked):
         return len(self._array)
 
     def __iter__(self) -> Iterator[Tensor]:
-        return (self[i] for i in range(len(self)))
+        return map(functools.partial(row_of, self), range(len(self)))
 
     def __contains__(self, value: Operand) -> Bool:
         return builtins.bool(self.eq(value).any())
@@ -1100,6 +1102,7 @@ Tensor.requires_grad_ = _method  # type: ignore[method-assign, assignment]
 Tracked._result_type = Tensor
 apply: Callable[..., Tensor] = tracked.apply
 wrap: Callable[..., Tensor] = tracked.wrap
+row_of: Callable[..., Tensor] = tracked.row_of
 
 
 def copy_as(value: Value, dtype: DType) -> Tensor:

@@ -14,7 +14,8 @@ from minigrad.ops.op import unwrap
 from minigrad.tensors.arguments import axis_of
 from minigrad.tensors.creation import as_tensor
 from minigrad.tensors.dtypes import get_default_dtype
-from minigrad.tensors.methods import Operand, Tensor
+from minigrad.tensors.methods import Operand, Tensor, apply, wrap
+from minigrad.tensors.tape import current_tape
 
 __all__ = [
     "abs", "acos", "add", "all", "allclose", "amax", "amin", "any", "argmax", "argmin", "argsort",
@@ -47,10 +48,16 @@ def cat(tensors: Sequence[Operand], dim: int = 0) -> Tensor:
 
 def stack(tensors: Sequence[Operand], dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new dimension."""
-    parts = [as_tensor(part) for part in tensors]
-    if len(found := {part.shape for part in parts}) > 1:
-        raise ShapeError(f"stack needs tensors of one shape, but got {sorted(found)}.")
-    return cat([part.unsqueeze(dim) for part in parts], dim)
+    parts = [part if isinstance(part, Tensor) else as_tensor(part) for part in tensors]
+    if len(found := {part._array.shape for part in parts}) != 1:
+        raise ShapeError(f"stack needs one or more tensors of one shape, but got {sorted(found)}.")
+    axis, starts = axis_of(dim, parts[0].ndim + 1), range(0, len(parts), shapes.MOST_PARTS)
+    if not builtins.any(part._requires_grad for part in parts) and current_tape.get() is None:
+        arrays = [part._array for part in parts]
+        if len({array.dtype for array in arrays}) == 1:  # as for a batch of data, which is common
+            return wrap(np.ascontiguousarray(shapes.stack.forward(*arrays, axis=axis)))
+    stacks = [apply(shapes.stack, *parts[i : i + shapes.MOST_PARTS], axis=axis) for i in starts]
+    return stacks[0] if len(stacks) == 1 else cat(stacks, axis)
 
 
 def where(condition: Operand, input: Any = None, other: Any = None) -> Any:

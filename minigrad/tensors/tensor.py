@@ -45,7 +45,7 @@ def apply(op: Op, /, *operands: Value, **options: Any) -> Any:
         if type(value) is np.ndarray and value.dtype is not dtype:
             dtype, is_mixed = value.dtype, dtype is not None
     is_recorded = is_recorded and ruled > 0 and grad_enabled.get()
-    if is_mixed or not (dtype is dtypes.float32 or dtype is dtypes.float64):
+    if is_mixed or not (dtype is dtypes.float32 or dtype is dtypes.float64 or op in shapes.MOVES):
         operands, inputs = _in_one_dtype(op, operands, inputs, is_recorded)
     given, sources, depth = _for_the_graph(op, operands, inputs) if is_recorded else (inputs, (), 0)
 
@@ -60,9 +60,10 @@ def apply(op: Op, /, *operands: Value, **options: Any) -> Any:
 
     # 3. Note what happened. Any result but a view gets memory of its own, in row order.
     out = result._array
-    if op in shapes.VIEWS and owner(out) is owner(inputs[0]):
+    is_shared = out.base is not None and owner(out) is owner(inputs[0])
+    if is_shared and op in shapes.VIEWS:
         link_view(result, operands[0])
-    elif out.base is not None or not out.flags.c_contiguous:
+    elif is_shared or not out.flags.c_contiguous:
         result._array = out.copy()
     if is_recorded:
         result._requires_grad = True
@@ -81,7 +82,8 @@ class Tracked(core.Tensor, Wrapper):
 
     # For writes; see inplace.py and memory.py.
     _base: "Tracked | None" = None  # the tensor that this one is a view of
-    _views: "weakref.WeakValueDictionary[int, Tracked] | None" = None
+    # By id, so that a dead view's entry is soon used again.
+    _views: "dict[int, weakref.ref[Tracked]] | None" = None
     _is_alias = False  # shares memory with a tensor outside its own graph, as after detach()
     _memory: Any = None  # a WrittenMemory, if recorded writes change this tensor's memory
 
@@ -109,7 +111,7 @@ def _for_the_graph(
         node, memory = operand._node, operand._memory
         sources.append(node := node_of(operand) if memory or not node else node)
         if memory and op not in shapes.MOVES:  # a later write would change what the op saves
-            given[i] = inputs[i].copy()
+            given[i] = memory.copy_of(inputs[i])
             operand = wrap(given[i], node if operand._requires_grad else None)
         if operand._requires_grad:
             given[i], depth = operand, node.depth if node.depth > depth else depth
@@ -166,10 +168,21 @@ def as_one_box(result: T, start: int, label: str, kernel: tuple[int, ...] = ()) 
 def link_view(view: Tracked, viewed: Value) -> None:
     """Note that two tensors share memory, so that a recorded write to either reaches the other."""
     if isinstance(viewed, Tracked):
-        base = view._base = viewed if viewed._base is None else viewed._base
-        if base._views is None:
-            base._views = weakref.WeakValueDictionary()
-        base._views[id(view)], view._memory = view, base._memory
+        base = viewed._base
+        base = view._base = viewed if base is None else base
+        if (views := base._views) is None:
+            views = base._views = {}
+        views[id(view)], view._memory = weakref.ref(view), base._memory
+
+
+def row_of(tensor: Tracked, i: int) -> Any:
+    """Return `tensor[i]`. Datasets and loops do this so often that it skips `apply` if it can."""
+    if tensor._requires_grad or current_tape.get() is not None:
+        return apply(shapes.index, tensor, key=(i, ...))
+    row = object.__new__(Tracked._result_type)
+    row._array = tensor._array[i, ...]
+    link_view(row, tensor)
+    return row
 
 
 def _in_one_dtype(

@@ -14,6 +14,7 @@ from minigrad.checks.stamps import owner, stamp
 from minigrad.core.engine import Array
 from minigrad.optim import Optimizer
 from minigrad.optim.bundles import Bundle
+from minigrad.optim.fused import FusedAdam
 from minigrad.optim.optimizer import latest_bundles
 from minigrad.optim.subnormals import FLUSH_EVERY, flush_subnormals
 from minigrad.tensors import Tensor, node_of, random, unwrap
@@ -62,7 +63,7 @@ class Replay:
             raise CannotReplay("the optimizer has not stepped every weight equally often")
         returned = [trace.symbol_of(unwrap(output))]
         for bundle in self.bundles:
-            if not bundle.is_flat or type(bundle) is not Bundle:
+            if not bundle.is_flat or isinstance(bundle, FusedAdam):
                 raise CannotReplay("a weight's state has notes of the user's own, or it is fused")
             g = np.zeros_like(bundle.w)
             for p, part in zip(bundle.members, bundle.cut(g)):
@@ -127,7 +128,7 @@ class Replay:
     def write_back(self) -> None:
         """Bring the model and the optimizer up to date. Anything may then take a step."""
         for bundle, names, values in zip(self.bundles, self.names, self.returned):
-            bundle.returned, bundle.g = [dict(zip(names, values))], np.empty(0)
+            bundle.returned, bundle.g = [bundle.to_keep(dict(zip(names, values)))], np.empty(0)
             bundle.write_back(self.count)
         for buffer in self.buffers if self.returned else ():
             stamp(buffer)

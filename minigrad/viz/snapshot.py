@@ -10,7 +10,7 @@ from minigrad.checks.blame import Tracer
 from minigrad.checks.careful import CarefulVisit, FunctionOp
 from minigrad.checks.floats import all_finite, kind, quietly
 from minigrad.checks.notes import NotedNode
-from minigrad.checks.stamps import written_since
+from minigrad.checks.stamps import is_view, written_since
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array, Node, Op, ancestors
 from minigrad.nn import Module
@@ -151,9 +151,7 @@ class Snapshot:
         assert node.op is not None
         result = Item("result", node, node.value, node.name, node.name or label_of(node.op), calls)
         # A view has no values of its own, and a recorded write changes its tensor's memory.
-        shares_memory = node.op is shapes.write or (
-            node.op in shapes.VIEWS and node.value.base is not None
-        )
+        shares_memory = node.op is shapes.write or is_view(node)
         result.overwritten = not shares_memory and written_since(node.value, node.number)
         for position, (value, parent) in enumerate(zip(node.inputs, node.sources)):
             if not isinstance(value, np.ndarray):
@@ -163,7 +161,8 @@ class Snapshot:
             operand = self._by_node.get(source) or self._add_leaf(source, result, position)
             if operand.role != "result":
                 operand.calls = _common_start(operand.calls, calls)
-            if not shares_memory:
+            is_moved = node.op in shapes.MOVES and (operand in self._rewritten or operand.is_lost)
+            if not (shares_memory or is_moved):  # those read memory that recorded writes change
                 is_other = operand in self._rewritten and not _are_equal(operand.value, value)
                 operand.overwritten |= is_other or written_since(value, node.number)
             operand.users.append(result)

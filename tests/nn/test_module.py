@@ -227,3 +227,12 @@ def test_a_state_dict_reaches_the_whole_model_or_none_of_it(change):
         value += 1
         unrelated += 1
     assert repr(model.state_dict()) == repr(fresh) != before
+
+
+def test_a_state_dict_that_has_reached_part_of_a_model_does_not_skip_the_rest_in_silence():
+    model = nn.Linear(2, 2)
+    state = model.state_dict()
+    state["weight"].zero_()
+    model.weight.data += 1
+    with pytest.raises(RuntimeError, match="reached part of the model"):
+        state["bias"].zero_()

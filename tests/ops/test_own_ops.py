@@ -127,3 +127,13 @@ def test_a_buffer_that_a_rule_reuses_is_copied():
     double = Op("double", lambda x: 2 * x, [lambda g, out, x: np.multiply(g, 2, out=buffer)])
     (double(x) + 10 * double(x)).backward()
     assert x.grad == 22
+
+
+def test_a_rules_result_takes_its_operands_dtype():
+    flat = Op("flat", np.floor, [lambda g, out, x: np.zeros(x.shape, bool)])
+    w = mg.ones(2000, requires_grad=True)
+    (w[0] * 0.5 + flat(w).sum()).backward()
+    assert w.grad.sum() == 0.5
+    Op("huge", np.floor, [lambda g, out, x: g * np.float64(1e100)])(w).sum().backward()
+    with pytest.raises(FloatingPointError, match="huge"):
+        mg.optim.SGD([w]).step()

@@ -367,3 +367,39 @@ def test_a_write_between_steps_is_seen_and_a_transposed_weight_is_stepped(shape)
         sgd.step()
         params[0].data *= 2
     assert (params[0] == -14).all() and params[1] == -3
+
+
+def own(update, params):
+    return type("Own", (optim.Optimizer,), {"update": optim.elementwise(update)})(params, {})
+
+
+@pytest.mark.parametrize("shape", [SMALL, LARGE])
+def test_an_elementwise_rule_may_return_its_old_state(shape):
+    def update(self, w, g, state, group):
+        old, state["next"] = state.get("next", 0 * g), -g
+        return {"update": old, "rate": 1}
+
+    w = leaf(np.zeros(shape))
+    delayed = own(update, [w])
+    for g in (1, 2, 4):
+        step_with(delayed, w, g)
+    assert (w == -3).all() and delayed.inspect(w)["rate"] == 1
+
+
+def test_an_update_that_raises_leaves_the_optimizer_usable_and_its_writes_noticed():
+    def update(self, w, g, state, group):
+        return {"update": -g + 0 / next(divisors)}
+
+    a, b, large = leaf([0]), leaf([0]), leaf(np.ones(LARGE))
+    optimizer, divisors = own(update, [a, b]), iter([1, 0, 1, 1, 0])
+    a.grad = b.grad = [1]
+    optimizer.step()
+    with pytest.raises(ZeroDivisionError):
+        optimizer.step()
+    step_with(optimizer, a, 1)
+    assert (a.item(), b.item()) == (-2, -1)
+    earlier = (large * large).sum()
+    with pytest.raises(ZeroDivisionError):
+        step_with(own(update, [large]), large, 1)
+    with pytest.raises(RuntimeError, match="changed in place"):
+        earlier.backward()

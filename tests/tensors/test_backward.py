@@ -284,3 +284,23 @@ def test_a_move_does_not_open_a_way_into_a_spent_graph():
         with pytest.raises(RuntimeError, match="second backward"):
             moved.sum().backward()
         (x * 1).sum().backward()
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        lambda w: mg.stack([w, w]),
+        lambda w: mg.cat([w[:1], w[1:]]),
+        lambda w: w.T.contiguous(),
+        lambda w: w.T.reshape(-1),
+        lambda w: mg.zeros(2, 2).copy_(w),
+    ],
+)
+@pytest.mark.parametrize("update", [lambda w: w.data.add_(1), lambda w: setattr(w, "data", w + 1)])
+def test_any_stale_copy_of_a_weight_is_refused(copy, update):
+    w = leaf(np.ones((2, 2)))
+    copied = copy(w)
+    copied.sum().backward()
+    update(w)
+    with pytest.raises(RuntimeError, match="second backward"):
+        copied.sum().backward()

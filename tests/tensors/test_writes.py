@@ -320,3 +320,13 @@ def test_the_views_stay_within_their_memory_on_many_writes(monkeypatch):
     assert mg.diagnose(out.sum()).layers[0].weight_gradient is not None
     with pytest.raises(ValueError, match="smaller tensor or fewer writes"):
         mg.walkthrough(out.sum())
+
+
+@pytest.mark.parametrize("copy", [mg.clone, lambda y: mg.cat([y, y]), lambda y: y[[0, 1]], mg.exp])
+def test_the_views_take_a_copy_that_was_made_between_writes(copy):
+    y = leaf([1, 2, 3]) * 1
+    y[0] = 5
+    copied = copy(y)
+    y[1] = 7
+    loss = (copied * copied).sum() + y.sum()
+    assert "overwritten" not in mg.draw(loss).source and "write" in mg.walkthrough(loss).html

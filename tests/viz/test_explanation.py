@@ -64,7 +64,7 @@ def test_a_custom_function():
 
 def test_it_reads_as_one_would_write_it_and_runs_on_other_numbers():
     text = mg.explain(classifier_loss())
-    assert "    d_linear2 = d_relu2 * (linear2 > 0)  # (32, 16)\n" in text
+    assert "    d_linear2 = d_relu2 * (relu2 != 0)  # (32, 16)\n" in text
     assert "    d_layer0_weight = d_linear1.T @ x  # (16, 2)\n" in text
     loss, _ = run(text, layer4_weight=np.zeros((2, 16)), layer4_bias=np.zeros(2))
     assert_close(loss, np.log(2))

@@ -16,7 +16,7 @@ from minigrad.checks.errors import (
 )
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array
-from minigrad.ops import elementwise, linalg, normal
+from minigrad.ops import elementwise, linalg, neural, normal
 from minigrad.tensors import Operand, Tensor, apply, overwrite, random, unwrap, wrap
 from minigrad.tensors.arguments import shape_of
 from minigrad.tensors.creation import as_tensor, tensor
@@ -163,15 +163,10 @@ def one_hot(input: Operand, num_classes: int = -1) -> Tensor:
     return tensor(labels[..., None] == classes, np.int64)
 
 
-def _moments(x: Tensor, dims: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
-    mean = x.mean(dims, keepdim=True)
-    centered = x - mean
-    return mean, centered, (centered**2).mean(dims, keepdim=True)
-
-
 def _scale_and_shift(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
-    x = x if weight is None else x * weight
-    return x if bias is None else x + bias
+    if weight is not None and bias is not None:
+        return apply(neural.scale_and_shift, x, weight, bias)
+    return x * weight if weight is not None else x + bias if bias is not None else x
 
 
 def layer_norm(
@@ -185,8 +180,8 @@ def layer_norm(
     x, shape = as_tensor(input), shape_of([normalized_shape])
     if x.shape[-len(shape) :] != shape:
         raise wrong_input("layer_norm", f"a shape that ends in {shape}", x.shape)
-    _, centered, variance = _moments(x, list(range(-len(shape), 0)))
-    return _scale_and_shift(centered / (variance + eps).sqrt(), weight, bias)
+    axes = tuple(range(x.ndim - len(shape), x.ndim))
+    return _scale_and_shift(apply(neural.standardize, x, axis=axes, eps=float(eps)), weight, bias)
 
 
 def batch_norm(
@@ -206,7 +201,7 @@ def batch_norm(
         raise wrong_input(
             "batch_norm", f"shape (batch, {sizes[0] if sizes else 'features'})", x.shape
         )
-    dims, count = [0, *range(2, x.ndim)], x.numel() // max(x.shape[1], 1)
+    axes, count = (0, *range(2, x.ndim)), x.numel() // max(x.shape[1], 1)
 
     def lined_up(values: Tensor | None) -> Any:
         return values if values is None or x.ndim == 2 else values.reshape(-1, *[1] * (x.ndim - 2))
@@ -217,16 +212,16 @@ def batch_norm(
                 "Batch norm needs more than one sample while training. Call model.eval() to "
                 "predict, or choose a batch size that leaves no last batch of one."
             )
-        mean, centered, variance = _moments(x, dims)
-        unbiased = variance.detach() * (count / (count - 1))
-        for running, latest in ((running_mean, mean.detach()), (running_var, unbiased)):
+        standard = apply(neural.standardize, x, axis=axes, eps=float(eps))
+        for running, is_variance in ((running_mean, False), (running_var, True)):
             if running is not None:
-                running.copy_((1 - momentum) * running + momentum * latest.flatten())
+                options = {"momentum": momentum, "is_variance": is_variance}
+                overwrite(running, apply(neural.moving_average, running, x, **options))
     elif running_mean is None or running_var is None:
         raise ValueError("batch_norm needs running statistics, or training=True.")
     else:
-        centered, variance = x - lined_up(running_mean), lined_up(running_var)
-    return _scale_and_shift(centered / (variance + eps).sqrt(), lined_up(weight), lined_up(bias))
+        standard = (x - lined_up(running_mean)) / (lined_up(running_var) + eps).sqrt()
+    return _scale_and_shift(standard, lined_up(weight), lined_up(bias))
 
 
 def normalize(input: Tensor, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:

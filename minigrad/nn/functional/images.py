@@ -28,13 +28,7 @@ def sizes_of(name: str, size: Any, count: int, least: int = 1) -> Sizes:
 
 
 def _patches(
-    who: str,
-    x: Tensor,
-    kernel: Sizes,
-    stride: Size,
-    padding: Size | str,
-    dilation: Size,
-    fill: float = 0,
+    who: str, x: Tensor, kernel: Sizes, stride: Size, padding: Size | str, dilation: Size
 ) -> tuple[Tensor, Sizes]:
     """Return (channels, kernel size, places × batch), and the shape of the places and the batch."""
     count = len(kernel)
@@ -51,17 +45,23 @@ def _patches(
 
     inner = x.shape[-count:]
     padded = tuple(n + sum(margin) for n, margin in zip(inner, margins))
-    if any(n < r for n, r in zip(padded, reach)):
-        fix = "Use a smaller kernel, more padding, or fewer strides and poolings before it."
-        raise wrong_input(who, f"room for its kernel of {tuple(reach)}", x.shape, fix)
+    _check_room(who, x, kernel, margins, dilation)
     x = x.permute(*range(1, x.ndim), 0) if x.ndim > count + 1 else x.unsqueeze(-1)
     if padded != inner:
         key = (slice(None), *[slice(before, before + n) for n, (before, _) in zip(inner, margins)])
         x = apply(shapes.scatter_add, x, key=key, shape=(len(x), *padded, x.shape[-1]))
-        x = x + np.pad(np.zeros(inner), margins, constant_values=fill)[..., None] if fill else x
     found = apply(windows.unfold, x, kernel=kernel, stride=stride, dilation=dilation)
     places = found.shape[1 + count :]
     return found.reshape(len(x), math.prod(kernel), math.prod(places)), places
+
+
+def _check_room(
+    who: str, x: Tensor, kernel: Sizes, margins: list[tuple[int, int]], dilation: Sizes
+) -> None:
+    reach = tuple(d * (k - 1) + 1 for k, d in zip(kernel, dilation))
+    if any(n + sum(margin) < r for n, margin, r in zip(x.shape[-len(kernel) :], margins, reach)):
+        fix = "Use a smaller kernel, more padding, or fewer strides and poolings before it."
+        raise wrong_input(who, f"room for its kernel of {reach}", x.shape, fix)
 
 
 def _as_images(results: Tensor, channels: int, places: Sizes, like: Tensor) -> Tensor:
@@ -151,17 +151,16 @@ def conv2d(
     return _convolve(2, input, weight, bias, groups, stride, padding, dilation)
 
 
-def _pool_patches(
-    who: str, input: Tensor, kernel: Size, stride: Size | None, padding: Size, *rest: Any
-) -> tuple[Tensor, Sizes]:
+def _pool_window(
+    who: str, input: Tensor, kernel: Size, stride: Size | None, padding: Size, dilation: Size = 1
+) -> tuple[Tensor, tuple[Sizes, ...]]:
+    """Return the input, and then the kernel's size, the stride, the padding and the dilation."""
     x, kernel = _images(who, input, 2), sizes_of("kernel_size", kernel, 2)
-    if any(2 * p > k for p, k in zip(sizes_of("padding", padding, 2, 0), kernel)):
+    margins = sizes_of("padding", padding, 2, 0)
+    if any(2 * p > k for p, k in zip(margins, kernel)):
         raise ValueError(f"padding={padding} is over half of kernel_size={kernel}. Use less.")
-    return _patches(who, x, kernel, stride or kernel, padding, *rest)
-
-
-def _one_channel(x: Tensor, value: float) -> Tensor:
-    return full((*x.shape[:-3], 1, *x.shape[-2:]), value)
+    stride, dilation = sizes_of("stride", stride or kernel, 2), sizes_of("dilation", dilation, 2)
+    return x, (kernel, stride, margins, dilation)
 
 
 def refuse_options(**options: object) -> None:
@@ -180,14 +179,9 @@ def max_pool2d(
 ) -> Tensor:
     """Keep the largest element of each patch. The first of equals gets the gradient."""
     refuse_options(ceil_mode=ceil_mode, return_indices=return_indices)
-    start, x, steps = tick(), as_tensor(input), (kernel_size, stride, padding, dilation)
-    patches, places = _pool_patches("max_pool2d", x, *steps, -math.inf)
-    is_real: Any = True
-    if any(sizes_of("padding", padding, 2, 0)):  # an input of -inf must win over the padding
-        is_real = _pool_patches("max_pool2d", _one_channel(x, True), *steps)[0]
-    largest = apply(windows.first_max, patches, is_real).to(x.dtype)  # -inf is a float
-    largest = _as_images(largest, len(patches), places, x)
-    return as_one_box(largest, start, "max pooling")
+    x, window = _pool_window("max_pool2d", input, kernel_size, stride, padding, dilation)
+    _check_room("max_pool2d", x, window[0], [(n, n) for n in window[2]], window[3])
+    return apply(windows.max_pool, x, window=window)
 
 
 def avg_pool2d(
@@ -201,11 +195,12 @@ def avg_pool2d(
 ) -> Tensor:
     """Average each patch."""
     refuse_options(ceil_mode=ceil_mode)
-    start, x, steps = tick(), as_tensor(input), (kernel_size, stride, padding, 1)
-    patches, places = _pool_patches("avg_pool2d", x, *steps)
+    start, (x, window) = tick(), _pool_window("avg_pool2d", input, kernel_size, stride, padding)
+    patches, places = _patches("avg_pool2d", x, *window)
     divisor: Any = divisor_override or patches.shape[-2]
     if not count_include_pad and not divisor_override:
-        divisor = _pool_patches("avg_pool2d", _one_channel(x, 1), *steps)[0].sum(-2)
+        inside = full((*x.shape[:-3], 1, *x.shape[-2:]), 1)
+        divisor = _patches("avg_pool2d", inside, *window)[0].sum(-2)
     averages = _as_images(patches.sum(-2) / divisor, len(patches), places, x)
     return as_one_box(averages, start, "average pooling")
 

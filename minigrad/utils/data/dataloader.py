@@ -19,21 +19,21 @@ from minigrad.utils.data.sampler import WeightedRandomSampler
 def default_collate(batch: Sequence[Any]) -> Any:
     """Stack samples into tensors, keeping any tuples and dicts that they are made of."""
     first = batch[0]
-    if isinstance(first, tuple | list | Tensor | np.ndarray):
-        sizes = {len(x) if isinstance(x, tuple | list) else np.shape(unwrap(x)) for x in batch}
-        if len(sizes) > 1:
-            raise ShapeError(
-                f"The samples in a batch differ in size: {sorted(sizes, key=str)[:4]}. Make them "
-                "equal, or give the DataLoader a collate_fn, which may use pad_sequence."
-            )
     if isinstance(first, Mapping):
         return {key: default_collate([sample[key] for sample in batch]) for key in first}
-    if isinstance(first, tuple | list):
-        columns = [default_collate(column) for column in zip(*batch)]
-        return getattr(first, "_make", list)(columns)
     if isinstance(first, str):
         return batch
-    return stack(batch) if isinstance(first, Tensor) else tensor(np.array(batch))
+    try:
+        if not isinstance(first, tuple | list):
+            return stack(batch) if isinstance(first, Tensor) else tensor(np.array(batch))
+        columns = list(zip(*batch, strict=True))
+    except ValueError:
+        sizes = {len(x) if isinstance(x, tuple | list) else np.shape(unwrap(x)) for x in batch}
+        raise ShapeError(
+            f"The samples in a batch differ in size: {sorted(sizes, key=str)[:4]}. Make them "
+            "equal, or give the DataLoader a collate_fn, which may use pad_sequence."
+        ) from None
+    return getattr(first, "_make", list)(map(default_collate, columns))
 
 
 class DataLoader:
