@@ -1,5 +1,6 @@
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import minigrad
 from tests.helpers import ROOT
 
 FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
@@ -114,3 +116,11 @@ def test_the_benchmarks_hand_derived_step_agrees_with_minigrad(monkeypatch):
         for name in ("minigrad", "NumPy by hand")
     )
     assert [ours() for _ in range(10)] == pytest.approx([by_hand() for _ in range(10)], rel=1e-3)
+
+
+@pytest.mark.parametrize("number", range(6))
+def test_the_benchmarks_lessons_train_as_in_pytorch(torch, number):
+    lessons = runpy.run_path(str(ROOT / "examples/benchmarks/lessons.py"))["LESSONS"]
+    build, _ = list(lessons.values())[number]
+    ours, theirs = build(minigrad), build(torch)
+    assert [ours() for _ in range(3)] == pytest.approx([theirs() for _ in range(3)], rel=1e-4)

@@ -5,22 +5,23 @@ Every figure is a median over alternating rounds, followed by the middle half of
 
 import argparse
 import importlib.util
+from pathlib import Path
 
 import epochs
 import numpy
 import scaling
 import steps
 import threadpoolctl
-from contenders import CONTENDERS, PACKAGES
+from contenders import CONTENDERS, NEEDS
+from measure import FOLDERS, OTHER
 
 PARTS = {
+    "lessons": steps.first_course,
     "fit": epochs.whole_runs,
     "steps": steps.training_steps,
-    "lenet": steps.lenet_step,
     "start": steps.start_up,
     "memory": steps.peak_memory,
     "age": scaling.age,
-    "loading": scaling.loading,
     "growth": scaling.growth,
 }
 
@@ -28,9 +29,15 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--against", type=Path, help="another checkout of minigrad, to time too")
     args = parser.parse_args()
-    names = [name for name in CONTENDERS if importlib.util.find_spec(PACKAGES[name])]
-    if missing := [name for name in CONTENDERS if name not in names]:
+    if args.against:
+        if not (args.against / "minigrad/__init__.py").exists():
+            parser.error(f"{args.against} has no minigrad folder. Give the top of a checkout.")
+        FOLDERS[OTHER] = str(args.against.resolve())
+    missing = [name for name, package in NEEDS.items() if not importlib.util.find_spec(package)]
+    names = [n for n in CONTENDERS if n not in missing and (n != OTHER or args.against)]
+    if missing:
         print(f'Left out: {", ".join(missing)}. To include them, run: pip install ".[bench]"')
     for blas in threadpoolctl.ThreadpoolController().select(user_api="blas").info():
         kernel = blas.get("architecture", "default")

@@ -8,6 +8,7 @@ import functools
 import itertools
 
 import numpy as np
+from measure import OTHER
 
 LR, BETA1, BETA2, EPS = 1e-3, 0.9, 0.999, 1e-8
 
@@ -35,11 +36,7 @@ def pytorch_model(lib, weights):
 def pytorch_style(library, weights, x, y, **adam_options):
     lib = __import__(library)
     model = pytorch_model(lib, weights)
-    return training_step(lib, model, lib.tensor(x), lib.tensor(y), **adam_options)
-
-
-def training_step(lib, model, x, y, **adam_options):
-    loss_fn = lib.nn.CrossEntropyLoss()
+    x, y, loss_fn = lib.tensor(x), lib.tensor(y), lib.nn.CrossEntropyLoss()
     optimizer = lib.optim.Adam(model.parameters(), lr=LR, **adam_options)
 
     def step():
@@ -50,17 +47,6 @@ def training_step(lib, model, x, y, **adam_options):
         return loss.item()
 
     return step
-
-
-def lenet(library):
-    lib = __import__(library)
-    nn = lib.nn
-    model = nn.Sequential(
-        nn.Conv2d(1, 6, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2),
-        nn.Conv2d(6, 16, 5), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(),
-        nn.Linear(400, 120), nn.ReLU(), nn.Linear(120, 84), nn.ReLU(), nn.Linear(84, 10),
-    )  # fmt: skip
-    return training_step(lib, model, lib.rand(64, 1, 28, 28), lib.randint(10, (64,)))
 
 
 def forward(weights, x, relu):
@@ -103,7 +89,7 @@ def jax_optax(weights, x, y):
 
 
 def numpy_adam(weights):
-    """Return an in-place Adam step, for the libraries that have no optimizer object."""
+    """Return an in-place Adam step."""
     buffers = [np.zeros((3, *w.shape), w.dtype) for w in weights]
     counter = itertools.count(1)
 
@@ -119,42 +105,6 @@ def numpy_adam(weights):
             np.divide(m, scratch, out=scratch)
             scratch *= LR * (1 - BETA2**t) ** 0.5 / (1 - BETA1**t)
             w -= scratch
-
-    return step
-
-
-def hips_autograd(weights, x, y):
-    import autograd
-    import autograd.numpy as anp
-
-    @autograd.value_and_grad
-    def loss_and_grads(weights):
-        logits = forward(weights, x, lambda h: anp.maximum(h, 0))
-        logits = logits - logits.max(axis=1, keepdims=True)
-        return anp.mean(anp.log(anp.exp(logits).sum(axis=1)) - logits[np.arange(len(y)), y])
-
-    adam = numpy_adam(weights)
-
-    def step():
-        loss, grads = loss_and_grads(weights)
-        adam(grads)
-        return float(loss)
-
-    return step
-
-
-def my_grad(weights, x, y):
-    import mygrad
-    from mygrad.nnet import relu, softmax_crossentropy
-
-    tensors = [mygrad.tensor(w) for w in weights]
-    adam = numpy_adam([t.data for t in tensors])
-
-    def step():
-        loss = softmax_crossentropy(forward(tensors, x, relu), y)
-        loss.backward()
-        adam([t.grad for t in tensors])
-        return loss.item()
 
     return step
 
@@ -199,14 +149,11 @@ def by_hand(weights, x, y):
 
 CONTENDERS = {
     "minigrad": functools.partial(pytorch_style, "minigrad"),
+    OTHER: functools.partial(pytorch_style, "minigrad"),
     "minigrad fused": functools.partial(pytorch_style, "minigrad", fused=True),
     "PyTorch": functools.partial(pytorch_style, "torch"),
     "PyTorch fused": functools.partial(pytorch_style, "torch", fused=True),
     "JAX": jax_optax,
-    "autograd": hips_autograd,
-    "MyGrad": my_grad,
     "NumPy by hand": by_hand,
 }
-PACKAGES = dict(
-    zip(CONTENDERS, ["minigrad", "numba", "torch", "torch", "optax", "autograd", "mygrad", "numpy"])
-)
+NEEDS = {"minigrad fused": "numba", "PyTorch": "torch", "PyTorch fused": "torch", "JAX": "optax"}

@@ -4,8 +4,8 @@ import functools
 
 import numpy as np
 from contenders import compiled_jax_step, make_problem, pytorch_model
-from measure import print_table, ratio, seconds
-from steps import MODELS, in_own_processes
+from measure import OTHER, in_own_processes, print_table, ratio, seconds
+from steps import MODELS
 
 EPOCHS, BATCHES = 30, 50
 
@@ -54,30 +54,12 @@ def with_jit(weights, x, y, batch):
     return np.mean(losses)
 
 
-@functools.cache
-def compiled_jax_epoch():
-    import jax
-
-    def step(carried, pair):
-        *carried, loss = compiled_jax_step()[1](*carried, *pair)
-        return carried, loss
-
-    return jax.jit(functools.partial(jax.lax.scan, step))
-
-
-def with_scan(weights, x, y, batch):
-    carried = [weights, compiled_jax_step()[0](weights)]
-    for pairs in shuffled(x, y, batch):
-        carried, losses = compiled_jax_epoch()(carried, pairs)
-    return np.mean(np.asarray(losses))
-
-
 RUNS = {
     "minigrad `fit`": ("minigrad", with_fit),
+    "other checkout's `fit`": (OTHER, with_fit),
     "minigrad, a loop": ("minigrad", functools.partial(with_a_loop, "minigrad")),
     "PyTorch, a loop": ("PyTorch", functools.partial(with_a_loop, "torch")),
     "JAX `jit`, warmed up": ("JAX", with_jit),
-    "JAX `lax.scan`, warmed up": ("JAX", with_scan),
 }
 
 
@@ -92,7 +74,7 @@ def whole_runs(names, rounds):
     chosen, columns = [name for name, (library, _) in RUNS.items() if library in names], []
     small = list(MODELS)[:2]
     for model in small:
-        jobs = {name: (time_run, name, model) for name in chosen}
+        jobs = {name: (RUNS[name][0], time_run, name, model) for name in chosen}
         in_own_processes(jobs, 1)  # imports, and JAX's compilation
         found = in_own_processes(jobs, rounds)
         fit_times, fit_losses = found[chosen[0]].T

@@ -8,7 +8,6 @@ from measure import alternate, print_table, ratio, seconds
 
 import minigrad
 from minigrad import nn, optim
-from minigrad.utils.data import DataLoader, TensorDataset
 
 
 def train(model, optimizer, batches):
@@ -42,23 +41,6 @@ def age(names, rounds):
         timers = {steps: functools.partial(*timer_after(steps, make)) for steps in (5000, 100)}
         rows.append([label, ratio(*alternate(timers, rounds).values())])
     print_table(["", "ratio"], rows)
-
-
-def loading(names, rounds):
-    """One shuffled epoch of 60,000 × 784 through 784-256-128-10, over a loop sliced by hand"""
-    x, y = minigrad.rand(60_000, 784), minigrad.randint(10, (60_000,))
-    model = nn.MLP([784, 256, 128, 10])
-    adam = optim.Adam(model.parameters())
-    epochs = {
-        "by hand": lambda: train(
-            model, adam, ((x[rows], y[rows]) for rows in minigrad.randperm(len(x)).split(128))
-        ),
-        "DataLoader": lambda: train(model, adam, DataLoader(TensorDataset(x, y), 128, True)),
-        "fit": lambda: minigrad.fit(model, x, y, None, adam, 1, 128, progress=False),
-    }
-    times = alternate({k: functools.partial(seconds, run) for k, run in epochs.items()}, rounds)
-    by_hand = times.pop("by hand")
-    print_table(["", "ratio"], [[label, ratio(t, by_hand)] for label, t in times.items()])
 
 
 def growth(names, rounds):

@@ -2,16 +2,14 @@
 
 import compileall
 import functools
-import multiprocessing
 import subprocess
 import sys
-import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from contenders import CONTENDERS, lenet, make_problem
-from measure import alternate, print_table, ratio, seconds
+from contenders import CONTENDERS, make_problem
+from lessons import LESSONS
+from measure import FOLDERS, OTHER, alternate, in_own_processes, print_table, ratio, seconds
 
 import minigrad
 
@@ -19,70 +17,52 @@ import minigrad
 MODELS = {
     ((2, 16, 16, 2), 32): 300,
     ((64, 64, 10), 64): 300,
-    ((784, 256, 128, 10), 128): 60,
     ((784, 1000, 1000, 10), 128): 12,
 }
 TOY, *_, LARGEST = MODELS
 
 
+def time_lesson(library, lesson):
+    """Train from the common starting weights. Return the time per run, and an early loss."""
+    build, count = LESSONS[lesson]
+    run = build(__import__(library))
+    early_losses = [run() for _ in range(3)]
+    return seconds(run, count), early_losses[-1]
+
+
 def time_steps(name, model):
-    """Train from the common starting weights. Return the time per step, and an early loss."""
     step = CONTENDERS[name](*make_problem(*model))
     early_losses = [step() for _ in range(5)]
     return seconds(step, MODELS[model]), early_losses[-1]
 
 
+def compare(jobs, rounds):
+    """Return a table cell for each job: its time, and its ratio to minigrad's."""
+    found = in_own_processes(jobs, rounds)
+    ours, our_losses = found["minigrad"].T
+    cells = []
+    for name, (times, losses) in ((name, found[name].T) for name in jobs):
+        np.testing.assert_allclose(losses, our_losses, rtol=1e-3, err_msg=f"{name}'s loss differs")
+        time = f"{np.median(times) * 1e3:.2f} ms"
+        cells.append(time if name == "minigrad" else f"{time}, {ratio(times, ours)}")
+    return cells
+
+
+def first_course(names, rounds):
+    """The models of a first course: time, and how many times as long as minigrad's it takes"""
+    libraries = {"minigrad": "minigrad", "PyTorch": "torch", OTHER: "minigrad"}
+    chosen, rows = [name for name in libraries if name in names], []
+    for lesson in LESSONS:
+        jobs = {name: (name, time_lesson, libraries[name], lesson) for name in chosen}
+        rows.append([lesson, *compare(jobs, rounds)])
+    print_table(["", *chosen], rows)
+
+
 def training_steps(names, rounds):
-    """One training step: time, and how many times as long as minigrad's it takes"""
-    columns = []
-    for model in MODELS:
-        found = in_own_processes({name: (time_steps, name, model) for name in names}, rounds)
-        times = {name: found[name][:, 0] for name in names}
-        for name in names:
-            losses = found[name][:, 1], found["minigrad"][:, 1]
-            np.testing.assert_allclose(*losses, rtol=1e-3, err_msg=f"{name}'s loss differs")
-        cells = [
-            f"{np.median(t) * 1e6:,.0f} µs"
-            + ("" if name == "minigrad" else f", {ratio(t, times['minigrad'])}")
-            for name, t in times.items()
-        ]
-        rivals = [name for name in ("PyTorch fused", "JAX") if {name, "minigrad fused"} <= {*names}]
-        columns.append(cells + [ratio(times[name], times["minigrad fused"]) for name in rivals])
-    labels = names + [f"{name} ÷ minigrad fused" for name in rivals]
+    """One step of a plain MLP: time, and how many times as long as minigrad's it takes"""
+    columns = [compare({n: (n, time_steps, n, model) for n in names}, rounds) for model in MODELS]
     header = [f"{'-'.join(map(str, sizes))}, batch {batch}" for sizes, batch in MODELS]
-    print_table(["", *header], list(zip(labels, *columns)))
-
-
-def lenet_step(names, rounds):
-    """One Adam step of LeNet, on a batch of 64 images of 28 × 28"""
-    libraries = {"minigrad": "minigrad"} | ({"PyTorch": "torch"} if "PyTorch" in names else {})
-    jobs = {name: (time_lenet, library) for name, library in libraries.items()}
-    times = in_own_processes(jobs, rounds)
-    rows = [
-        [n, f"{np.median(t) * 1e3:.1f} ms", ratio(t, times["minigrad"])] for n, t in times.items()
-    ]
-    print_table(["", "time", "ratio"], rows)
-
-
-def time_lenet(library):
-    step = lenet(library)
-    seconds(step, 3)
-    return seconds(step, 20)
-
-
-def in_own_processes(jobs, rounds):
-    """Run each job, a function and its arguments, once per round."""
-
-    def run(name):
-        time.sleep(0.2)  # let the previous library's threads stop spinning
-        return worker_for(name).submit(*jobs[name]).result()
-
-    return alternate({name: functools.partial(run, name) for name in jobs}, rounds)
-
-
-@functools.cache
-def worker_for(name):
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    print_table(["", *header], list(zip(names, *columns)))
 
 
 def python(code):
@@ -92,6 +72,7 @@ def python(code):
 
 def training_code(name, model, count):
     return (
+        f"from measure import import_from; import_from({FOLDERS.get(name)!r})\n"
         f"from contenders import *; step = CONTENDERS[{name!r}](*make_problem(*{model}))\n"
         f"for _ in range({count}): step()\n"
     )
@@ -121,7 +102,7 @@ def peak_memory(names, rounds):
     """Peak resident memory (Linux) over 30 steps of the largest model"""
     report = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     rows = []
-    for name in (name for name in ("minigrad", "PyTorch") if name in names):
+    for name in (name for name in ("minigrad", "PyTorch", OTHER) if name in names):
         whole, idle = (
             int(python(training_code(name, model, 30) + report)) / 1024 for model in (LARGEST, TOY)
         )

@@ -1,10 +1,32 @@
 """Matrix products."""
 
+import functools
+from typing import Any
+
 import numpy as np
 
 from minigrad.core.engine import Value
-from minigrad.core.ops import as_rows
+from minigrad.core.ops import as_rows, count
 from minigrad.ops.op import Op
+
+# A product with a vector of ones adds up rows or columns several times faster than `sum` does.
+_ones = functools.lru_cache(32)(np.ones)
+
+
+def sum_for(operand: Value, part: Value) -> Value:
+    """Sum a part's rows if the operand is a vector, such as a bias. The engine sums any other."""
+    if type(part) is not np.ndarray or operand.ndim != 1 or part.ndim < 2:
+        return part
+    return _ones(len(rows := as_rows(part)), part.dtype).dot(rows)
+
+
+def mean_over(x: Value, axis: tuple[int, ...]) -> Any:
+    """Return a mean that broadcasts against x."""
+    if type(x) is np.ndarray and axis == (0,) and x.ndim == 2:
+        return _ones(len(x), x.dtype).dot(x) / len(x)
+    if type(x) is np.ndarray and axis == (x.ndim - 1,):
+        return as_rows(x).dot(_ones(x.shape[-1], x.dtype)).reshape(*x.shape[:-1], 1) / x.shape[-1]
+    return x.sum(axis, keepdims=True) / count(x.shape, axis)
 
 
 def _times(x: Value, matrix: Value, bias: Value = None) -> Value:
@@ -24,7 +46,7 @@ linear = Op(
     rules=[
         lambda g, out, x, weight, bias=None: _times(g, weight),
         lambda g, out, x, weight, bias=None: _times(as_rows(g).T, as_rows(x)),
-        lambda g, out, x, weight, bias=None: g,
+        lambda g, out, x, weight, bias=None: sum_for(bias, g),
     ],
 )
 

@@ -1,13 +1,13 @@
 """Activations, norms and losses that are faster or more exact as one op than as several."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from minigrad.core.engine import Array, Value
-from minigrad.core.ops import count, shifted
+from minigrad.core.ops import shifted
 from minigrad.ops.elementwise import sigmoid, softplus
+from minigrad.ops.linalg import mean_over, sum_for
 from minigrad.ops.op import Op
 
 
@@ -45,20 +45,16 @@ squared_error = Op(
 
 def _standardize(x: Array, axis: tuple[int, ...], eps: float) -> Any:
     """Subtract the mean and divide by the standard deviation, as LayerNorm and BatchNorm do."""
-    count = math.prod(x.shape[i] for i in axis)
-    centered = x - x.sum(axis, keepdims=True) / count
-    centered /= np.sqrt((centered * centered).sum(axis, keepdims=True) / count + eps)
+    centered = x - mean_over(x, axis)
+    centered /= np.sqrt(mean_over(centered * centered, axis) + eps)
     return centered
 
 
 def _standardize_rule(g: Value, out: Value, x: Value, axis: tuple[int, ...], eps: float) -> Value:
     """An element also moves the mean and the deviation, which takes two terms away from g."""
-
-    def mean(values: Value) -> Value:
-        return values.sum(axis, keepdims=True) / count(x.shape, axis)
-
-    centered = x - mean(x)
-    return (g - mean(g) - out * mean(g * out)) / np.sqrt(mean(centered * centered) + eps)
+    centered = x - mean_over(x, axis)
+    deviation = np.sqrt(mean_over(centered * centered, axis) + eps)
+    return (g - mean_over(g, axis) - out * mean_over(g * out, axis)) / deviation
 
 
 standardize = Op("standardize", _standardize, rules=[_standardize_rule], floating=True)
@@ -68,8 +64,8 @@ scale_and_shift = Op(
     lambda x, weight, bias: x * weight + bias,
     rules=[
         lambda g, out, x, weight, bias: g * weight,
-        lambda g, out, x, weight, bias: g * x,
-        lambda g, out, x, weight, bias: g,
+        lambda g, out, x, weight, bias: sum_for(weight, g * x),
+        lambda g, out, x, weight, bias: sum_for(bias, g),
     ],
 )
 
@@ -77,9 +73,9 @@ scale_and_shift = Op(
 def _moved(running: Array, x: Array, momentum: float, is_variance: bool) -> Any:
     """Move a running average towards the mean or the variance of each feature (axis 1) of x."""
     axis, count = (0, *range(2, x.ndim)), x.size // x.shape[1]
-    latest = x.sum(axis, keepdims=True) / count
+    latest = mean_over(x, axis)
     if is_variance:
-        latest = np.square(x - latest).sum(axis) / (count - 1)
+        latest = mean_over(np.square(x - latest), axis) * (count / (count - 1))
     return (1 - momentum) * running + momentum * latest.reshape(-1)
 
 

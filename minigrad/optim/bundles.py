@@ -78,6 +78,7 @@ class Bundle(core.Optimizer):
         # The last step's number, time and gradient, and what `update` returned for each block.
         self.count, self.time, self.g = states[0].get("step", 0), 0, np.empty(0)
         self.returned: list[Quantities] = []
+        self.so_far: list[Quantities] = []  # the same, for the step under way
 
     def cut(self, flat: Array) -> list[Array]:
         """Return each member's share of an array that is laid out like `w`."""
@@ -126,7 +127,7 @@ class Bundle(core.Optimizer):
             self.g = np.concatenate([gradients[member] for member in self.members], axis=None)
         else:
             self.g = gradients[self.members[0]].reshape(self.w.shape)
-        self.settings, self.rule, self.so_far = settings, rule, list[Quantities]()
+        self.settings, self.rule, self.so_far = settings, rule, []
         try:
             self.step()
         except BaseException:
@@ -149,30 +150,13 @@ class Bundle(core.Optimizer):
         super().step()
 
     def update(self, w: Array, g: Array, state: State, settings: Settings, /) -> Quantities:
-        """Call the rule on one block, check what it did, and keep its state and its result."""
-        w, given = w.view(), settings.copy()
-        w.setflags(write=False)
-        g.setflags(write=False)
+        """Call the rule on one block, and keep its state and its result."""
         given_state = state.copy()
-        if not getattr(self.rule, "__module__", "").startswith(__package__):
-            # A user's rule may still need a state's old values once the new ones are stored.
-            state.update({k: x.copy() for k, x in state.items() if isinstance(x, np.ndarray)})
-        quantities = self.rule(w, g, state, settings)
-        if not isinstance(quantities, dict) or "update" not in quantities:
-            raise TypeError('update() must return a dict such as {"update": -lr * g}.')
-        if (shape := getattr(quantities["update"], "shape", ())) != w.shape and not broadcasts_to(
-            shape, w.shape
-        ):
-            raise ShapeError(f"update() returned shape {shape} for weights of shape {w.shape}.")
-        if is_elementwise(self.rule) and (
-            settings != given or not given_state.keys() <= state.keys()
-        ):
-            raise RuntimeError(
-                "An @elementwise update() cannot change its group or delete from its state, since "
-                "it may be called any number of times in a step. Leave out @elementwise."
-            )
-        if state.pop("step", None) != self.count + 1:
-            raise RuntimeError('state["step"] is counted already. Only read it in update().')
+        if getattr(self.rule, "__module__", "").startswith(__package__):
+            quantities = self.rule(w, g, state, settings)
+        else:
+            quantities = _checked(self.rule, w, g, state, settings)
+        del state["step"]
         if self.is_flat:
             block, stored = self.blocks[len(self.so_far)], {}
             for name, value in state.items():
@@ -212,6 +196,28 @@ class Bundle(core.Optimizer):
         for name in [name for name, x in found.items() if np.ndim(x) and len(self.returned) > 1]:
             found[name] = np.concatenate([block[name] for block in self.returned])
         return found
+
+
+def _checked(rule: Update, w: Array, g: Array, state: State, settings: Settings) -> Quantities:
+    """Call a user's `update`, and check what it did."""
+    w, given_settings, given_state = w.view(), settings.copy(), state.copy()
+    w.setflags(write=False)
+    g.setflags(write=False)
+    # It may still need a state's old values once the new ones are stored.
+    state.update({k: x.copy() for k, x in state.items() if isinstance(x, np.ndarray)})
+    quantities = rule(w, g, state, settings)
+    if not isinstance(quantities, dict) or "update" not in quantities:
+        raise TypeError('update() must return a dict such as {"update": -lr * g}.')
+    if not broadcasts_to(shape := getattr(quantities["update"], "shape", ()), w.shape):
+        raise ShapeError(f"update() returned shape {shape} for weights of shape {w.shape}.")
+    if is_elementwise(rule) and (settings != given_settings or given_state.keys() - state.keys()):
+        raise RuntimeError(
+            "An @elementwise update() cannot change its group or delete from its state, since "
+            "it may be called any number of times in a step. Leave out @elementwise."
+        )
+    if state.get("step") != given_state["step"]:
+        raise RuntimeError('state["step"] is counted already. Only read it in update().')
+    return quantities
 
 
 def _as_state(value: Any) -> Any:
