@@ -26,7 +26,7 @@ States: TypeAlias = MutableMapping[Tensor, State]
 F = TypeVar("F", bound=Callable[..., Any])
 
 SMALL = 8192  # elements
-BLOCK = 49152
+BLOCK = 65536
 
 
 def elementwise(update: F) -> F:

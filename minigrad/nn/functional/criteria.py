@@ -200,7 +200,8 @@ def _rows_and_labels(
     scores: Tensor, labels: Tensor, ignore_index: int
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """Check the labels. Return the rows, a label for each, and a mask of any to ignore."""
-    if scores.ndim == 0 or _squeezed(labels.shape) != _squeezed(_sample_shape(scores)):
+    given, wanted = labels.shape, _sample_shape(scores)
+    if scores.ndim == 0 or (given != wanted and _squeezed(given) != _squeezed(wanted)):
         raise ShapeError(
             f"The scores have shape {scores.shape}, and the labels have shape {labels.shape}. "
             "This loss takes scores of (samples, classes, ...) and a class number for each sample. "
