@@ -1,6 +1,6 @@
 """Time minigrad beside other libraries: python examples/benchmarks
 
-Every figure is a median over alternating rounds, followed by the middle half of its spread.
+Every figure is a median over rounds, followed by the middle half of its spread.
 """
 
 import argparse
@@ -27,7 +27,7 @@ PARTS = {
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=12)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--against", type=Path, help="another checkout of minigrad, to time too")
     args = parser.parse_args()
