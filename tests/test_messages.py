@@ -14,6 +14,16 @@ from minigrad.utils.data import DataLoader
 ERRORS = [
     ("nn.Conv2d(1, 4, 3)(x(32, 8, 8))", r"one sample with 32 channels.*unsqueeze\(1\)", "in_channels"),
     ("nn.Conv2d(3, 4, 3)(x(5, 8, 8, 3))", r"permute\(0, 3, 1, 2\)", "in_channels"),
+    ("nn.Conv2d(3, 4, 3)(x(8, 8, 3))", r"permute\(2, 0, 1\)", "unsqueeze"),
+    ("nn.Conv1d(4, 4, 3)(x(20, 4))", r"permute\(1, 0\)", "unsqueeze"),
+    ("nn.Conv2d(3, 4, 3)(x(1, 8, 8))", "in_channels", "unsqueeze|permute"),
+    ("F.cross_entropy(x(4, 7, 3), ints(28))", r"reshape\(-1, 3\)", "batch_first"),
+    ("F.cross_entropy((x(4, 3).requires_grad_(),) * 3, ints(4))", "tuple of 3", "detach|recurrent"),
+    ("nn.LSTM(3, 4)(x(5, 2, 3), x(1, 2, 4))", "h_0 and c_0, as a pair", "batch_first"),
+    ("rnn.pack_padded_sequence([x(4), x(2)], [4, 2])", "pad_sequence", "attribute"),
+    ("F.scaled_dot_product_attention(x(3, 5, 8), *[x(2, 5, 8)] * 2)", "batches", "remapped"),
+    ("mg.fit(nn.Linear(2, 1), x(4, 2), x(4, 1), lambda o, y: (o - y).sum().item())", "not a float", "attribute"),
+    ("mg.fit(nn.Linear(2, 1), x(4, 2), x(4, 1), nn.MSELoss(reduction='none'))", r"loss must.*\(4, 1\)", "tolist"),
     ("nn.Conv1d(3, 4, 3)(x(5, 8, 3))", r"permute\(0, 2, 1\)", "in_channels"),
     ("nn.Conv2d(1, 4, 3)(x(5, 64))", "flat", "unsqueeze"),
     ("nn.Linear(144, 2)(x(3, 4, 6, 6))", r"144 numbers in all.*nn\.Flatten", "in_features"),
@@ -22,13 +32,13 @@ ERRORS = [
     ("nn.BatchNorm1d(4)(x(2, 7, 4))", "Either", "Make the layer"),
     ("nn.GRU(3, 4)(x(5, 2, 7))", "input_size", "unsqueeze"),
     *[
-        (f"nn.Sequential(nn.{first}(4, 4), nn.{second})(x(1, 2, 4))", "tuple of two.*picks", "detach")
+        (f"nn.Sequential(nn.{first}(4, 4), nn.{second})(x(1, 2, 4))", r"tuple of 2.*\(output, state\)", "detach")
         for first in ("LSTM", "GRU")
         for second in ("Linear(4, 2)", "Tanh()", "ReLU()", "Dropout()", "GRU(4, 4)", "BatchNorm2d(4)", "LazyLinear(1)", "MaxPool2d(1)")
     ],
     ("mg.no_grad()(nn.Sequential(nn.GRU(4, 4), nn.Linear(4, 2)))(x(1, 2, 4))", r"Layer '1' \(Linear\)", "detach"),
     ("nn.Linear(4, 2)(nn.GRU(4, 4)(packed)[0])", "PackedSequence.*pad_packed_sequence", "detach"),
-    ("nn.Linear(4, 2)(nn.GRU(4, 4)(packed))", "tuple of two", "detach"),
+    ("nn.Linear(4, 2)(nn.GRU(4, 4)(packed))", "tuple of 2", "detach"),
     ("F.mse_loss(x(2, 3).max(1), x(2))", r"\.values", "detach"),
     ("F.cross_entropy(x(4, 6, 10), ints(4, 6))", r"reshape\(-1, 10\)", "squeeze"),
     ("F.cross_entropy(x(24, 10), ints(4, 6))", "flatten the labels", "squeeze"),

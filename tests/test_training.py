@@ -374,3 +374,58 @@ def test_a_plateau_in_max_mode_needs_an_accuracy(loss):
     plateau = mg.optim.lr_scheduler.ReduceLROnPlateau(mg.optim.SGD(model.parameters()), "max")
     with pytest.raises(ValueError, match=r"watches the accuracy.*mode='min'"):
         fit(model, y=X, loss=loss, scheduler=plateau)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda out, y: ((8 * y + 1) * (out - y[:, None]) ** 2).mean(),
+        lambda out, y: ((out - y[:, None]).abs() / y.abs()).mean(),
+        lambda out, y: ((out - mg.tensor(y.tolist())) ** 2).mean(),
+        lambda out, y: ((out - y.double()) ** 2).mean(),
+        lambda out, y: ((out - y.numpy()) ** 2).mean(),
+    ],
+)
+def test_a_broadcast_is_caught_through_weights_and_copies_of_y(loss):
+    x, y = mg.randn(64, 2), mg.randn(64)
+    with pytest.raises(ValueError, match="every prediction with every target"):
+        mg.fit(nn.Linear(2, 1), x, y, loss, progress=False)
+
+
+def test_pairs_that_do_not_set_predictions_against_targets_are_allowed():
+    model, x, y = nn.Linear(2, 1), mg.randn(64, 2), mg.randn(64)
+
+    def loss(out, y):
+        w, scores = model.weight.flatten(), out[:, 0]
+        ranking = ((scores[:, None] - scores) * (y[:, None] < y)).relu().mean()
+        return ranking + (w[:, None] - w).abs().sum() + (out * mg.ones(32)).mean()
+
+    assert len(mg.fit(model, x, y, loss, epochs=2, progress=False)["loss"]) == 2
+
+
+def test_a_weight_for_each_row_meets_its_own_row_in_a_single_batch():
+    model, x, y = nn.Linear(1, 1), mg.ones(40, 1), (mg.arange(40) < 20).float()[:, None]
+    loss = functools.partial(nn.functional.mse_loss, weight=8 * y + 1)
+    sgd = mg.optim.SGD(model.parameters(), 0.02)
+    mg.fit(model, x, y, loss, sgd, 300, batch_size=None, progress=False)
+    assert model(x[:1]).item() == pytest.approx(0.9, abs=1e-3)
+
+
+@pytest.mark.parametrize("ignored", [0, 2, -100])
+def test_an_own_loss_leaves_its_ignored_labels_out_of_the_accuracy(ignored):
+    y = mg.tensor([1, 3, ignored, ignored] * 8)
+    model = nn.Linear(4, 4, bias=False)
+    model.weight.data = mg.eye(4)
+    x = nn.functional.one_hot(y.where(y != ignored, 1), 4) * 9.0
+
+    def loss(out, y):
+        return nn.functional.cross_entropy(out, y, ignore_index=ignored)
+
+    assert mg.fit(model, x, y, loss, epochs=1, progress=False)["accuracy"] == [1]
+
+
+def test_a_model_that_squeezes_a_last_batch_of_one_keeps_its_accuracy():
+    model = nn.Sequential(nn.Linear(2, 2), nn.containers.Activation(mg.squeeze))
+    x, y = mg.datasets.moons(33)
+    for labels in (y, nn.functional.one_hot(y), nn.functional.one_hot(y).float()):
+        assert "accuracy" in mg.fit(model, x, labels, epochs=1, progress=False)

@@ -61,8 +61,6 @@ class CheckedOp(Op):
 def _checked_rule(who: str, position: int, rule: Rule) -> Rule:
     @functools.wraps(rule)
     def checked(g: Value, out: Value, /, *operands: Value, **options: Any) -> Value:
-        if isinstance(g, np.ndarray | np.generic):  # np.add.at writes even to a read-only array
-            g = np.array(g)
         part = _call_read_only(who, rule, g, out, *operands, **options)
         check_part(who, position, part, operands[position].shape)
         dtype = operands[position].dtype
@@ -72,7 +70,7 @@ def _checked_rule(who: str, position: int, rule: Rule) -> Rule:
 
 
 def _call_read_only(who: str, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
-    """Call a function on views that it cannot write to. Copy its result, which it may use again."""
+    """Call a function on read-only copies. Copy its result too, which it may use again."""
     try:
         result = function(*map(_read_only, args), **{k: _read_only(x) for k, x in options.items()})
     except (ValueError, RuntimeError) as error:
@@ -87,8 +85,10 @@ def _call_read_only(who: str, function: Callable[..., Any], /, *args: Any, **opt
 
 def _read_only(value: Value) -> Value:
     if isinstance(value, Tensor):
-        return wrap(_read_only(unwrap(value)), node_of(value) if value.requires_grad else None)
-    if isinstance(value, np.ndarray):
-        value = value.view()
+        view = unwrap(value).view()
+        view.flags.writeable = False
+        return wrap(view, node_of(value) if value.requires_grad else None)
+    if isinstance(value, np.ndarray | np.generic):
+        value = np.array(value)  # a copy, because np.add.at writes even to a read-only array
         value.flags.writeable = False
     return value

@@ -67,8 +67,9 @@ def refuse_result_tuple(value: tuple[Any, ...]) -> None:
             f"{who} takes a tensor, but got a {type(value).__name__}, which is a tuple of "
             f"({', '.join(fields)}). Pick one, as in .{fields[0]}{fix}."
         )
-    if len(value) == 2 and unwrap(first).ndim > 1:
+    if unwrap(first).ndim > 1:
+        note = " A recurrent layer, for one, returns (output, state)." * (len(value) == 2)
         raise TypeError(
-            f"{who} takes a tensor, but got a tuple of two. A recurrent layer returns (output, "
-            "state): write a Module that picks the one to pass on. To join tensors, use stack()."
+            f"{who} takes a tensor, but got a tuple of {len(value)}. Pick the one to pass on, or "
+            f"join them with stack().{note}"
         )

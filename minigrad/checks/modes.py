@@ -36,9 +36,10 @@ def note_run(layer: Any, is_recorded: bool) -> None:
         suspects[layer] = weakref.ref(model)
 
 
-def check_dropout(fix: str) -> None:
-    """Call this when a dropout runs that has not been told the model's mode."""
-    if any(not module.training for module in place.running.scope[-2:]):
+def check_dropout(fix: str, is_layer: bool = False) -> None:
+    """Call this when a dropout runs that has not been told the mode of the Module that calls it."""
+    callers = place.running.scope[: -1 if is_layer else None]
+    if callers and not callers[-1].training:
         place.warn(f"This dropout stays on although the model is in eval mode. {fix}")
 
 

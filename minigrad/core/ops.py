@@ -42,7 +42,7 @@ def _base_rule(g: Value, out: Value, x: Value, y: Value) -> Value:
 
 
 def _exponent_rule(g: Value, out: Value, x: Value, y: Value) -> Value:
-    """The slope of x ** y for y is x ** y * log(x). At x = 0 it is 0, so take log(1) there."""
+    """The slope of x ** y for y is x ** y * log(x). For 0 ** y we want 0, so take log(1)."""
     log = np.log(x + (x == 0))
     # Convert back to a Python float, or it would turn the full library's float32 into float64.
     return g * out * (float(log) if isinstance(x, int | float) else log)
@@ -55,7 +55,7 @@ power = Op("power", np.power, rules=[_base_rule, _exponent_rule])
 exp = Op("exp", np.exp, rules=[lambda g, out, x: g * out])
 log = Op("log", np.log, rules=[lambda g, out, x: g / x])
 tanh = Op("tanh", np.tanh, rules=[lambda g, out, x: g * (1 - out * out)])
-# The slope is 1 where x > 0, and else 0. Testing `out` lets a NaN pass its gradient on too.
+# The slope is 1 where x > 0, and else 0. Testing `x > 0` would hide a NaN behind a slope of 0.
 relu = Op("relu", lambda x: np.maximum(x, 0), rules=[lambda g, out, x: g * (out != 0)])
 
 # The matrix product. For out = a @ b, the parts are g @ b.T for a, and a.T @ g for b. That is the

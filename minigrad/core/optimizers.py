@@ -75,7 +75,7 @@ class Adam(Optimizer):
         t = state["step"]
 
         # Running averages of the gradient and of its square, under PyTorch's names:
-        # m = β1·m + (1 − β1)·g and v = β2·v + (1 − β2)·g², worked in place to spare memory.
+        # m = β1·m + (1 − β1)·g and v = β2·v + (1 − β2)·g². Each step overwrites the last one's.
         if "exp_avg" not in state:
             state["exp_avg"], state["exp_avg_sq"] = np.zeros_like(w), np.zeros_like(w)
         state["exp_avg"] *= beta1

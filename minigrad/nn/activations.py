@@ -137,7 +137,9 @@ class Dropout(Module):
         if self.p:
             modes.note_run(self, is_grad_enabled())
             if self._is_made_in_forward and self.training:
-                modes.check_dropout("Make the Dropout in __init__, and only call it in forward().")
+                modes.check_dropout(
+                    "Make the Dropout in __init__, and only call it in forward().", is_layer=True
+                )
         x = as_tensor(input)
         return drop(x, self.p, self.training, self.inplace, self._shared_dims(x))
 

@@ -14,7 +14,7 @@ from minigrad.checks.strays import check_weight
 from minigrad.tensors import Parameter, Tensor, dtypes
 from minigrad.tensors.backward import clear_gradients
 from minigrad.tensors.creation import tensor
-from minigrad.tensors.inplace import linked_copies
+from minigrad.tensors.inplace import is_linked, linked_copies
 from minigrad.tensors.methods import Handle
 
 Member = TypeVar("Member")
@@ -332,7 +332,8 @@ class Module:
                 f"model's is '{wanted}'. Look for a prefix to add or remove."
             )
         for key, value in values.items():
-            own[key].detach().copy_(value)
+            if not is_linked(state_dict[key], own[key]):  # or the write would end the link
+                own[key].detach().copy_(value)
         return keys
 
     def _prepare_to_load(self, weight_shape: tuple[int, ...]) -> None:

@@ -1,4 +1,4 @@
-"""Recurrent layers. Each is one `cell`, which a shared loop runs along the sequence.
+"""Recurrent layers. Each is one cell, which a shared loop runs along the sequence.
 
 A cell gets `x`, the input after its linear map, and the weight and bias for the hidden state's map.
 """
@@ -74,7 +74,7 @@ class _Recurrent(Module):
         for parameter in self.parameters():
             init.uniform_(parameter, -bound, bound)
 
-    def cell(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
+    def _cell(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
         """Return the next state."""
         raise NotImplementedError
 
@@ -119,7 +119,7 @@ class _Recurrent(Module):
             # Sequences that do not reach this step come last, and keep their state.
             is_short = sizes and len(x_t) < len(state[0])
             old = tuple(part[: len(x_t)] for part in state) if is_short else state
-            new = self.cell(x_t, w_hh, b_hh, *old)
+            new = self._cell(x_t, w_hh, b_hh, *old)
             state = tuple(cat([a, b[len(a) :]]) for a, b in zip(new, state)) if is_short else new
             hs.append(new[0])
         return cat(hs[::order]) if sizes else stack(hs[::order], time), state
@@ -132,11 +132,14 @@ class _Recurrent(Module):
         if given is None:
             return (zeros(shape, dtype=self.weight_hh_l0.dtype),) * len(names)
         state = tuple(map(as_tensor, given if isinstance(given, tuple | list) else [given]))
+        needs = f"{type(self).__name__} needs its state, {' and '.join(names)}"
+        if len(state) != len(names):
+            form = "a pair" if len(names) > 1 else "one tensor"
+            raise ShapeError(f"{needs}, as {form}, but got {len(state)}.")
         if [part.shape for part in state] != [shape] * len(names):
             found = ", ".join(str(part.shape) for part in state)
             raise ShapeError(
-                f"{type(self).__name__} needs its state, {' and '.join(names)}, in shape {shape} "
-                f"for an input of shape {x.shape}, but got {found}."
+                f"{needs}, in shape {shape} for an input of shape {x.shape}, but got {found}."
                 " That is (layers × directions, batch, hidden_size), even with batch_first. If "
                 "only the batch differs, look for a missing batch_first=True or a shorter last "
                 "batch. With no state, it starts from zeros."
@@ -177,7 +180,7 @@ class RNN(_Recurrent):
         settings = num_layers, bias, batch_first, dropout, bidirectional
         super().__init__(input_size, hidden_size, *settings, device=device, dtype=dtype)
 
-    def cell(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
+    def _cell(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
         total = apply(linear, state[0], weight, x)
         return (total.tanh() if self.nonlinearity == "tanh" else total.relu(),)
 
@@ -192,7 +195,7 @@ class LSTM(_Recurrent):
 
     _gates, _state_names = 4, ("h_0", "c_0")
 
-    def cell(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
+    def _cell(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
         h, c = state
         gates = apply(lstm_gates, apply(linear, h, weight, x))
         c = apply(lstm_memory, gates, c)
@@ -204,7 +207,7 @@ class GRU(_Recurrent):
 
     _gates, _adds_biases = 3, False
 
-    def cell(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
+    def _cell(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
         u = F.linear(state[0], weight, bias)
         (h,), (x_r, x_z, x_n), (u_r, u_z, u_n) = state, x.chunk(3, -1), u.chunk(3, -1)
         r = (x_r + u_r).sigmoid()

@@ -43,16 +43,22 @@ squared_error = Op(
 )
 
 
+def _centered(x: Value, axis: tuple[int, ...]) -> Value:
+    """Subtract the mean, and then its rounding error, which matters if x barely varies."""
+    rough = x - mean_over(x, axis)
+    return rough - mean_over(rough, axis)
+
+
 def _standardize(x: Array, axis: tuple[int, ...], eps: float) -> Any:
     """Subtract the mean and divide by the standard deviation, as LayerNorm and BatchNorm do."""
-    centered = x - mean_over(x, axis)
+    centered = _centered(x, axis)
     centered /= np.sqrt(mean_over(centered * centered, axis) + eps)
     return centered
 
 
 def _standardize_rule(g: Value, out: Value, x: Value, axis: tuple[int, ...], eps: float) -> Value:
     """An element also moves the mean and the deviation, which takes two terms away from g."""
-    centered = x - mean_over(x, axis)
+    centered = _centered(x, axis)
     deviation = np.sqrt(mean_over(centered * centered, axis) + eps)
     return (g - mean_over(g, axis) - out * mean_over(g * out, axis)) / deviation
 

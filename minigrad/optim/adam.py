@@ -50,6 +50,8 @@ class Adam(Optimizer, core.Adam):
 
     @elementwise  # so `w` may be several parameters end to end, or part of one
     def update(self, w: Array, g: Array, state: State, group: Group) -> Quantities:
+        if type(self).update is not Adam.update:  # a subclass may still need the old m and v
+            state |= {name: x.copy() for name, x in state.items() if name.startswith("exp_avg")}
         g = effective_gradient(w, g, group)
         found = core.Adam.update(self, w, g, state, group) | {"grad": g}
         if group["amsgrad"] or not group["bias_correction"]:

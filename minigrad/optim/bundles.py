@@ -7,7 +7,7 @@ in the processor's cache. The core then steps the blocks as if they were the par
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from minigrad import core
 from minigrad.checks import stamps
 from minigrad.checks.errors import ShapeError, broadcasts_to
+from minigrad.checks.place import is_library
 from minigrad.checks.stamps import owner, stamp, written_since
 from minigrad.core.engine import Array, tick
 from minigrad.core.optimizers import Quantities, Settings, State
@@ -41,6 +42,11 @@ def elementwise(update: F) -> F:
 
 def is_elementwise(update: Update) -> bool:
     return getattr(update, "is_elementwise", False)
+
+
+def is_ours(update: Update) -> bool:
+    code = getattr(update, "__code__", None)
+    return code is not None and is_library[code.co_filename]
 
 
 class _Block(core.Tensor):
@@ -146,13 +152,15 @@ class Bundle(core.Optimizer):
         for param, block in zip(self.params, self.blocks):
             param.grad = self.g[block]
             own = {name: x[block] for name, x in arrays.items()} if self.is_flat else arrays
+            if self.is_joined:  # small enough to copy, so that `inspect` outlasts an edit
+                own = {name: x.copy() for name, x in own.items()}
             self.states.append(own | {"step": self.count})
         super().step()
 
     def update(self, w: Array, g: Array, state: State, settings: Settings, /) -> Quantities:
         """Call the rule on one block, and keep its state and its result."""
         given_state = state.copy()
-        if getattr(self.rule, "__module__", "").startswith(__package__):
+        if is_ours(self.rule):
             quantities = self.rule(w, g, state, settings)
         else:
             quantities = _checked(self.rule, w, g, state, settings)
@@ -161,7 +169,7 @@ class Bundle(core.Optimizer):
             block, stored = self.blocks[len(self.so_far)], {}
             for name, value in state.items():
                 buffer = self.buffers[name] if name in self.buffers else self.add_buffer(name)
-                if value is not given_state.get(name):  # or else it was changed in place
+                if self.is_joined or value is not given_state.get(name):  # or else it is there
                     home = stored[id(value)] = buffer[block]
                     home[...] = value
             if stored and not self.is_joined:  # so that a large state is not held twice
@@ -169,7 +177,8 @@ class Bundle(core.Optimizer):
             state.clear()
         else:
             self.member_states[0].clear()
-            self.member_states[0].update(step=0, **{k: _as_state(x) for k, x in state.items()})
+            kept = {name: _as_state(x) for name, x in state.items()}
+            self.member_states[0].update(step=self.count, **kept)
         self.so_far.append(self.to_keep({"grad": g} | quantities))
         return quantities
 
@@ -182,6 +191,14 @@ class Bundle(core.Optimizer):
             raise RuntimeError(
                 "The gradient has been changed in place. Inspect right after step()."
             )
+        if any(written_since(x, self.time) for x in self.read_by_inspect()):
+            raise RuntimeError("The state has been changed in place. Inspect right after step().")
+        return self.share_of(member)
+
+    def read_by_inspect(self) -> Iterable[Any]:
+        return self.returned[0].values()
+
+    def share_of(self, member: Tensor) -> Quantities:
         found = self.quantities()
         if self.is_flat:
             position = [other is member for other in self.members].index(True)
@@ -206,7 +223,7 @@ def _checked(rule: Update, w: Array, g: Array, state: State, settings: Settings)
     # It may still need a state's old values once the new ones are stored.
     state.update({k: x.copy() for k, x in state.items() if isinstance(x, np.ndarray)})
     quantities = rule(w, g, state, settings)
-    if not isinstance(quantities, dict) or "update" not in quantities:
+    if not isinstance(quantities, dict) or quantities.get("update") is None:
         raise TypeError('update() must return a dict such as {"update": -lr * g}.')
     if not broadcasts_to(shape := getattr(quantities["update"], "shape", ()), w.shape):
         raise ShapeError(f"update() returned shape {shape} for weights of shape {w.shape}.")
@@ -254,5 +271,6 @@ def left_behind(bundle: Bundle, member: Tensor, state: State) -> Bundle:
     for name in bundle.buffers.keys() & state.keys():
         state[name] = wrap(np.array(unwrap(state[name])))
     alone = Bundle([member], [state], is_flat=False)
-    alone.returned, alone.count = [bundle.inspect(member)], bundle.count
+    alone.time = tick()
+    alone.returned, alone.count = [bundle.share_of(member)], bundle.count
     return alone

@@ -6,11 +6,11 @@ The fused step is one loop, compiled by Numba, that reads and writes each elemen
 
 import functools
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from minigrad.checks.stamps import written_since
 from minigrad.core.engine import Array
 from minigrad.core.optimizers import Quantities, Settings
 from minigrad.extras import require
@@ -29,10 +29,11 @@ class LargeAdam(Bundle):
         names = ["grad", "update"] if self.settings["decoupled_weight_decay"] else ["grad"]
         return {name: quantities[name] for name in names}
 
+    def read_by_inspect(self) -> Iterable[Any]:
+        return self.buffers.values()
+
     def quantities(self) -> Quantities:
         group, m, v = self.settings, self.buffers["exp_avg"], self.buffers["exp_avg_sq"]
-        if written_since(m, self.time) or written_since(v, self.time):
-            raise RuntimeError("The state has been changed in place. Inspect right after step().")
         largest = self.buffers["max_exp_avg_sq"] if group["amsgrad"] else v
         found = from_moments(m, largest, self.count, group)
         kept = super().quantities()

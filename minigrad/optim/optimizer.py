@@ -13,7 +13,7 @@ from minigrad.checks.stamps import written_since
 from minigrad.core.engine import Array, tick
 from minigrad.core.optimizers import State
 from minigrad.optim import saving, settings
-from minigrad.optim.bundles import Bundle, is_elementwise, left_behind, make_bundles
+from minigrad.optim.bundles import Bundle, is_elementwise, is_ours, left_behind, make_bundles
 from minigrad.optim.settings import Group
 from minigrad.tensors import Tensor, unwrap
 from minigrad.tensors.backward import clear_gradients, gradients_for_step
@@ -149,7 +149,8 @@ class Optimizer(core.Optimizer):
     def _bundles(self, position: int, group: Group, gradients: dict[Tensor, Array]) -> list[Bundle]:
         """Return a group's bundles. If nothing has changed, they are the last ones."""
         params = [p for p in group["params"] if p in gradients]
-        large = getattr(self.update, "bundles", (Bundle, Bundle))[bool(group.get("fused"))]
+        kinds = getattr(self.update, "bundles", ()) if is_ours(self.update) else ()
+        large = kinds[bool(group.get("fused"))] if kinds else Bundle
         key, (old_key, bundles) = [id(large), *map(id, params)], self._plans.get(position, ([], []))
         if key == old_key and all([bundle.is_current(self.state) for bundle in bundles]):  # noqa: C419
             return bundles
@@ -170,7 +171,7 @@ class Optimizer(core.Optimizer):
             if len(times) == 2 and not any(written_since(unwrap(p), min(times)) for p in params):
                 warn(
                     "The schedule is being stepped, but optimizer.step() has never been called, so "
-                    "nothing is learned. Call it after each backward()."
+                    "nothing has been learned yet. Step the optimizer first, and then the schedule."
                 )
 
     def inspect(self, param: Tensor) -> dict[str, Any]:

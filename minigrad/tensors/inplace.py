@@ -153,6 +153,12 @@ def linked_copies(tensors: Collection[Tracked]) -> dict[Any, Any]:
     return copies
 
 
+def is_linked(copy: Value, tensor: Tracked) -> bool:
+    """Tell whether a value is a linked copy of a tensor, and so still equal to it."""
+    link, original = _links.get(id(unwrap(copy))) or (None, None)
+    return bool(link and original is tensor and link.holds())
+
+
 def _pass_on(written: Array) -> None:
     """If an array is a linked copy, write its values to the original too."""
     if _links and (found := _links.get(id(memory := owner(written)))):

@@ -42,6 +42,7 @@ def loaders(
         if not len(data):
             raise ValueError("fit got a loader or dataset that gives no batch. Check its length.")
         size = len(data) if batch_size is None else batch_size
+        shuffle &= size < len(data)  # a loss may hold a weight for each row of a single batch
         return data if isinstance(data, DataLoader) else DataLoader(data, size, shuffle)
 
     return loader(data, True), None if validation is None else loader(validation, False)

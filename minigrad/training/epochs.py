@@ -63,7 +63,8 @@ class Epochs:
                 f"fit needs the model to return one tensor, not a {type(output).__name__}. For a "
                 "recurrent layer, write a Module that picks the output to use."
             )
-        return output
+        is_squeezed = len(x) == 1 and output.shape[:1] != (1,)  # by the model's own squeeze()
+        return output.unsqueeze(0) if is_squeezed and self.objective.kind else output
 
     def step(self, x: Tensor, y: Tensor, tally: Tally, tape: Tape | None = None) -> list[Tensor]:
         """Take one step in the usual way, which is called eager."""

@@ -12,8 +12,9 @@ from minigrad.checks.errors import ShapeError
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array
 from minigrad.nn import functional as F
+from minigrad.nn.functional.criteria import has_ignored
 from minigrad.tensors import Tensor, unwrap
-from minigrad.tensors.tape import Ran, Tape, run_taped
+from minigrad.tensors.tape import Called, Ran, Tape, run_taped
 from minigrad.training.tables import is_one_hot
 
 Loss: TypeAlias = Callable[[Tensor, Tensor], Tensor]
@@ -63,6 +64,7 @@ class Objective:
         self.kind = next(kinds, "")
         self.has_classes = self.kind == "classes"
         self._takes_rows = function in (inspect.unwrap(F.cross_entropy), _KINDS["classes"][1])
+        self._ignored = self._setting("ignore_index", -100)
         self._seen: set[Any] = set()  # the shapes of a sample's output and target
 
     def _setting(self, name: str, default: Any = None) -> Any:
@@ -85,20 +87,30 @@ class Objective:
 
     def __call__(self, output: Tensor, y: Tensor) -> Tensor:
         """Compute the loss. The first time, watch which ops a loss of the user's own runs."""
-        if self.kind or len(y) < 2 or (shapes := (output.shape[1:], y.shape[1:])) in self._seen:
-            return self.loss(output, y)
+        is_new = not self.kind and len(y) > 1 and (output.shape[1:], y.shape[1:]) not in self._seen
         tape: Tape = []
-        loss = run_taped(tape, self.loss, output, y)
-        ops = [event for event in tape if isinstance(event, Ran)]
-        _check_broadcasting(ops, unwrap(output), unwrap(y))
-        self._seen.add(shapes)
-        self.has_classes |= any(
-            op.op is core_ops.cross_entropy
-            and op.operands[0] is unwrap(output)
-            and np.array_equal(op.operands[1], np.maximum(unwrap(y), 0))  # ignored labels become 0
-            for op in ops
-        )
+        loss = run_taped(tape, self.loss, output, y) if is_new else self.loss(output, y)
+        if not isinstance(loss, Tensor) or loss.numel() != 1:
+            found = (
+                f"shape {loss.shape}" if isinstance(loss, Tensor) else f"a {type(loss).__name__}"
+            )
+            raise TypeError(
+                f"The loss must return a tensor of one number, not {found}. Return its mean(), "
+                "with no item() and no reduction='none'."
+            )
+        if is_new:
+            self._study(tape, unwrap(output), unwrap(y))
         return loss
+
+    def _study(self, tape: Tape, output: Array, y: Array) -> None:
+        ops = [event for event in tape if isinstance(event, Ran)]
+        _check_broadcasting(ops, output, y)
+        self._seen.add((output.shape[1:], y.shape[1:]))
+        entropies = [op for op in ops if op.op is core_ops.cross_entropy]
+        checks = [x.args for x in tape if isinstance(x, Called) and x.function is has_ignored]
+        for op, (labels, _, ignored) in zip(entropies, checks):
+            if op.operands[0] is output and np.array_equal(labels, y):
+                self.has_classes, self._ignored = True, ignored
 
     def share(self, y: Array) -> float | None:
         """Return how much a batch's loss weighs in the epoch's, or None if losses are summed."""
@@ -106,7 +118,7 @@ class Objective:
             return None
         if self.kind != "classes" or y.dtype.kind == "f":
             return y.size if self.kind else len(y)
-        labels, weight = y[y != self._setting("ignore_index", -100)], self._setting("weight")
+        labels, weight = y[y != self._ignored], self._setting("weight")
         return labels.size if weight is None else float(np.take(unwrap(weight), labels).sum())
 
     def right_answers(self, output: Array, y: Array) -> Array | None:
@@ -117,7 +129,7 @@ class Objective:
                     return None
                 y = y.argmax(1)
             right = (output.argmax(1) == y) & ~np.isnan(output.max(1))
-            return right[(y >= 0) & (y != self._setting("ignore_index", -100))]  # type: ignore[no-any-return]
+            return right[(y >= 0) & (y != self._ignored)]  # type: ignore[no-any-return]
         if self.kind in ("logits", "probabilities") and _are_0_or_1(y):
             cut = 0 if self.kind == "logits" else 0.5
             return np.where(y == 1, output > cut, output <= cut)  # a NaN is neither
@@ -130,15 +142,24 @@ def _are_0_or_1(y: Array) -> bool:
 
 def _check_broadcasting(ops: list[Ran], output: Array, y: Array) -> None:
     """Raise if an op paired every prediction with every target, as (N, 1) against (N,) does."""
-    origins = {id(output): {"output"}, id(y): {"y"}}
+    sources, origins = {"output": output, "y": y}, {id(output): {"output"}, id(y): {"y"}}
+
+    def origin(x: Any) -> set[str]:
+        """Return what a value was computed from. A copy, in any dtype, counts as the original."""
+        if id(x) not in origins and isinstance(x, np.ndarray):
+            alike = {name: given for name, given in sources.items() if given.size == x.size}
+            origins[id(x)] = {k for k, given in alike.items() if np.allclose(x.flat, given.flat)}
+        return origins.get(id(x), set())
+
     for op in ops:
-        operands = [x for x in op.operands if id(x) in origins]
-        origins[id(op.out)] = set().union(*(origins[id(x)] for x in operands))
+        operands = [x for x in op.operands if origin(x)]
+        origins[id(op.out)] = set().union(*map(origin, operands))
         for column in operands:
             for row in operands:
                 is_table = column.shape == (*row.shape, 1) and op.out.size > row.size
                 is_table &= op.out.ndim == column.ndim and op.out.shape[-1:] == row.shape[-1:]
-                if is_table and not origins[id(column)] & origins[id(row)]:
+                # Pairs of two predictions, or of two targets, are meant, as in a ranking loss.
+                if is_table and ("output" in origin(column)) != ("output" in origin(row)):
                     raise ShapeError(
                         f"The loss broadcasts shape {column.shape} against {row.shape}, so it "
                         "compares every prediction with every target. The model's output has shape "

@@ -8,6 +8,7 @@ import numpy as np
 
 from minigrad.core import ops as core_ops
 from minigrad.ops import elementwise, linalg, shapes
+from minigrad.ops.recurrent import lstm_gates
 from minigrad.tensors import node_of
 from minigrad.viz.formatting import number, printable, size
 from minigrad.viz.snapshot import Item, Snapshot
@@ -80,8 +81,10 @@ def saturation(snapshot: Snapshot) -> Iterator[str]:
     last_layer = max((i.node.number for i in snapshot.results if _weights(i)), default=0)
     shares = {}
     for item in snapshot.results:
-        if item.node.op in (core_ops.tanh, elementwise.sigmoid) and item.value.size:
+        if item.node.op in (core_ops.tanh, elementwise.sigmoid, lstm_gates) and item.value.size:
             centered = item.value if item.node.op is core_ops.tanh else 2 * item.value - 1
+            if item.node.op is lstm_gates:  # its third quarter is a tanh
+                np.split(centered, 4, -1)[2][...] = np.split(item.value, 4, -1)[2]
             share = np.mean(1 - centered**2 < FLAT_SLOPE)
             # A classifier's output is meant to saturate, as long as it is right.
             is_hidden = item.node.number < last_layer

@@ -191,3 +191,15 @@ def test_diagnose_says_which_mode_the_layers_are_in():
     model, x = nn.Sequential(nn.Linear(2, 2), nn.Dropout()), mg.randn(4, 2)
     assert "Dropout is in train mode" in str(mg.diagnose(model(x).sum()))
     assert "call model.train() first" in str(mg.diagnose(model.eval()(x).sum()))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_part_may_keep_its_dropout_on_in_a_model_in_eval_mode():
+    class Attend(nn.Module):
+        def forward(self, x):
+            p = 0.5 if self.training else 0
+            return nn.functional.scaled_dot_product_attention(x, x, x, dropout_p=p)
+
+    model, x = nn.Sequential(Attend()).eval(), mg.randn(6, 4)
+    model[0].train()
+    assert not model(x).equal(model(x))

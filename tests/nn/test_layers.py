@@ -113,3 +113,15 @@ def test_a_last_batch_of_one_may_be_squeezed():
     scores, label = mg.randn(1, 3), mg.tensor([2])
     expected = F.cross_entropy(scores, label)
     assert F.cross_entropy(scores[0], label) == F.cross_entropy(scores, label[0]) == expected
+
+
+@pytest.mark.parametrize("shape", [(4, 768), (1, 100_000)])
+@pytest.mark.parametrize("value", [7.3, 1000.1])
+def test_layer_norm_of_a_constant_row_is_zero(shape, value):
+    assert nn.functional.layer_norm(mg.full(shape, value), shape[1:]).abs().max() < 1e-3
+
+
+def test_a_pooling_patch_of_padding_alone_sends_no_gradient():
+    x = mg.ones(2, 1, 1, 1, requires_grad=True)
+    nn.functional.max_pool2d(x, 2, 1, 1, 2).backward(mg.tensor([1.0, 10.0]).view(2, 1, 1, 1))
+    assert not x.grad.any()

@@ -236,3 +236,12 @@ def test_a_state_dict_that_has_reached_part_of_a_model_does_not_skip_the_rest_in
     model.weight.data += 1
     with pytest.raises(RuntimeError, match="reached part of the model"):
         state["bias"].zero_()
+
+
+def test_a_model_may_load_its_own_state_dict_between_writes_to_it():
+    model = nn.Linear(2, 2)
+    state, before = model.state_dict(), model.bias.tolist()
+    for value in state.values():
+        value *= 0.5
+        model.load_state_dict(state)
+    assert (2 * model.bias).tolist() == before

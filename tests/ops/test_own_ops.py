@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -137,3 +139,14 @@ def test_a_rules_result_takes_its_operands_dtype():
     Op("huge", np.floor, [lambda g, out, x: g * np.float64(1e100)])(w).sum().backward()
     with pytest.raises(FloatingPointError, match="huge"):
         mg.optim.SGD([w]).step()
+
+
+def test_np_add_at_cannot_change_an_operand():
+    def rule(g, out, x):
+        np.add.at(x, [0], 5)
+        return g
+
+    w = mg.ones(2, requires_grad=True)
+    with contextlib.suppress(TypeError):  # some versions of NumPy do refuse it
+        mg.Op("same", lambda x: x, [rule])(w).sum().backward()
+    assert w.tolist() == [1, 1]

@@ -1,4 +1,5 @@
 import copy
+import functools
 import sys
 
 import numpy as np
@@ -10,7 +11,7 @@ from tests.helpers import assert_close, leaf, numbers, step_with
 from tests.optim.cases import IDS, SETTINGS
 
 every_optimizer = pytest.mark.parametrize(("name", "options"), SETTINGS, ids=IDS)
-SMALL, LARGE = (3,), (260, 200)
+SMALL, LARGE = (3,), (350, 200)  # LARGE takes two blocks
 
 
 @pytest.mark.parametrize("shape", [SMALL, LARGE])
@@ -403,3 +404,47 @@ def test_an_update_that_raises_leaves_the_optimizer_usable_and_its_writes_notice
         step_with(own(update, [large]), large, 1)
     with pytest.raises(RuntimeError, match="changed in place"):
         earlier.backward()
+
+
+@pytest.mark.parametrize("size", [1, 9000])
+@pytest.mark.parametrize("mark", [lambda f: f, functools.wraps(optim.Adam.update)])
+def test_a_subclass_of_adam_still_has_the_old_moments_and_a_true_inspect(size, mark):
+    class Difference(optim.Adam):
+        @mark
+        def update(self, w, g, state, group):
+            old = state.get("exp_avg", 0)
+            found = super().update(w, g, state, group)
+            return found | {"update": old - found["m"]}
+
+    w = mg.zeros(size, requires_grad=True)
+    optimizer = Difference([w])
+    for g in (1.0, 2.0, 3.0):
+        w.grad = mg.full((size,), g)
+        optimizer.step()
+    assert w[0].item() == pytest.approx(-0.561)
+    assert optimizer.inspect(w)["update"][0] == pytest.approx(0.29 - 0.561)
+
+
+@pytest.mark.parametrize("size", [1, 9000])
+def test_inspect_refuses_moments_that_were_changed_since(size):
+    w = mg.zeros(size, requires_grad=True)
+    adam = optim.Adam([w])
+    for _ in range(2):
+        w.grad = mg.ones(size)
+        adam.step()
+    adam.state[w]["exp_avg"].zero_()
+    with pytest.raises(RuntimeError, match="state has been changed"):
+        adam.inspect(w)
+
+
+def test_an_update_that_returns_none_leaves_the_count_alone():
+    class Tiring(optim.Optimizer):
+        def update(self, w, g, state, group):
+            return {"update": -g if state["step"] < 3 else None}
+
+    w = mg.zeros(1, requires_grad=True)
+    w.grad, optimizer = mg.ones(1), Tiring([w], {})
+    with pytest.raises(TypeError, match="must return"):
+        for _ in range(3):
+            optimizer.step()
+    assert (w.item(), optimizer.state[w]["step"]) == (-2, 2)

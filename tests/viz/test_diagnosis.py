@@ -104,3 +104,11 @@ def test_zeros_are_a_fault_in_every_layer_but_not_in_the_last_alone():
 def test_a_satisfied_hinge_is_not_a_dead_relu():
     w = mg.tensor([[5.0]], requires_grad=True)
     assert kinds((1 - mg.ones(32, 1) @ w).relu().mean()) == []
+
+
+@pytest.mark.parametrize("kind", [nn.RNN, nn.GRU, nn.LSTM])
+def test_saturation_is_found_in_recurrent_layers(kind):
+    def findings(scale):
+        return mg.diagnose(kind(2, 3)(mg.randn(5, 32, 2) * scale)[0].square().mean() + 1).findings
+
+    assert findings(1000)[0].startswith("Saturated") and findings(1) == []

@@ -1,5 +1,7 @@
 """Loss functions. `reduction` is "mean", "sum" or "none"."""
 
+import math
+
 import numpy as np
 
 from minigrad.checks.errors import ShapeError, broadcasts_to, not_integers
@@ -213,7 +215,7 @@ def _rows_and_labels(
     rows, flat = _as_rows(scores), labels
     if labels.ndim != 1 or labels.dtype is not int64:
         flat = labels.flatten().long()
-    if not taped(_has_ignored, unwrap(flat), rows.shape[1], ignore_index):
+    if not taped(has_ignored, unwrap(flat), rows.shape[1], ignore_index):
         return rows, flat, None
     ignored = flat == ignore_index
     return rows, flat.masked_fill(ignored, 0), ignored
@@ -223,7 +225,7 @@ def _labels_fix(scores: Tensor, labels: Tensor) -> str:
     given, wanted = labels.shape, _sample_shape(scores)
     if not scores.is_floating_point() and labels.is_floating_point():
         return "The first is integers and the second floats: pass the scores first."
-    if scores.ndim > 2 and given == scores.shape[:-1]:
+    if scores.ndim > 2 and given in (scores.shape[:-1], (math.prod(scores.shape[:-1]),)):
         return (
             "If the classes come last in the scores, flatten both: scores.reshape(-1, "
             f"{scores.shape[-1]}) and labels.reshape(-1)."
@@ -245,7 +247,7 @@ def _labels_fix(scores: Tensor, labels: Tensor) -> str:
     )
 
 
-def _has_ignored(labels: Array, classes: int, ignore_index: int) -> bool:
+def has_ignored(labels: Array, classes: int, ignore_index: int) -> bool:
     """Raise if any other label is out of range."""
     # Read as unsigned, a negative label is huge, so one comparison checks both ends.
     if not 0 <= ignore_index < classes and not np.count_nonzero(labels.view(np.uint64) >= classes):

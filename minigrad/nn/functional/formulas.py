@@ -78,7 +78,7 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Keep positive elements, and turn the others into `alpha * (exp(x) - 1)`."""
     x = as_tensor(input)
-    result = (alpha * x.clamp(max=0).expm1()).where(x <= 0, x)
+    result = x.where(x > 0, alpha * x.clamp(max=0).expm1())
     return _maybe_in_place(x, result, inplace)
 
 
@@ -251,10 +251,11 @@ def scaled_dot_product_attention(
         min(map(len, shapes)) < 2
         or shapes[0][-1] != shapes[1][-1]
         or shapes[1][-2] != shapes[2][-2]
+        or any(len({*n} - {1}) > 1 for n in zip(*(shape[-3::-1] for shape in shapes[:2])))
     ):
         raise ShapeError(
             "Attention takes a query of shape (..., L, E), a key of (..., S, E) and a value of "
-            f"(..., S, V), not {shapes}. Make the two E equal, and the two S."
+            f"(..., S, V), not {shapes}. Make the two E equal, the two S, and the batches."
         )
     scores = query @ key.mT * (1 / math.sqrt(query.shape[-1]) if scale is None else scale)
     if is_causal:

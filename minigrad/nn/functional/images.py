@@ -112,10 +112,12 @@ def _convolve(
 
 def _channels_fix(shape: Sizes, wanted: int, count: int) -> str:
     if len(shape) == count + 1:
-        return (
-            f"With {len(shape)} dimensions, that is one sample with {shape[0]} channels. If it is "
-            "a batch with one channel each, add the channel dimension with unsqueeze(1)."
-        )
+        fix = "Check in_channels, and that a batch has a dimension for the channels."
+        if wanted == 1:
+            fix = "If it is a batch with one channel each, add that dimension with unsqueeze(1)."
+        elif shape[-1] == wanted:
+            fix = f"If its channels come last, move them with permute{(count, *range(count))}."
+        return f"With {len(shape)} dimensions, that is one sample with {shape[0]} channels. {fix}"
     if shape[-1] == wanted:
         order = ", ".join(map(str, [0, count + 1, *range(1, count + 1)]))
         return f"If the last dimension holds the channels, move it with permute({order})."
@@ -181,7 +183,11 @@ def max_pool2d(
     refuse_options(ceil_mode=ceil_mode, return_indices=return_indices)
     x, window = _pool_window("max_pool2d", input, kernel_size, stride, padding, dilation)
     _check_room("max_pool2d", x, window[0], [(n, n) for n in window[2]], window[3])
-    return apply(windows.max_pool, x, window=window)
+    result: Tensor = apply(windows.max_pool, x, window=window)
+    if any(window[2]) and max(window[3]) > 1:  # a patch may then hold nothing but padding
+        has_pixel = windows.max_pool(np.ones(x.shape[-2:]), window=window) > 0
+        return result.where(has_pixel, result.detach())
+    return result
 
 
 def avg_pool2d(

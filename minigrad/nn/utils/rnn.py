@@ -26,6 +26,10 @@ class PackedSequence(NamedTuple):
     sorted_indices: Tensor | None = None
     unsorted_indices: Tensor | None = None
 
+    def to(self, *args: Any, **kwargs: Any) -> "PackedSequence":
+        """Call `to` on the data."""
+        return self._replace(data=self.data.to(*args, **kwargs))
+
 
 def pad_sequence(
     sequences: Iterable[Tensor], batch_first: bool = False, padding_value: float = 0.0
@@ -52,6 +56,8 @@ def pack_padded_sequence(
     input: Tensor, lengths: Any, batch_first: bool = False, enforce_sorted: bool = True
 ) -> PackedSequence:
     """Take the padding out of a batch. The lengths may come in any order."""
+    if not isinstance(input, Tensor) or input.ndim < 2:
+        raise TypeError("pack_padded_sequence takes a padded batch, as pad_sequence(list) gives.")
     x, counts = input.transpose(0, 1) if batch_first else input, unwrap(as_tensor(lengths).long())
     if counts.shape != x.shape[1:2] or counts.min() < 1 or counts.max() > len(x):
         raise ValueError(
