@@ -47,6 +47,7 @@ _LOADED_ON_USE = {
     "load": "checkpoint",
     "fit": "training.fitting",
     "minimize": "training.minimizing",
+    "troubleshoot": "training.troubleshooting",
     "play": "playground.hosts",
     "draw": "viz.drawing",
     "walkthrough": "viz.walkthrough",
@@ -59,6 +60,7 @@ if TYPE_CHECKING:
     from minigrad.playground.hosts import play
     from minigrad.training.fitting import fit
     from minigrad.training.minimizing import minimize
+    from minigrad.training.troubleshooting import troubleshoot
     from minigrad.viz.diagnosis import diagnose
     from minigrad.viz.drawing import draw
     from minigrad.viz.explanation import explain
@@ -98,7 +100,8 @@ __all__ = [
     "round", "rsqrt", "save", "scatter", "set_default_device", "set_default_dtype",
     "set_grad_enabled", "set_printoptions", "set_rng_state", "sigmoid", "sign", "sin", "softmax",
     "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "sub", "sum", "t", "tan", "tanh",
-    "tensor", "testing", "topk", "transpose", "tril", "triu", "uint8", "unbind", "unique",
-    "unsqueeze", "utils", "value_and_grad", "var", "walkthrough", "where", "zeros", "zeros_like",
+    "tensor", "testing", "topk", "transpose", "tril", "triu", "troubleshoot", "uint8", "unbind",
+    "unique", "unsqueeze", "utils", "value_and_grad", "var", "walkthrough", "where", "zeros",
+    "zeros_like",
 ]  # fmt: skip
 calls.public_functions(globals(), set(__all__) - {"Op", "Size", "Tensor"})

@@ -15,6 +15,15 @@ from minigrad.tensors.random import private_generator
 
 LONGEST_CURVE, STEPS_FOLLOWED = 400, 200
 RUNAWAY = 1e6  # times the first loss
+FEWEST_TO_STALL = 300  # steps
+
+# In place of the last sentence of `diagnose`'s findings, which speaks of code.
+ADVICE = {
+    "Dead ReLUs": "Lower the learning rate, or choose another activation.",
+    "Saturated activations": "Lower the learning rate, or choose ReLU.",
+    "Vanishing gradients": "Use fewer hidden layers, or another activation.",
+    "Exploding gradients": "Lower the learning rate.",
+}
 
 
 class Before(NamedTuple):
@@ -30,7 +39,7 @@ class Run:
 
     def __init__(self, problem: Problem, choices: dict[str, Any], suffix: str) -> None:
         self.problem, self.choices, self.name = problem, choices, choices[f"optimizer{suffix}"]
-        self.label = self.name
+        self.label, self.suffix = self.name, suffix
         self.kind, self.options = settings.optimizer(choices, suffix)
         self.context = contextvars.Context()
         self.context.run(private_generator.set, minigrad.Generator().manual_seed(choices["seed"]))
@@ -112,13 +121,23 @@ class Run:
             "training": training, "held_out": held_out, "curve": self.curve,
         }  # fmt: skip
 
-    def diagnose(self) -> list[Any]:
+    def has_stalled(self) -> bool:
+        """Tell whether the loss is still high, and the second half of the run hardly lowered it."""
+        if self.steps < FEWEST_TO_STALL or self.stopped:
+            return False
+        halfway = min((x for step, x, _ in self.curve if step <= self.steps / 2), default=math.inf)
+        lowest = min(loss for _, loss, _ in self.curve[-5:])
+        return lowest > 0.9 * halfway and lowest > 0.25 * self.curve[0][1]
+
+    def diagnose(self, is_own: bool) -> list[Any]:
         """Note any new findings, and return the layers."""
         x, y = (part[:128] for part in self.problem.training)
         report = minigrad.diagnose(self.problem.loss(self.model(x), y))
         for text in report.findings:
-            seen = self.findings.setdefault(text.partition(":")[0], {"first": self.steps})
-            seen.update(last=self.steps, text=_without_lines(text))
+            kind, (evidence, _, advice) = text.partition(":")[0], text.rpartition(". ")
+            advice = advice if is_own else ADVICE.get(kind, "Lower the learning rate.")
+            seen = self.findings.setdefault(kind, {"first": self.steps})
+            seen.update(last=self.steps, text=f"{_without_lines(evidence)}.", advice=advice)
         return report.layers
 
     def walkthrough(self) -> str:

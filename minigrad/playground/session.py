@@ -10,7 +10,7 @@ import time
 from minigrad import nn
 from minigrad.checks.floats import quietly
 from minigrad.nn.module import modes_restored
-from minigrad.playground import problems, settings, surfaces, views
+from minigrad.playground import problems, remedies, settings, surfaces, views
 from minigrad.playground.runs import Run
 from minigrad.playground.views import Json
 
@@ -69,6 +69,8 @@ class Playground:
         shown = runs[-1] if request.get("shown") else runs[0]
         if ask == "code":
             return {"code": shown.script()}
+        if ask == "trials":
+            return remedies.investigate(shown, bool(self._own))
         if ask == "walkthrough":
             return {"html": shown.context.run(shown.walkthrough), "step": shown.steps}
         for run in runs if request.get("follow") else ():
@@ -76,7 +78,7 @@ class Playground:
         # While playing, a frame takes as many steps as there is time for. The Step button is exact.
         seconds = math.inf if request.get("exactly") else SECONDS_PER_FRAME
         _train(runs, min(int(request.get("steps", 0)), MOST_STEPS), seconds)
-        return _frame(runs, shown, is_drawn=not self._own and choices["data"] == "drawn")
+        return _frame(runs, shown, bool(self._own))
 
     def _controls(self) -> Json:
         hidden = ("Data", "Network", "") if self._own else ()
@@ -116,8 +118,8 @@ def _train(runs: list[Run], steps: int, seconds: float) -> None:
 
 
 @quietly
-def _frame(runs: list[Run], shown: Run, is_drawn: bool) -> Json:
-    box = views.extent(shown.problem, is_drawn)
+def _frame(runs: list[Run], shown: Run, is_own: bool) -> Json:
+    box = views.extent(shown.problem, is_drawn=not is_own and shown.choices["data"] == "drawn")
     frame: Json = {"runs": []}
     for run in runs:
         with modes_restored(run.model):
@@ -126,10 +128,11 @@ def _frame(runs: list[Run], shown: Run, is_drawn: bool) -> Json:
             picture = views.prediction(run, box, "accuracy" in found["training"])
             frame["runs"].append(found | {"picture": picture | {"held": run.problem.held_drawn}})
             if run is shown:
-                frame["layers"] = views.layer_sizes(run.diagnose())
+                frame["layers"] = views.layer_sizes(run.diagnose(is_own))
                 frame["network"] = views.network(run, box)
     return frame | {
         "findings": list(shown.findings.values()),
+        "has_stalled": shown.has_stalled(),
         "weights": [[name, w.shape] for name, w in shown.weights.items() if w.requires_grad],
         "followed": shown.followed,
         "trail": list(shown.trail),

@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 MOST_LAYERS, MOST_UNITS, MOST_POINTS, LARGEST_BATCH = 6, 64, 400, 512
+LARGEST_RATE = 1e6
 
 DATA = {
     "spirals": ("spirals", {}),
@@ -29,7 +30,7 @@ def _racer(suffix: str, group: str, choices: tuple[str, ...], lr: str) -> dict[s
     anyone, adam = (key, *OPTIMIZERS), (key, "Adam")
     controls = {
         "optimizer": Control(group, "Optimizer", choices[0], choices),
-        "lr": Control(group, "Learning rate", lr, (), (0.0, 1e6), anyone),
+        "lr": Control(group, "Learning rate", lr, (), (0.0, LARGEST_RATE), anyone),
         "beta1": Control(group, "β1, momentum", "0.9", (), (0.0, 0.9999), (*adam, "Momentum")),
         "beta2": Control(group, "β2", "0.999", (), (0.0, 0.999999), (*adam, "RMSprop")),
         "decay": Control(group, "Weight decay", "0", (), (0.0, 100.0), anyone),

@@ -59,7 +59,7 @@ def fit(
     >>> list(history)
     ['loss', 'accuracy']
     """
-    optimizer = _checked_optimizer(model, loss, optimizer, scheduler)
+    optimizer = checked_optimizer(model, loss, optimizer, scheduler)
     if epochs < 0:
         raise ValueError(f"epochs must be at least 0, not {epochs}.")
     if patience is not None and (validation is None or patience < 0):
@@ -124,7 +124,7 @@ def _watched_score(scheduler: LRScheduler | None, scores: dict[str, float]) -> f
     return scores.get(f"val_{name}", scores[name])
 
 
-def _checked_optimizer(
+def checked_optimizer(
     model: nn.Module, loss: Any, optimizer: Optimizer | None, scheduler: LRScheduler | None
 ) -> Optimizer:
     if any(isinstance(given, type | str) for given in (loss, optimizer, scheduler)):

@@ -64,6 +64,7 @@ class Objective:
         self.kind = next(kinds, "")
         self.has_classes = self.kind == "classes"
         self._takes_rows = function in (inspect.unwrap(F.cross_entropy), _KINDS["classes"][1])
+        self.is_summed = self._setting("reduction") == "sum"
         self._ignored = self._setting("ignore_index", -100)
         self._seen: set[Any] = set()  # the shapes of a sample's output and target
 
@@ -114,7 +115,7 @@ class Objective:
 
     def share(self, y: Array) -> float | None:
         """Return how much a batch's loss weighs in the epoch's, or None if losses are summed."""
-        if self._setting("reduction") == "sum":
+        if self.is_summed:
             return None
         if self.kind != "classes" or y.dtype.kind == "f":
             return y.size if self.kind else len(y)

@@ -19,6 +19,10 @@ from minigrad.viz.formatting import heading, number, printable, size
 from minigrad.viz.snapshot import Call, Item, Snapshot
 
 MAX_ROWS, MAX_FINDINGS = 50, 10
+ALL_CLEAR = (
+    "No problems found in this batch. That says nothing of the learning rate, the model's size,\n"
+    "the labels or your loop. If it is not learning, run minigrad.troubleshoot(model, x, y)."
+)
 _HEADER = ["layer", "output shape", "parameters", "output size", "its gradient", "weight gradient"]
 _ACTIVATIONS = (core_ops.relu, core_ops.tanh, elementwise.sigmoid)
 
@@ -43,7 +47,7 @@ class Diagnosis:
 
     def __repr__(self) -> str:
         points = [textwrap.fill(f"- {text}", 96, subsequent_indent="  ") for text in self.findings]
-        return "\n".join([self.table, "", *self.notes, *(points or ["No problems found."])])
+        return "\n".join([self.table, "", *self.notes, *(points or [ALL_CLEAR])])
 
 
 @quietly

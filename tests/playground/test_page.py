@@ -116,6 +116,18 @@ def test_a_whole_visit(browser, address, size, capsys):
         press(page, "reset", "Enter")
         expect(message).to_be_hidden()
 
+        press(page, "optimizer_b", "Home")
+        enter(page, "lr", "1e-9")
+        press(page, "play", "Enter")
+        expect(page.locator(".findings")).to_contain_text("has stalled")
+        press(page, "trials", "Enter")
+        expect(page.locator("dialog table")).to_contain_text("a learning rate of 0.01")
+        expect(page.locator(".cure").first).to_contain_text("the loss fell from")
+        press(page, "cure", "Enter")
+        expect(page.locator("[name=lr]")).not_to_have_value("1e-9")
+        expect(page.locator("[name=play]")).to_have_text("Pause")
+        press(page, "play", "Enter")
+
         press(page, "data", "End")
         press(page, "predictions", "Enter", "ArrowUp", "Enter")
         expect(page.locator(".predictions")).to_contain_text("training: loss")

@@ -200,3 +200,33 @@ def test_reloading_the_page_keeps_a_users_run():
     playground = own(nn.MLP([2, 2]), *minigrad.datasets.moons())
     ask(playground, "frame", 1, {"page": "first"})
     assert ask(playground, "frame", 0, {"page": "second"})["runs"][0]["steps"] == 1
+
+
+@pytest.mark.parametrize(
+    "stuck",
+    [{"layers": "8, 8, 8, 8, 8, 8", "activation": "Sigmoid"}, {"lr": "1"}, {"layers": ""}],
+    ids=str,
+)
+def test_a_stalled_run_says_so_and_its_first_cure_works(stuck):
+    def after_1000_steps(choices):
+        return [ask(playground, steps=100, **choices) for _ in range(10)][-1]
+
+    playground = Playground()
+    before = after_1000_steps(stuck)
+    assert before["has_stalled"] and "nn." not in str(before["findings"])
+    cure = ask(playground, "trials", **stuck)["cures"][0]["settings"]
+    assert ask(playground, **stuck)["runs"] == before["runs"]
+    after = after_1000_steps(stuck | cure)["runs"][0]["training"]
+    assert after["accuracy"] > 0.9 > before["runs"][0]["training"]["accuracy"]
+
+
+def test_a_run_that_learns_has_not_stalled_and_gets_no_cure():
+    playground = Playground()
+    assert not any(ask(playground, steps=100, data="moons")["has_stalled"] for _ in range(8))
+    assert ask(playground, "trials", data="moons")["cures"] == []
+
+
+def test_cures_for_your_own_model_leave_its_layers_alone():
+    playground = own(nn.MLP([2, 16, 2]), *minigrad.datasets.circles())
+    cures = ask(playground, "trials", lr="1e-7")["cures"]
+    assert cures and all(list(cure["settings"]) == ["lr"] for cure in cures)

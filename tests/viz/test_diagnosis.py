@@ -18,7 +18,8 @@ def test_a_healthy_model_gets_no_finding(activation, seed):
     assert kinds(classifier_loss(model)) == kinds(classifier_loss(model, n=2)) == []
     optimizer = mg.optim.Adam(model.parameters(), 0.02)
     mg.fit(model, *mg.datasets.moons(), optimizer=optimizer, epochs=20, progress=False)
-    assert str(mg.diagnose(classifier_loss(model))).endswith("No problems found.")
+    ending = str(mg.diagnose(classifier_loss(model))).split("\n\n")[-1]
+    assert "No problems found in this batch" in ending and "troubleshoot" in ending
 
 
 def test_the_table_before_and_after_a_step():

@@ -1,4 +1,4 @@
-// The settings, which Python describes, and the dialog for code and walkthroughs.
+// The settings, which Python describes, and the dialog for code, walkthroughs and trials.
 
 function settingsPanel(parent, app) {
   const form = add(parent, "form", { className: "settings", onsubmit: (event) => event.preventDefault() });
@@ -30,7 +30,7 @@ function settingsPanel(parent, app) {
   };
 }
 
-function dialogIn(parent) {
+function dialogIn(parent, applyCure) {
   const dialog = add(parent, "dialog");
   const header = add(dialog, "header");
   const title = add(header, "h2");
@@ -45,11 +45,30 @@ function dialogIn(parent) {
     body.replaceChildren();
     title.textContent = dialog.ariaLabel = heading;
     URL.revokeObjectURL(link.href);
-    Object.assign(link, { download: file, href: URL.createObjectURL(new Blob([text])) });
+    dialog.className = file ? "" : "short";
+    Object.assign(link, { hidden: !file, download: file, href: URL.createObjectURL(new Blob([text])) });
     dialog.showModal();
   }
 
   return {
+    close: () => dialog.close(),
+    waitForTrials() {
+      open("Why is it stuck?");
+      add(body, "p", { role: "status", textContent: "Training copies of the network, with one change in each…" });
+    },
+    trials({ verdict, cures, table }) {
+      if (!dialog.open) return; // it was closed during the wait
+      say(body.firstChild, verdict);
+      for (const { text, settings } of cures) {
+        const line = add(body, "p", { className: "cure" });
+        button(line, "cure", "Try it", () => {
+          dialog.close();
+          applyCure(settings);
+        }).ariaLabel = `Try it: ${text}`;
+        add(line, "span", { textContent: text });
+      }
+      fillTable(add(body, "table"), [["tried", "loss", "held out"], ...table]);
+    },
     code({ code }) {
       open("This run, as a script", "run.py", code);
       add(body, "textarea", { value: code, readOnly: true, wrap: "off", ariaLabel: "The script" }).focus();

@@ -60,7 +60,7 @@ function networkPanel(parent, app) {
     setOptions(shown, (frame?.runs ?? []).map(({ name }, i) => [i, name]));
     Object.assign(shown, { hidden: shown.length < 2, value: app.sight.shown });
     const over = frame?.network?.is_plane ? "over the plane" : "for 32 samples";
-    say(legend, frame?.network ? `${frame.network.is_part ? "Linear layers only: " : ""}each unit's activation ${over}; orange is +, blue −; click a weight` : "");
+    say(legend, frame?.network ? `${frame.network.is_part ? "Linear layers only: " : ""}each unit's activation ${over}; orange is +, blue −, blank is a unit that is always 0; click a weight` : "");
     wires = frame?.network ? drawNetwork(canvas, frame.network, frame.followed) : [];
     if (frame?.network) return;
     const { pen, width, height } = penFor(canvas);
@@ -81,11 +81,11 @@ function layersPanel(parent) {
       for (const j of [1, 2, 3]) cells[j].style.setProperty("--bar", `${clamp((Math.log10(layers[i][j]) + 6) / 8, 0, 1) * 100}%`);
     });
     const now = frame?.runs[Math.min(frame.runs.length - 1, frame.shown)].steps;
-    const notes = (frame?.findings ?? []).map(({ first, last, text }) => [
-      last === now ? `Since step ${first}. ${text}` : `Steps ${first} to ${last}, now past. ${text.split(":")[0]}.`,
-    ]);
-    fillTable(findings, notes.length || !frame ? notes : [["diagnose finds no problem."]]).forEach(([cell], i) => {
-      cell.className = frame.findings[i]?.last === now ? "alarm" : "";
-    });
+    const notes = (frame?.findings ?? []).map(({ first, last, text, advice }) =>
+      last === now ? [`Since step ${first}. ${text} ${advice}`, "alarm"] : [`Steps ${first} to ${last}, now past. ${text}`, ""],
+    );
+    if (frame?.has_stalled) notes.unshift(['The run has stalled: its loss has almost stopped falling. Click "Why is it stuck?".', "alarm"]);
+    if (frame && !notes.length) notes.push(["diagnose finds no problem in these layers. It does not judge the rate or the network's size.", ""]);
+    fillTable(findings, notes.map(([text]) => [text])).forEach(([cell], i) => (cell.className = notes[i][1]));
   };
 }

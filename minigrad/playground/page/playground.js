@@ -44,6 +44,7 @@ export async function mount(host, send, ownsAddress) {
   button(bar, "reset", "Reset", () => (hasDiverged() ? pauseAnd : wish)({ reset: true, steps: 0 }));
   const counter = add(bar, "span", { className: "counter" });
   const backward = button(bar, "backward", "See this backward pass", () => pauseAnd({ open: "walkthrough" }));
+  const why = button(bar, "trials", "Why is it stuck?", () => pauseAnd({ open: "trials" }));
   button(bar, "code", "Get the code", () => pauseAnd({ open: "code" }));
   const message = add(root, "p", { className: "message", role: "alert" });
   const main = add(root, "div", { className: "main" });
@@ -51,7 +52,10 @@ export async function mount(host, send, ownsAddress) {
   const views = { network: add(main, "div", { className: "network-view" }), function: add(main, "div", { className: "function-view" }) };
   const panels = [predictionsPanel, lossPanel, networkPanel, layersPanel, followPanel].map((make) => make(views.network, app));
   const showRace = surfacePanels(views.function, app);
-  const dialog = dialogIn(root);
+  const dialog = dialogIn(root, (cure) => {
+    isPlaying = true;
+    app.change(cure);
+  });
   if (setup.is_own) {
     add(root, "small", { textContent: "This trains a copy of your model. The trained one is .model, on what play() returns." });
   }
@@ -72,7 +76,7 @@ export async function mount(host, send, ownsAddress) {
       tabButtons[i].ariaPressed = String(view === app.view);
       views[view].hidden = view !== app.view;
     });
-    backward.hidden = !isNetwork;
+    backward.hidden = why.hidden = !isNetwork;
     say(play, isMoving() ? "Pause" : "Play");
     const stops = isNetwork ? (frame?.runs ?? []).map((run) => run.stopped) : [];
     say(message, [problem, ...stops].filter(Boolean).join(" "));
@@ -113,9 +117,12 @@ export async function mount(host, send, ownsAddress) {
 
   async function openDialog({ open, ...rest }) {
     if (Object.keys(rest).length) await (app.view === "network" ? train(rest) : race(rest));
-    const answer = await ask({ ask: open, view: app.view, settings: app.settings, ...app.sight });
-    if (answer.error) problem = answer.error;
-    else dialog[open](answer);
+    if (open === "trials") dialog.waitForTrials();
+    const request = ask({ ask: open, view: app.view, settings: app.settings, ...app.sight });
+    const answer = await request.catch((error) => ({ error: error.message }));
+    if (!answer.error) return dialog[open](answer);
+    problem = answer.error;
+    dialog.close();
   }
 
   async function train({ steps, reset, look }) {
