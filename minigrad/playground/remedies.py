@@ -56,7 +56,8 @@ def investigate(run: Run, is_own: bool) -> dict[str, Any]:
     changes = [pair for pair in _changes(run, is_own) if run.choices | pair[1] != run.choices]
     tried = [(attempt(*pair), pair[1]) for pair in changes if not lab.is_near_zero(control)]
     helped = [(trial, change) for trial, change in tried if lab.cures(trial, control)]
-    helped.sort(key=lambda pair: any(lab.is_better(other, pair[0]) for other, _ in helped))
+    best = min((trial for trial, _ in helped), key=lambda trial: trial.loss, default=control)
+    helped.sort(key=lambda pair: lab.is_better(best, pair[0]))  # those near the best go first
 
     verdict = f"Each trial took {lab.steps:,} steps from the start, on its own order of batches. "
     if lab.is_near_zero(control):
