@@ -15,6 +15,8 @@ ERRORS = [
     ("nn.Conv2d(1, 4, 3)(x(32, 8, 8))", r"one sample with 32 channels.*unsqueeze\(1\)", "in_channels"),
     ("nn.Conv2d(3, 4, 3)(x(5, 8, 8, 3))", r"permute\(0, 3, 1, 2\)", "in_channels"),
     ("nn.Conv2d(3, 4, 3)(x(8, 8, 3))", r"permute\(2, 0, 1\)", "unsqueeze"),
+    ("nn.Conv2d(1, 4, 3)(x(8, 8, 1))", r"permute\(2, 0, 1\)", "unsqueeze"),
+    ("F.scaled_dot_product_attention(*[x(3, 5, 8)] * 2, x(2, 5, 8))", "batches", "remapped"),
     ("nn.Conv1d(4, 4, 3)(x(20, 4))", r"permute\(1, 0\)", "unsqueeze"),
     ("nn.Conv2d(3, 4, 3)(x(1, 8, 8))", "in_channels", "unsqueeze|permute"),
     ("F.cross_entropy(x(4, 7, 3), ints(28))", r"reshape\(-1, 3\)", "batch_first"),

@@ -384,6 +384,7 @@ def test_a_plateau_in_max_mode_needs_an_accuracy(loss):
         lambda out, y: ((out - mg.tensor(y.tolist())) ** 2).mean(),
         lambda out, y: ((out - y.double()) ** 2).mean(),
         lambda out, y: ((out - y.numpy()) ** 2).mean(),
+        lambda out, y: ((out - mg.tensor([-1.0, 1])[(y > 0).long()]) ** 2).mean(),
     ],
 )
 def test_a_broadcast_is_caught_through_weights_and_copies_of_y(loss):
@@ -419,7 +420,8 @@ def test_an_own_loss_leaves_its_ignored_labels_out_of_the_accuracy(ignored):
     x = nn.functional.one_hot(y.where(y != ignored, 1), 4) * 9.0
 
     def loss(out, y):
-        return nn.functional.cross_entropy(out, y, ignore_index=ignored)
+        other = nn.functional.nll_loss(out.log_softmax(1), y)
+        return other + nn.functional.cross_entropy(out, y, ignore_index=ignored)
 
     assert mg.fit(model, x, y, loss, epochs=1, progress=False)["accuracy"] == [1]
 
@@ -429,3 +431,23 @@ def test_a_model_that_squeezes_a_last_batch_of_one_keeps_its_accuracy():
     x, y = mg.datasets.moons(33)
     for labels in (y, nn.functional.one_hot(y), nn.functional.one_hot(y).float()):
         assert "accuracy" in mg.fit(model, x, labels, epochs=1, progress=False)
+    own = mg.fit(model, x, y, lambda out, y: nn.functional.cross_entropy(out, y), progress=False)
+    assert "accuracy" in own
+
+
+def test_a_constant_as_long_as_the_batch_is_not_taken_for_the_targets():
+    def loss(out, y):
+        return (out - mg.arange(5.0)).sigmoid().mean()
+
+    assert mg.fit(nn.Linear(2, 1), mg.randn(5, 2), mg.arange(5), loss, progress=False)["loss"]
+
+
+def test_a_last_sequence_alone_may_give_many_rows_of_scores():
+    def collate(samples):
+        inputs, labels = zip(*samples)
+        return mg.as_tensor(inputs), mg.cat(labels)
+
+    rows = mg.utils.data.TensorDataset(mg.randn(33, 5, 2), mg.randint(3, (33, 5)))
+    loader = mg.utils.data.DataLoader(rows, 32, collate_fn=collate)
+    model = nn.Sequential(nn.Linear(2, 3), nn.Flatten(0, 1))
+    assert "accuracy" in mg.fit(model, loader, epochs=1, progress=False)

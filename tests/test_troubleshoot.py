@@ -99,6 +99,17 @@ def frozen(given):
     return given
 
 
+def with_decay(given):
+    given["optimizer"].param_groups[0]["weight_decay"] = 0.9
+    return given
+
+
+def stopped_in_time():
+    given = setup("diabetes", lr=0.003)
+    minigrad.fit(**given, epochs=6, progress=False)
+    return given
+
+
 def tokens():
     x = minigrad.randint(9, (600, 3))
     layers = nn.Embedding(9, 8), nn.Flatten(), nn.MLP([24, 32, 9])
@@ -174,6 +185,25 @@ FAULTS = {
         "stepped 300 times",
         lambda: looped(setup("digits"), 300, labels=shuffled),
     ),
+    "no zero_grad": (
+        "not cleared",
+        lambda: looped(setup("digits", lr=0.03), 300, ["backward", "step"]),
+    ),
+    "weight decay": ("weight_decay=0", lambda: with_decay(setup("spirals"))),
+    "dropout": (
+        "dropout is",
+        lambda: with_model(
+            Through(nn.Sequential(nn.ReLU(), nn.Dropout(0.98)), 64, 10), *data("digits")[:2]
+        ),
+    ),
+    "a last ReLU": (
+        "output is limited",
+        lambda: with_model(nn.Sequential(nn.MLP([1, 32, 32, 1]), nn.ReLU()), *data("wave")[:2]),
+    ),
+    "a last sigmoid": (
+        "output is limited",
+        lambda: with_model(nn.Sequential(nn.MLP([64, 32, 10]), nn.Sigmoid()), *data("digits")[:2]),
+    ),
     "a detach": (
         "Unreached",
         lambda: with_model(Through(lambda h: h.relu().detach()), *data("spirals")[:2]),
@@ -207,6 +237,7 @@ HEALTHY = {
         Through(nn.Sequential(nn.BatchNorm1d(32, track_running_stats=False), nn.ReLU())),
         *data("circles")[:2],
     ),
+    "stopped in time": stopped_in_time,
     "a CNN": images,
     "an LSTM": lambda: with_model(Reader(nn.LSTM, True), *data("digits")[:2], 0.003),
     "embeddings": tokens,
@@ -229,7 +260,7 @@ def report_on(make, seed):
     return minigrad.troubleshoot(**make(), progress=False)
 
 
-@pytest.mark.filterwarnings("ignore:step.. did nothing")
+@pytest.mark.filterwarnings("ignore:step.. did nothing", "ignore:step.. is using")
 @pytest.mark.parametrize("name", FAULTS)
 def test_the_cause_comes_first(name):
     words, make = FAULTS[name]
@@ -260,11 +291,11 @@ def test_it_changes_nothing_and_gives_the_same_answer_again():
     before = state()
     first = minigrad.troubleshoot(**given, progress=False)
     assert state() == before
-    pending.backward()  # which would raise if a weight had been written
     minigrad.rand(5)
     with minigrad.no_grad():
         assert str(minigrad.troubleshoot(**given, progress=False)) == str(first)
     assert first.findings[0].startswith(LOW)
+    pending.backward()  # which would raise if a weight had been written
 
 
 def test_the_line_to_change_gives_the_loss_that_the_finding_says():

@@ -88,7 +88,7 @@ def _read_only(value: Value) -> Value:
         view = unwrap(value).view()
         view.flags.writeable = False
         return wrap(view, node_of(value) if value.requires_grad else None)
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, np.ndarray):
         value = np.array(value)  # a copy, because np.add.at writes even to a read-only array
         value.flags.writeable = False
     return value

@@ -67,7 +67,7 @@ def refuse_result_tuple(value: tuple[Any, ...]) -> None:
             f"{who} takes a tensor, but got a {type(value).__name__}, which is a tuple of "
             f"({', '.join(fields)}). Pick one, as in .{fields[0]}{fix}."
         )
-    if unwrap(first).ndim > 1:
+    if unwrap(first).ndim > 1 and (len(value) == 2 or getattr(first, "requires_grad", False)):
         note = " A recurrent layer, for one, returns (output, state)." * (len(value) == 2)
         raise TypeError(
             f"{who} takes a tensor, but got a tuple of {len(value)}. Pick the one to pass on, or "

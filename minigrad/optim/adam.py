@@ -5,7 +5,7 @@ import numpy as np
 from minigrad import core
 from minigrad.core.engine import Array
 from minigrad.core.optimizers import Quantities, State
-from minigrad.optim.bundles import elementwise
+from minigrad.optim.bundles import elementwise, is_ours
 from minigrad.optim.fused import FusedAdam, LargeAdam, from_moments, require_numba
 from minigrad.optim.optimizer import Optimizer, Params, effective_gradient
 from minigrad.optim.settings import Group
@@ -50,7 +50,7 @@ class Adam(Optimizer, core.Adam):
 
     @elementwise  # so `w` may be several parameters end to end, or part of one
     def update(self, w: Array, g: Array, state: State, group: Group) -> Quantities:
-        if type(self).update is not Adam.update:  # a subclass may still need the old m and v
+        if not is_ours(self.update):  # a user's update calls this, and may need the old m and v
             state |= {name: x.copy() for name, x in state.items() if name.startswith("exp_avg")}
         g = effective_gradient(w, g, group)
         found = core.Adam.update(self, w, g, state, group) | {"grad": g}

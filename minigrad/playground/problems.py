@@ -120,7 +120,8 @@ def _tried(model: nn.Module, x: Tensor, y: Tensor, loss: scores.Loss) -> Tensor:
         )
     objective = scores.Objective(loss)
     y = objective.target((len(y), *output.shape[1:]), y)
-    objective(output, y[: len(x)])
+    with minigrad.enable_grad():  # the check for a broadcast follows the graph
+        objective(output.detach().requires_grad_(), y[: len(x)])
     return y
 
 

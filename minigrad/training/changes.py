@@ -15,6 +15,7 @@ from minigrad.trees import leaves
 Edit: TypeAlias = Callable[[Setup], Setup]
 
 RATES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
+MILD_DROPOUT = 0.1
 DEEP = 4  # hidden layers
 TOO_DEEP, SEVERAL = "The network is too deep for its activation", "It takes several changes at once"
 
@@ -79,6 +80,22 @@ def _training_all(setup: Setup) -> Setup:
     return setup
 
 
+def _without_decay(setup: Setup) -> Setup:
+    for group in setup.optimizer.param_groups:
+        group["weight_decay"] = 0
+    return setup
+
+
+def _dropouts(model: nn.Module) -> list[nn.Dropout]:
+    return [m for m in model.modules() if isinstance(m, nn.Dropout) and m.p > 2 * MILD_DROPOUT]
+
+
+def _with_less_dropout(setup: Setup) -> Setup:
+    for layer in _dropouts(setup.model):
+        layer.p = MILD_DROPOUT
+    return setup
+
+
 def _with_rate(old: float, new: float, setup: Setup) -> Setup:
     for group in setup.optimizer.param_groups:
         group["lr"] = group["lr"] * new / old if old else new
@@ -97,7 +114,7 @@ def rates_to_try(rate: float) -> list[float]:
 
 
 def preparations(lab: Lab, setup: Setup) -> Iterator[Cure]:
-    """Yield the changes that the data and the parameters call for, whatever a trial shows."""
+    """Yield the changes that apply only to some set-ups, and can all be made together."""
     x, y = lab.training
     if x.is_floating_point() and (inputs := Scaling(x, "x")).is_needed:
         fix = f"Write {inputs.line}, and use the same two numbers on new data."
@@ -111,6 +128,13 @@ def preparations(lab: Lab, setup: Setup) -> Iterator[Cure]:
     if names := [name for name, p in setup.model.named_parameters() if p not in trained]:
         fix = f"Give the optimizer model.parameters(), and unfreeze any such as '{names[0]}'."
         yield Cure("Some weights are not trained", "all of them trained", fix, (_training_all,))
+    if decay := max(group.get("weight_decay", 0) for group in setup.optimizer.param_groups):
+        name = f"weight_decay=0 in place of {decay:g}"
+        yield Cure("The weight decay is too strong", name, "", (_without_decay,))
+    if dropouts := _dropouts(setup.model):
+        name = f"Dropout({MILD_DROPOUT}) in place of {max(layer.p for layer in dropouts):g}"
+        fix = "Its number is the share of units to drop."
+        yield Cure("The dropout is too strong", name, fix, (_with_less_dropout,))
 
 
 def cures(lab: Lab, setup: Setup, is_new: bool) -> Iterator[Cure]:
@@ -135,11 +159,16 @@ def last_resorts(lab: Lab, setup: Setup) -> Iterator[Cure]:
     fix = "Call nn.init.kaiming_normal_(layer.weight) for each layer."
     yield Cure("The starting weights are poor", "Kaiming's weights", fix, (new_weights, _kaiming))
     for rate in (0.001, 0.01) if type(setup.optimizer) is not optim.Adam else ():
-        edit, fix = functools.partial(_with_adam, rate), "Use optim.Adam."
+        edit, fix = (
+            functools.partial(_with_adam, rate),
+            f"Write optim.Adam(model.parameters(), lr={rate}).",
+        )
         yield Cure("The optimizer does not suit it", f"Adam at lr={rate}", fix, (edit,))
     needed = list(preparations(lab, setup))
     for rate in (0.001, 0.01):
-        name = ", ".join([*(cure.name for cure in needed), f"new weights and Adam at lr={rate}"])
+        name = ", ".join(
+            [*(cure.name for cure in needed), f"new weights and a plain Adam at lr={rate}"]
+        )
         edits = [*(cure.edits[0] for cure in needed), new_weights]
         edits.append(functools.partial(_with_adam, rate))
         yield Cure(SEVERAL, name, " ".join(cure.fix for cure in needed), edits)

@@ -1,5 +1,6 @@
 """One pass through the data: eagerly, or by replaying a step where that is safe and quicker."""
 
+import contextvars
 import copy
 import itertools
 import logging
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from minigrad import nn
-from minigrad.checks.floats import QUIET
+from minigrad.checks.floats import quietly
 from minigrad.core.engine import Array
 from minigrad.optim import Optimizer
 from minigrad.tensors import Tensor, unwrap, wrap
@@ -53,22 +54,24 @@ class Epochs:
         tally = Tally(self.objective)
         for x, y in self.watched(batches.pairs(self.model, loader)):
             with set_grad_enabled(False):
-                output = self._output(x)
+                output = self._output(x, y)
             tally.add_predictions(output, self.objective.target(output.shape, y))
         return tally.scores()
 
-    def _output(self, x: Tensor) -> Tensor:
+    def _output(self, x: Tensor, y: Tensor) -> Tensor:
         if not isinstance(output := self.model(x), Tensor):
             raise TypeError(
                 f"fit needs the model to return one tensor, not a {type(output).__name__}. For a "
                 "recurrent layer, write a Module that picks the output to use."
             )
-        is_squeezed = len(x) == 1 and output.shape[:1] != (1,)  # by the model's own squeeze()
+        is_squeezed = len(x) == len(y) == 1 and output.shape[:1] != (
+            1,
+        )  # by the model's own squeeze()
         return output.unsqueeze(0) if is_squeezed and self.objective.kind else output
 
     def step(self, x: Tensor, y: Tensor, tally: Tally, tape: Tape | None = None) -> list[Tensor]:
         """Take one step in the usual way, which is called eager."""
-        output = run_taped(tape, self._output, x)
+        output = run_taped(tape, self._output, x, y)
         y = self.objective.target(output.shape, y)
         loss = run_taped(tape, self.objective, output, y)
         tally.add(loss, output, y)
@@ -136,7 +139,7 @@ class Epochs:
                 outputs.clear()
                 answers.clear()
 
-        inputs, targets, run = unwrap(x), None, QUIET.copy().run
+        inputs, targets, run = unwrap(x), None, quietly(contextvars.copy_context)().run
         for cut in cuts:
             if (replay := self.replay) and cut is not eager_cut:
                 if targets is None:

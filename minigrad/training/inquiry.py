@@ -2,21 +2,27 @@
 
 import copy
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
 import numpy as np
 
 from minigrad import nn
+from minigrad.checks.history import history_of
+from minigrad.checks.mistakes import producer
+from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array, ancestors
+from minigrad.ops.elementwise import sigmoid
 from minigrad.ops.neural import standardize
+from minigrad.ops.op import label_of
 from minigrad.optim import Optimizer
 from minigrad.optim.optimizer import parameters_of
 from minigrad.tensors import Tensor, node_of, unwrap
 from minigrad.training import changes
 from minigrad.training.batches import Pair
 from minigrad.training.changes import Cure, Edit
-from minigrad.training.reference import HIDDEN, plain_mlp
+from minigrad.training.reference import HIDDEN, is_regression, plain_mlp
 from minigrad.training.scores import Objective
 from minigrad.training.trials import Lab, Trial, fall, seeded, show
 from minigrad.viz.diagnosis import diagnose
@@ -24,6 +30,13 @@ from minigrad.viz.diagnosis import diagnose
 Tried: TypeAlias = list[tuple[Cure, Trial]]
 
 LONGER = 4  # times the usual steps
+MORE_STEPS = "It needs more steps"
+RANGES = {
+    core_ops.relu: (0, math.inf),
+    core_ops.tanh: (-1, 1),
+    sigmoid: (0, 1),
+    core_ops.softmax: (0, 1),
+}
 IN_THE_LOOP = (
     "Check that every batch gets zero_grad(), backward() and step(), in that order, and that the "
     "loop uses this model, loss and data, with the rows shuffled and each x beside its own y."
@@ -46,12 +59,15 @@ class Inquiry:
         self.steps_taken = max((x.get("step", 0) for x in optimizer.state.values()), default=0)
         self.copy = functools.partial(changes.copy_of, model, optimizer)
         self.new = seeded(lambda: self.copy(changes.new_weights))  # to look at, and never to train
+        self.new.model.eval()
         self.x, self.y = (part[:batch_size] for part in data[0])
+        self._refuse_shared_weights(objective)
         self.lab = lab = Lab(self.new.model, objective, *data, batch_size)
-        self._refuse_shared_weights()
         self.now = lab.run("your model as it is", self.copy, steps=0)
         # A trained model has seen the held-out rows, so its trials start again.
         self.is_trained = optimizer._has_stepped or lab.is_better(self.now, lab.guess)
+        if self.is_trained:
+            lab.trials[-1] = self.now = self.now._replace(held_out=math.nan)
         self.start: tuple[Edit, ...] = (changes.new_weights,) * self.is_trained
         self.control = self._run("your set-up" + ", from new weights" * self.is_trained)
         self.reference = self.control  # until a plain MLP is needed
@@ -74,8 +90,9 @@ class Inquiry:
             return
         # A model that has learned well by now needs no cure, however slowly it got there.
         if not self.is_trained or any(lab.is_better(trial, self.now) for trial in lab.trials):
-            yield from self._about_the_loop()
-            yield from self._about_the_setup(tried, has_mistake)
+            found = [*self._about_the_loop(), *self._about_the_setup(tried, has_mistake)]
+            yield from (text for text in found if not text.startswith(MORE_STEPS))
+            yield from [text for text in found if text.startswith(MORE_STEPS)][:1]
         if not is_sample:  # fewer rows are easier to learn by heart
             yield from self._about_overfitting()
 
@@ -84,6 +101,14 @@ class Inquiry:
     def _run(self, name: str, *edits: Edit, steps: int | None = None) -> Trial:
         self.count_trial()
         return self.lab.run(name, lambda: self.copy(*self.start, *edits), steps)
+
+    @functools.cached_property
+    def as_long(self) -> Trial:
+        """The control, for as many steps as the user has taken, if that is known."""
+        steps = min(self.steps_taken, LONGER * self.lab.steps)
+        return (
+            self._run(f"your set-up, for {steps:,} steps", steps=steps) if steps else self.control
+        )
 
     def _try_cures(self) -> Tried:
         def attempt(cures: Iterable[Cure]) -> Tried:
@@ -97,7 +122,7 @@ class Inquiry:
             tried += attempt(changes.last_resorts(lab, self.new))
         if self._falls_short(tried):
             steps = LONGER * lab.steps
-            longer = Cure("It needs more steps", f"{steps:,} steps", "Train for longer.", ())
+            longer = Cure(MORE_STEPS, f"{steps:,} steps", "Train for longer.", ())
             tried.append((longer, self._run(longer.name, steps=steps)))
         return tried
 
@@ -127,16 +152,17 @@ class Inquiry:
     def _about_the_loop(self) -> Iterator[str]:
         """Explain why the model stands where it does, if the same set-up learns here."""
         lab, control, steps, now = self.lab, self.control, self.steps_taken, show(self.now.loss)
-        has_gradients = any(p.grad is not None for p in parameters_of(self.optimizer))
-        if not (self.optimizer._has_stepped or has_gradients):
+        gradients = {p: unwrap(p.grad) for p in parameters_of(self.optimizer) if p.grad is not None}
+        if not (self.optimizer._has_stepped or gradients) or not lab.is_better(control, self.now):
             return
-        if not lab.is_better(control, self.now):
-            return
-        learns = f"Your model's loss is {now}, and here the same set-up reached"
-        if not steps:
+        learns, why = f"Your model's loss is {now}, and here the same set-up reached", ""
+        if not self.optimizer._has_stepped:
             why = "backward() has run, but this optimizer has never stepped"
-            if self.optimizer._has_stepped:
-                why = "step() has been called, but no parameter had a gradient then"
+        elif not steps:
+            why = "step() has been called, but no parameter had a gradient then"
+        elif any(history_of(*pair).stale_sums > 1 for pair in gradients.items()):
+            why = "the gradients were not cleared between steps, so they added up"
+        if why:
             yield f"The fault is in your loop: {why}. {learns} {show(control.loss)}. {IN_THE_LOOP}"
             return
         going_on = lab.run("your set-up, from its present weights", self.copy)
@@ -152,10 +178,11 @@ class Inquiry:
         half = min(steps // 2, lab.steps)
         sooner = self._run(f"your set-up, for {half:,} steps", steps=half)
         if not lab.is_better(sooner, self.now, out_of=control):
-            yield (
-                f"It needs more steps: after your {steps:,} the loss is {now}, and {lab.steps:,} "
-                f"more took it to {show(going_on.loss)}. Train for longer."
-            )
+            if lab.cures(control, self.as_long):
+                yield (
+                    f"{MORE_STEPS}: after your {steps:,} the loss is {now}, and {lab.steps:,} more "
+                    f"took it to {show(going_on.loss)}. Go on for as long as a held-out loss falls."
+                )
             return
         first, last = (x.param_groups[0].get("lr") for x in (self.new.optimizer, self.optimizer))
         schedule = f" A schedule has taken lr from {first:g} to {last:g}." if first != last else ""
@@ -170,6 +197,13 @@ class Inquiry:
         helped = [(cure, trial) for cure, trial in tried if lab.cures(trial, control)]
         is_outdone = lab.cures(self.reference, self._best(helped)) and not has_mistake
         if not (helped or is_outdone):
+            return
+        if (
+            not has_mistake
+            and lab.cures(self.reference, control)
+            and (text := self._about_the_output())
+        ):
+            yield text
             return
         start = seeded(lambda: self.copy(*self.start)).model.train()
         seen = {x.partition(":")[0]: x for x in diagnose(self._loss(start, lab.objective)).findings}
@@ -189,6 +223,25 @@ class Inquiry:
             yield f"{cause}: with {cure.name}, {fall(control, trial)}. {cure.fix}".strip()
         yield from () if helped else seen.values()
 
+    def _about_the_output(self) -> str:
+        """Name a last activation that keeps the output from the values that the loss needs."""
+        lab, op = self.lab, producer(self.lab.output.grad_fn)
+        if op not in RANGES:
+            return ""
+        (low, high), y = RANGES[op], lab.training[1]
+        outside = ((y < low) | (y > high)).float().mean().item()
+        if is_regression(lab.objective, lab.output, y) and outside > 0.05:
+            why = f"{outside:.0%} of the targets lie outside that"
+        elif lab.objective.kind in ("classes", "logits"):
+            why = "this loss takes raw scores"
+        else:
+            return ""
+        return (
+            f"The output is limited: it comes from {label_of(op)}, so it lies between {low} and "
+            f"{high}, but {why}. The loss stayed at {show(self.control.loss)}, and a plain MLP "
+            f"with no such step reached {show(self.reference.loss)}. Take that last step out."
+        )
+
     def _about_the_model(self, best: Trial) -> str:
         fix = (
             f"Try hidden layers of {HIDDEN}, as the MLP has, and look in forward() for a step "
@@ -205,10 +258,7 @@ class Inquiry:
         )
 
     def _about_overfitting(self) -> Iterator[str]:
-        lab, run = self.lab, self.control
-        if self.steps_taken:  # then judge a run as long as the user's
-            steps = min(self.steps_taken, LONGER * lab.steps)
-            run = self._run(f"your set-up, for {steps:,} steps", steps=steps)
+        lab, run = self.lab, self.as_long
         gain = lab.guess.held_out - run.lowest_held_out
         is_lost = run.held_out - run.lowest_held_out > max(gain / 2, lab.luck)
         # A few sure but wrong answers raise the loss too, while the accuracy stays high.
@@ -222,7 +272,7 @@ class Inquiry:
     # Experiments that need no training
 
     def _output(self, x: Tensor) -> Array:
-        return np.asarray(unwrap(seeded(lambda: self.new.model.eval()(x))))
+        return np.asarray(unwrap(seeded(lambda: self.new.model(x))))
 
     def _mixes_samples(self) -> bool:
         """Replace every other sample, and see whether the rest notice. Batch norm may."""
@@ -244,12 +294,16 @@ class Inquiry:
         return bool(np.abs(at_a + at_b - 2 * halfway).max() < 1e-3 * np.ptp(at_a, axis=0).max())
 
     def _loss(self, model: nn.Module, objective: Objective) -> Tensor:
-        output = seeded(lambda: model(self.x))
+        if not isinstance(output := seeded(lambda: model(self.x)), Tensor):
+            raise TypeError(
+                f"The model must return one tensor, not a {type(output).__name__}. For a "
+                "recurrent layer, write a Module that picks the output to use."
+            )
         return seeded(lambda: objective(output, objective.target(output.shape, self.y)))
 
-    def _refuse_shared_weights(self) -> None:
+    def _refuse_shared_weights(self, objective: Objective) -> None:
         """Two copies must have no weight in common, or training one would reach the user's own."""
-        pairs = [copy.deepcopy((self.new.model, self.lab.objective.loss)) for _ in range(2)]
+        pairs = [copy.deepcopy((self.new.model, objective.loss)) for _ in range(2)]
         losses = [self._loss(model, Objective(loss)) for model, loss in pairs]
         if not losses[0].requires_grad:
             raise ValueError(

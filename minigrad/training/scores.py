@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import itertools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -14,6 +15,7 @@ from minigrad.core.engine import Array
 from minigrad.nn import functional as F
 from minigrad.nn.functional.criteria import has_ignored
 from minigrad.tensors import Tensor, unwrap
+from minigrad.tensors.namespace import cat
 from minigrad.tensors.tape import Called, Ran, Tape, run_taped
 from minigrad.training.tables import is_one_hot
 
@@ -100,18 +102,39 @@ class Objective:
                 "with no item() and no reduction='none'."
             )
         if is_new:
-            self._study(tape, unwrap(output), unwrap(y))
+            self._study(tape, output, y)
         return loss
 
-    def _study(self, tape: Tape, output: Array, y: Array) -> None:
-        ops = [event for event in tape if isinstance(event, Ran)]
-        _check_broadcasting(ops, output, y)
+    def _study(self, tape: Tape, output: Tensor, y: Tensor) -> None:
+        if (shapes := _table_of_pairs(tape, len(y))) and self._grows_with_the_batch(output, y):
+            raise ShapeError(
+                f"The loss broadcasts shape {shapes[0]} against {shapes[1]}, so it compares every "
+                f"prediction with every target. The model's output has shape {output.shape}, and y "
+                f"has {y.shape}. In the loss, use squeeze(-1) on the column. If you do mean all "
+                "pairs, give the other a first axis with [None]."
+            )
         self._seen.add((output.shape[1:], y.shape[1:]))
-        entropies = [op for op in ops if op.op is core_ops.cross_entropy]
-        checks = [x.args for x in tape if isinstance(x, Called) and x.function is has_ignored]
-        for op, (labels, _, ignored) in zip(entropies, checks):
-            if op.operands[0] is output and np.array_equal(labels, y):
+        labels, ignored = np.empty(0), -100
+        event: Any
+        for event in tape:
+            if isinstance(event, Called) and event.function is has_ignored:
+                labels, _, ignored = event.args
+            is_entropy = isinstance(event, Ran) and event.op is core_ops.cross_entropy
+            if (
+                is_entropy
+                and event.operands[0] is unwrap(output)
+                and np.array_equal(labels, unwrap(y))
+            ):
                 self.has_classes, self._ignored = True, ignored
+
+    def _grows_with_the_batch(self, output: Tensor, y: Tensor) -> bool:
+        """Try one more row, since another length, such as a count of classes, may just be equal."""
+        tape: Tape = []
+        try:
+            run_taped(tape, self.loss, cat([output, output[:1]]), cat([y, y[:1]]))
+        except ValueError:  # the loss holds something of its own for each row
+            return True
+        return _table_of_pairs(tape, len(y) + 1) is not None
 
     def share(self, y: Array) -> float | None:
         """Return how much a batch's loss weighs in the epoch's, or None if losses are summed."""
@@ -124,6 +147,7 @@ class Objective:
 
     def right_answers(self, output: Array, y: Array) -> Array | None:
         """Mark which predictions are right, or return None if that has no certain meaning."""
+        output = output[None] if len(y) == 1 and output.shape[:1] != (1,) else output  # squeezed
         if self.has_classes and output.ndim > 1:
             if output.ndim == y.ndim:  # probabilities name a right class only if they are 0 or 1
                 if not (_are_0_or_1(y) and (y.sum(1) == 1).all()):
@@ -141,32 +165,21 @@ def _are_0_or_1(y: Array) -> bool:
     return bool(((y == 0) | (y == 1)).all())
 
 
-def _check_broadcasting(ops: list[Ran], output: Array, y: Array) -> None:
-    """Raise if an op paired every prediction with every target, as (N, 1) against (N,) does."""
-    sources, origins = {"output": output, "y": y}, {id(output): {"output"}, id(y): {"y"}}
+def _table_of_pairs(tape: Tape, rows: int) -> tuple[tuple[int, ...], ...] | None:
+    """Find an op that set (rows, 1) against (rows,), where just one of them holds predictions.
 
-    def origin(x: Any) -> set[str]:
-        """Return what a value was computed from. A copy, in any dtype, counts as the original."""
-        if id(x) not in origins and isinstance(x, np.ndarray):
-            alike = {name: given for name, given in sources.items() if given.size == x.size}
-            origins[id(x)] = {k for k, given in alike.items() if np.allclose(x.flat, given.flat)}
-        return origins.get(id(x), set())
-
-    for op in ops:
-        operands = [x for x in op.operands if origin(x)]
-        origins[id(op.out)] = set().union(*map(origin, operands))
-        for column in operands:
-            for row in operands:
-                is_table = column.shape == (*row.shape, 1) and op.out.size > row.size
+    Pairs of two predictions, or of two targets, are meant, as in a ranking loss.
+    """
+    for op in tape:
+        if isinstance(op, Ran) and op.node:
+            arrays = [pair for pair in zip(op.operands, op.node.parents) if np.ndim(pair[0])]
+            for (column, first), (row, second) in itertools.permutations(arrays, 2):
+                is_table = len(row) == rows and column.shape == (*row.shape, 1)
                 is_table &= op.out.ndim == column.ndim and op.out.shape[-1:] == row.shape[-1:]
-                # Pairs of two predictions, or of two targets, are meant, as in a ranking loss.
-                if is_table and ("output" in origin(column)) != ("output" in origin(row)):
-                    raise ShapeError(
-                        f"The loss broadcasts shape {column.shape} against {row.shape}, so it "
-                        "compares every prediction with every target. The model's output has shape "
-                        f"{output.shape}, and y has {y.shape}. In the loss, use squeeze(-1) on the "
-                        "column. If you do mean all pairs, give the other a first axis with [None]."
-                    )
+                is_table &= op.out.size > row.size and bool(first) != bool(second)
+                if is_table and not np.array_equal(column[..., 0], row):
+                    return column.shape, row.shape
+    return None
 
 
 class Tally:

@@ -76,11 +76,6 @@ class Lab:
         self.trials: list[Trial] = []
         tape: Tape = []
         self.output = seeded(lambda: run_taped(tape, model.eval(), training[0][:batch_size]))
-        if not isinstance(self.output, Tensor):
-            raise TypeError(
-                f"The model must return one tensor, not a {type(self.output).__name__}. For a "
-                "recurrent layer, write a Module that picks the output to use."
-            )
         # The work is counted and not timed, so that the same call gives the same answer.
         self.ops = [event for event in tape if isinstance(event, Ran)]
         work = sum(5000 + 3 * op.out.size for op in self.ops)

@@ -150,3 +150,8 @@ def test_np_add_at_cannot_change_an_operand():
     with contextlib.suppress(TypeError):  # some versions of NumPy do refuse it
         mg.Op("same", lambda x: x, [rule])(w).sum().backward()
     assert w.tolist() == [1, 1]
+
+
+def test_a_numpy_number_as_an_option_stays_a_number():
+    op = mg.Op("times", lambda x, k: x * round(k), [lambda g, out, x, k: g * round(k)])
+    assert op(mg.ones(2), k=np.float64(2.2)).tolist() == [2, 2]

@@ -127,6 +127,7 @@ def test_a_whole_visit(browser, address, size, capsys):
         expect(page.locator("[name=lr]")).not_to_have_value("1e-9")
         expect(page.locator("[name=play]")).to_have_text("Pause")
         press(page, "play", "Enter")
+        enter(page, "layers", "4")
 
         press(page, "data", "End")
         press(page, "predictions", "Enter", "ArrowUp", "Enter")

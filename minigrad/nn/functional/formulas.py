@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -251,7 +252,7 @@ def scaled_dot_product_attention(
         min(map(len, shapes)) < 2
         or shapes[0][-1] != shapes[1][-1]
         or shapes[1][-2] != shapes[2][-2]
-        or any(len({*n} - {1}) > 1 for n in zip(*(shape[-3::-1] for shape in shapes[:2])))
+        or any(len({*n} - {1, None}) > 1 for n in zip_longest(*(shape[-3::-1] for shape in shapes)))
     ):
         raise ShapeError(
             "Attention takes a query of shape (..., L, E), a key of (..., S, E) and a value of "

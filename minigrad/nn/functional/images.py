@@ -113,10 +113,10 @@ def _convolve(
 def _channels_fix(shape: Sizes, wanted: int, count: int) -> str:
     if len(shape) == count + 1:
         fix = "Check in_channels, and that a batch has a dimension for the channels."
-        if wanted == 1:
-            fix = "If it is a batch with one channel each, add that dimension with unsqueeze(1)."
-        elif shape[-1] == wanted:
+        if shape[-1] == wanted:
             fix = f"If its channels come last, move them with permute{(count, *range(count))}."
+        elif wanted == 1:
+            fix = "If it is a batch with one channel each, add that dimension with unsqueeze(1)."
         return f"With {len(shape)} dimensions, that is one sample with {shape[0]} channels. {fix}"
     if shape[-1] == wanted:
         order = ", ".join(map(str, [0, count + 1, *range(1, count + 1)]))
