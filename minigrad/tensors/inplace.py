@@ -7,6 +7,7 @@ result, and memory.py has the writes to part of a tensor.
 
 import contextlib
 import operator
+import weakref
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -220,5 +221,6 @@ def set_free(view: Tracked) -> None:
         if view._memory:
             node_of(view)  # this brings it up to date with the writes so far
             view._memory.aliases[id(view)] = view
-        del view._base._views[id(view)]
+        views = view._base._views
+        views -= {weak for weak in weakref.getweakrefs(view) if weak.__callback__ == views.discard}
         view._base, view._is_alias = None, True

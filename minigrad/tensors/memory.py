@@ -86,8 +86,7 @@ class WrittenMemory:
 
 def family(base: Tracked) -> list[Tracked]:
     """List a tensor and its views."""
-    views = [view for weak in (base._views or {}).values() if (view := weak()) is not None]
-    base._views = {id(view): weakref.ref(view) for view in views}
+    views = [view for weak in list(base._views or ()) if (view := weak()) is not None]
     return [base, *views]
 
 

@@ -82,8 +82,7 @@ class Tracked(core.Tensor, Wrapper):
 
     # For writes; see inplace.py and memory.py.
     _base: "Tracked | None" = None  # the tensor that this one is a view of
-    # By id, so that a dead view's entry is soon used again.
-    _views: "dict[int, weakref.ref[Tracked]] | None" = None
+    _views: "set[weakref.ref[Tracked]] | None" = None  # as a WeakSet, which is slower to add to
     _is_alias = False  # shares memory with a tensor outside its own graph, as after detach()
     _memory: Any = None  # a WrittenMemory, if recorded writes change this tensor's memory
 
@@ -171,8 +170,9 @@ def link_view(view: Tracked, viewed: Value) -> None:
         base = viewed._base
         base = view._base = viewed if base is None else base
         if (views := base._views) is None:
-            views = base._views = {}
-        views[id(view)], view._memory = weakref.ref(view), base._memory
+            views = base._views = set()
+        views.add(weakref.ref(view, views.discard))
+        view._memory = base._memory
 
 
 def row_of(tensor: Tracked, i: int) -> Any:
