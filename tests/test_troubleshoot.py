@@ -204,6 +204,16 @@ FAULTS = {
         "output is limited",
         lambda: with_model(nn.Sequential(nn.MLP([64, 32, 10]), nn.Sigmoid()), *data("digits")[:2]),
     ),
+    "a missing square": (
+        "no floor",
+        lambda: setup("wave") | {"loss": lambda out, y: (out - y).mean()},
+    ),
+    "house prices": (
+        "inputs and targets need",
+        lambda: changed(
+            setup("wave", lr=0.001), x=lambda x: 900 * x + 2000, y=lambda y: 2e5 * y + 5e5
+        ),
+    ),
     "a detach": (
         "Unreached",
         lambda: with_model(Through(lambda h: h.relu().detach()), *data("spirals")[:2]),
@@ -238,6 +248,7 @@ HEALTHY = {
         *data("circles")[:2],
     ),
     "stopped in time": stopped_in_time,
+    "a negative loss": lambda: setup("wave") | {"loss": lambda out, y: F.mse_loss(out, y) - 3},
     "a CNN": images,
     "an LSTM": lambda: with_model(Reader(nn.LSTM, True), *data("digits")[:2], 0.003),
     "embeddings": tokens,

@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from minigrad import nn, optim
 from minigrad.optim.optimizer import parameters_of
@@ -16,6 +16,7 @@ Edit: TypeAlias = Callable[[Setup], Setup]
 
 RATES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 MILD_DROPOUT = 0.1
+NEED_SCALING = "need scaling"
 DEEP = 4  # hidden layers
 TOO_DEEP, SEVERAL = "The network is too deep for its activation", "It takes several changes at once"
 
@@ -115,15 +116,16 @@ def rates_to_try(rate: float) -> list[float]:
 
 def preparations(lab: Lab, setup: Setup) -> Iterator[Cure]:
     """Yield the changes that apply only to some set-ups, and can all be made together."""
-    x, y = lab.training
+    (x, y), scaled, changed = lab.training, {}, dict[str, Any]()
     if x.is_floating_point() and (inputs := Scaling(x, "x")).is_needed:
-        fix = f"Write {inputs.line}, and use the same two numbers on new data."
-        edit: Edit = lambda setup: setup._replace(inputs=inputs.apply)  # noqa: E731
-        yield Cure("The inputs need scaling", "scaled inputs", fix, (edit,))
+        scaled["inputs"] = f"Write {inputs.line}, and use the same two numbers on new data."
+        changed |= {"inputs": inputs.apply}
     if is_regression(lab.objective, lab.output, y) and (targets := Scaling(y, "y")).is_needed:
-        fix = f"Write {targets.line}, and undo that on the predictions."
-        edit = lambda setup: setup._replace(targets=targets.apply, outputs=targets.undo)  # noqa: E731
-        yield Cure("The targets need scaling", "scaled targets", fix, (edit,))
+        scaled["targets"] = f"Write {targets.line}, and undo that on the predictions."
+        changed |= {"targets": targets.apply, "outputs": targets.undo}
+    if what := " and ".join(scaled):
+        fix, edits = " ".join(scaled.values()), [lambda setup: setup._replace(**changed)]
+        yield Cure(f"The {what} {NEED_SCALING}", f"scaled {what}", fix, edits)
     trained = {p for p in parameters_of(setup.optimizer) if p.requires_grad}
     if names := [name for name, p in setup.model.named_parameters() if p not in trained]:
         fix = f"Give the optimizer model.parameters(), and unfreeze any such as '{names[0]}'."

@@ -82,6 +82,13 @@ class Inquiry:
                 "view() where a transpose() is needed, or a softmax or mean over dim=0."
             )
             return
+        if lab.guess.loss < 0 and (longer := lab.guess_for_longer()).loss < 2 * lab.guess.loss:
+            yield (
+                f"The loss has no floor: with no look at x, it fell to {show(lab.guess.loss)}, and "
+                f"then on to {show(longer.loss)}. Look in the loss for a missing square, abs() or "
+                "log(), or a wrong sign."
+            )
+            return
         is_fine = lab.is_near_zero(self.control) and lab.predicts(self.control)
         tried = [] if is_fine else self._try_cures()
         started_anew = [trial for trial in lab.trials if trial is not self.now]
@@ -143,7 +150,7 @@ class Inquiry:
             )
         return (
             "No signal was found: on held-out rows, no trial clearly beat guessing, whose loss is "
-            f"{show(self.lab.guess.held_out)}. The lowest was "
+            f"{show(self.lab.guess.held_out)}. The lowest on the way was "
             f"{show(min(trial.lowest_held_out for trial in trials))}. Check that each y belongs to "
             "its x, and that the two were not shuffled apart. If they do belong together, the "
             "pattern needs more rows or steps than were tried."
@@ -170,8 +177,8 @@ class Inquiry:
             yield (
                 "The weights are poor: from new default weights the loss reached "
                 f"{show(control.loss)}, and from the present ones {show(going_on.loss)}. If you "
-                "set the starting weights yourself, leave that out. If not, this start was "
-                f"unlucky, or your loop has spoiled them. {IN_THE_LOOP}"
+                "set the starting weights yourself, make them small random numbers. If not, this "
+                f"start was unlucky, or your loop has spoiled them. {IN_THE_LOOP}"
             )
             return
         # Another start may be quicker by luck, so it gets only half of the user's steps.
@@ -180,15 +187,19 @@ class Inquiry:
         if not lab.is_better(sooner, self.now, out_of=control):
             if lab.cures(control, self.as_long):
                 yield (
-                    f"{MORE_STEPS}: after your {steps:,} the loss is {now}, and {lab.steps:,} more "
-                    f"took it to {show(going_on.loss)}. Go on for as long as a held-out loss falls."
+                    f"{MORE_STEPS}: this optimizer's count of steps is {steps:,}, and the loss is "
+                    f"{now}. With {lab.steps:,} more it fell to {show(going_on.loss)}. If your "
+                    "loop ran more batches than that count, move step() into its innermost part. "
+                    "If not, go on for as long as a held-out loss falls."
                 )
             return
         first, last = (x.param_groups[0].get("lr") for x in (self.new.optimizer, self.optimizer))
-        schedule = f" A schedule has taken lr from {first:g} to {last:g}." if first != last else ""
+        advice = IN_THE_LOOP
+        if first and last is not None and last < first / 100:
+            advice = f"A schedule took lr from {first:g} to {last:.2g}. Check how often it steps."
         yield (
             f"The fault is in your loop: this optimizer has stepped {steps:,} times. {learns} "
-            f"{show(sooner.loss)} in {half:,} steps.{schedule} {IN_THE_LOOP}"
+            f"{show(sooner.loss)} in {half:,} steps. {advice}"
         )
 
     def _about_the_setup(self, tried: Tried, has_mistake: bool) -> Iterator[str]:
@@ -216,7 +227,10 @@ class Inquiry:
 
         single = [pair for pair in helped if pair[0].cause != changes.SEVERAL]
         best = self._best(single)
-        worth = [pair for pair in single if not lab.is_better(best, pair[1])]
+        # Scaling counts even if a huge rate does better, since that rate only makes up for it.
+        worth = [
+            x for x in single if changes.NEED_SCALING in x[0].cause or not lab.is_better(best, x[1])
+        ]
         worth += [pair for pair in helped if lab.is_better(pair[1], best)]
         for cause in dict.fromkeys(cure.cause for cure, _ in worth):
             cure, trial = min((x for x in worth if x[0].cause == cause), key=lambda x: x[1].loss)

@@ -81,8 +81,11 @@ class Lab:
         work = sum(5000 + 3 * op.out.size for op in self.ops)
         work += sum(p.numel() for p in model.parameters()) * (1 + self.batch_size // 32)
         self.steps = min(max(int(MOST_WORK / (work or 1)) // 100 * 100, FEWEST_STEPS), MOST_STEPS)
-        guesser = functools.partial(plain_mlp, objective, self.output, None, training[1])
-        self.guess = self.run("guessing", guesser, FEWEST_STEPS)
+        self._guesser = functools.partial(plain_mlp, objective, self.output, None, training[1])
+        self.guess = self.run("guessing", self._guesser, FEWEST_STEPS)
+
+    def guess_for_longer(self) -> Trial:
+        return self.run("guessing, for longer", self._guesser, 4 * FEWEST_STEPS)
 
     def run(
         self, name: str, make: Callable[[], Setup], steps: int | None = None, batch_size: int = 0

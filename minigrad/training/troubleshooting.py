@@ -84,7 +84,7 @@ def troubleshoot(
     lab = inquiry.lab
     method = f"Each trial took {lab.steps:,} steps on {len(x) - count:,} rows, with {count:,} more"
     method += f" held out{f': a sample of your {len(rows):,}' * is_sample}."
-    all_clear = "Your model has learned: no trial beat it clearly, on held-out rows too."
+    all_clear = "Your model has learned: no trial got much further from guessing, on held-out rows."
     if not inquiry.is_trained:
         all_clear = "The set-up learns here, and no cause was found."
         all_clear += f" If it does not learn for you, look at your loop. {IN_THE_LOOP}"
