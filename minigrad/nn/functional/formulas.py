@@ -79,7 +79,7 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Keep positive elements, and turn the others into `alpha * (exp(x) - 1)`."""
     x = as_tensor(input)
-    result = x.where(x > 0, alpha * x.clamp(max=0).expm1())
+    result = (alpha * x.clamp(max=0).expm1()).where(x <= 0, x)
     return _maybe_in_place(x, result, inplace)
 
 
