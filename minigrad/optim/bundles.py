@@ -151,15 +151,16 @@ class Bundle(core.Optimizer):
         self.states = []
         for param, block in zip(self.params, self.blocks):
             param.grad = self.g[block]
-            own = {name: x[block] for name, x in arrays.items()} if self.is_flat else arrays
-            if self.is_joined:  # small enough to copy, so that `inspect` outlasts an edit
-                own = {name: x.copy() for name, x in own.items()}
-            self.states.append(own | {"step": self.count})
+            state: State = {"step": self.count}
+            for name, x in arrays.items():
+                # A joined state is small enough to copy, so that `inspect` outlasts an edit to it.
+                state[name] = x[block].copy() if self.is_joined else x[block] if self.is_flat else x
+            self.states.append(state)
         super().step()
 
     def update(self, w: Array, g: Array, state: State, settings: Settings, /) -> Quantities:
         """Call the rule on one block, and keep its state and its result."""
-        given_state = state.copy()
+        in_place = {} if self.is_joined else state.copy()
         if is_ours(self.rule):
             quantities = self.rule(w, g, state, settings)
         else:
@@ -169,17 +170,19 @@ class Bundle(core.Optimizer):
             block, stored = self.blocks[len(self.so_far)], {}
             for name, value in state.items():
                 buffer = self.buffers[name] if name in self.buffers else self.add_buffer(name)
-                if self.is_joined or value is not given_state.get(name):  # or else it is there
+                if self.is_joined:
+                    buffer[block] = value
+                elif value is not in_place.get(name):
                     home = stored[id(value)] = buffer[block]
                     home[...] = value
-            if stored and not self.is_joined:  # so that a large state is not held twice
+            if stored:  # so that a large state is not held twice
                 quantities = {name: stored.get(id(x), x) for name, x in quantities.items()}
             state.clear()
         else:
             self.member_states[0].clear()
             kept = {name: _as_state(x) for name, x in state.items()}
             self.member_states[0].update(step=self.count, **kept)
-        self.so_far.append(self.to_keep({"grad": g} | quantities))
+        self.so_far.append(self.to_keep({"grad": g, **quantities}))
         return quantities
 
     def to_keep(self, quantities: Quantities) -> Quantities:

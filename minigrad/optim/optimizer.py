@@ -149,7 +149,8 @@ class Optimizer(core.Optimizer):
     def _bundles(self, position: int, group: Group, gradients: dict[Tensor, Array]) -> list[Bundle]:
         """Return a group's bundles. If nothing has changed, they are the last ones."""
         params = [p for p in group["params"] if p in gradients]
-        kinds = getattr(self.update, "bundles", ()) if is_ours(self.update) else ()
+        update = self.update
+        kinds = getattr(update, "bundles", ()) if is_ours(update) else ()
         large = kinds[bool(group.get("fused"))] if kinds else Bundle
         key, (old_key, bundles) = [id(large), *map(id, params)], self._plans.get(position, ([], []))
         if key == old_key and all([bundle.is_current(self.state) for bundle in bundles]):  # noqa: C419
@@ -157,7 +158,7 @@ class Optimizer(core.Optimizer):
         for p in group["params"]:
             if p not in gradients and (last := self._bundle_of.get(p)) and len(last.members) > 1:
                 self._bundle_of[p] = left_behind(last, p, self.state[p])
-        self._plans[position] = key, make_bundles(params, self.state, self.update, large)
+        self._plans[position] = key, make_bundles(params, self.state, update, large)
         return self._plans[position][1]
 
     def _note_schedule_step(self) -> None:
