@@ -79,7 +79,7 @@ class Inquiry:
             yield (
                 "Samples are mixed: in eval mode, one sample's output changed when only the other "
                 "samples in its batch did. Look for a recurrent layer without batch_first=True, a "
-                "view() where a transpose() is needed, or a softmax or mean over dim=0."
+                "view() or reshape() that regroups the samples, or a softmax or mean over dim=0."
             )
             return
         if lab.guess.loss < 0 and (longer := lab.guess_for_longer()).loss < 2 * lab.guess.loss:
@@ -264,7 +264,8 @@ class Inquiry:
         if self._is_linear():
             fix = (
                 "Its output is a linear function of its input. Put an activation, such as "
-                "nn.ReLU(), between two or more layers."
+                "nn.ReLU(), between two or more layers. If you have one, check that forward() "
+                "keeps its result, as in h = F.relu(h)."
             )
         return (
             f"The model cannot fit the data: its best trial reached {show(best.loss)}, and a "

@@ -38,6 +38,8 @@ class Report:
             f"{name:{width}}  {loss:>9}  {held_out:>9}".rstrip() for name, loss, held_out in rows
         ]
         points = [textwrap.fill(f"- {text}", 96, subsequent_indent="  ") for text in self.findings]
+        if len(points) > 1:
+            points.append("Each was tried alone. Make only the first change, and then ask again.")
         ending = points or [textwrap.fill(self.all_clear, 96)]
         return "\n".join([textwrap.fill(self.method, 96), "", *table, "", *ending])
 
