@@ -113,11 +113,7 @@ def users_own(model: Any, x: Any, y: Any, loss: Any) -> Problem:
 def _tried(model: nn.Module, x: Tensor, y: Tensor, loss: scores.Loss) -> Tensor:
     """Run the model on some rows and the loss on them, and return y as the loss takes it."""
     with minigrad.no_grad():
-        output = model(x)
-    if not isinstance(output, Tensor):
-        raise TypeError(
-            f"play needs the model to return one tensor, not a {type(output).__name__}."
-        )
+        output = scores.one_tensor(model(x), "play")
     objective = scores.Objective(loss)
     y = objective.target((len(y), *output.shape[1:]), y)
     with minigrad.enable_grad():  # the check for a broadcast follows the graph

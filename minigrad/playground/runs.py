@@ -1,7 +1,6 @@
 """One optimizer training one model, and what the page needs to remember of it."""
 
 import collections
-import contextvars
 import copy
 import math
 import re
@@ -11,7 +10,7 @@ import minigrad
 from minigrad import Tensor, nn, optim
 from minigrad.playground import settings
 from minigrad.playground.problems import MOST_SCORED, Problem, keywords
-from minigrad.tensors.random import private_generator
+from minigrad.tensors.random import private_context
 
 LONGEST_CURVE, STEPS_FOLLOWED = 400, 200
 RUNAWAY = 1e6  # times the first loss
@@ -41,8 +40,7 @@ class Run:
         self.problem, self.choices, self.name = problem, choices, choices[f"optimizer{suffix}"]
         self.label, self.suffix = self.name, suffix
         self.kind, self.options = settings.optimizer(choices, suffix)
-        self.context = contextvars.Context()
-        self.context.run(private_generator.set, minigrad.Generator().manual_seed(choices["seed"]))
+        self.context = private_context(choices["seed"])
         self.model = self.context.run(problem.make_model)
         self.weights = dict(self.model.named_parameters())
         self.optimizer = getattr(optim, self.kind)(self.weights.values(), **self.options)

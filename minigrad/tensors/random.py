@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from typing import Self
 
 import numpy as np
@@ -32,6 +32,13 @@ def _default_generator() -> Generator:
 
 # Stands in for the default, so that the playground leaves the user's own random numbers alone.
 private_generator: ContextVar[Generator | None] = ContextVar("private_generator", default=None)
+
+
+def private_context(seed: int) -> Context:
+    """Return a context to run code in, with random numbers of its own."""
+    context = Context()
+    context.run(private_generator.set, Generator().manual_seed(seed))
+    return context
 
 
 def manual_seed(seed: int) -> Generator:

@@ -41,9 +41,13 @@ def copy_of(model: nn.Module, optimizer: optim.Optimizer, *edits: Edit) -> Setup
     return functools.reduce(lambda setup, edit: edit(setup), edits, setup)
 
 
+def _trained(setup: Setup) -> set[Tensor]:
+    return {p for p in parameters_of(setup.optimizer) if p.requires_grad}
+
+
 def new_weights(setup: Setup) -> Setup:
     """Start again, but keep what is frozen: it may have been trained elsewhere."""
-    trained = {p for p in parameters_of(setup.optimizer) if p.requires_grad}
+    trained = _trained(setup)
     for module in setup.model.modules():
         own = [p for p in vars(module).values() if isinstance(p, nn.Parameter)]
         if own and trained.issuperset(own) and hasattr(module, "reset_parameters"):
@@ -126,7 +130,7 @@ def preparations(lab: Lab, setup: Setup) -> Iterator[Cure]:
     if what := " and ".join(scaled):
         fix, edits = " ".join(scaled.values()), [lambda setup: setup._replace(**changed)]
         yield Cure(f"The {what} {NEED_SCALING}", f"scaled {what}", fix, edits)
-    trained = {p for p in parameters_of(setup.optimizer) if p.requires_grad}
+    trained = _trained(setup)
     if names := [name for name, p in setup.model.named_parameters() if p not in trained]:
         fix = f"Give the optimizer model.parameters(), and unfreeze any such as '{names[0]}'."
         yield Cure("Some weights are not trained", "all of them trained", fix, (_training_all,))
@@ -171,6 +175,6 @@ def last_resorts(lab: Lab, setup: Setup) -> Iterator[Cure]:
         name = ", ".join(
             [*(cure.name for cure in needed), f"new weights and a plain Adam at lr={rate}"]
         )
-        edits = [*(cure.edits[0] for cure in needed), new_weights]
+        edits = [*(edit for cure in needed for edit in cure.edits), new_weights]
         edits.append(functools.partial(_with_adam, rate))
         yield Cure(SEVERAL, name, " ".join(cure.fix for cure in needed), edits)

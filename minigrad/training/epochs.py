@@ -19,7 +19,7 @@ from minigrad.tensors.tape import Tape, run_taped
 from minigrad.training import batches
 from minigrad.training.eligibility import obstacles, obstacles_on
 from minigrad.training.replay import CannotReplay, Replay
-from minigrad.training.scores import Objective, Tally
+from minigrad.training.scores import Objective, Tally, one_tensor
 from minigrad.utils.data.dataloader import DataLoader, samples_per_epoch
 
 FEWEST_STEPS = 25  # that repay a trace
@@ -59,14 +59,9 @@ class Epochs:
         return tally.scores()
 
     def _output(self, x: Tensor, y: Tensor) -> Tensor:
-        if not isinstance(output := self.model(x), Tensor):
-            raise TypeError(
-                f"fit needs the model to return one tensor, not a {type(output).__name__}. For a "
-                "recurrent layer, write a Module that picks the output to use."
-            )
-        is_squeezed = len(x) == len(y) == 1 and output.shape[:1] != (
-            1,
-        )  # by the model's own squeeze()
+        output = one_tensor(self.model(x), "fit")
+        # A model's own squeeze() also drops the batch's dimension, if that has one row.
+        is_squeezed = len(x) == len(y) == 1 and output.shape[:1] != (1,)
         return output.unsqueeze(0) if is_squeezed and self.objective.kind else output
 
     def step(self, x: Tensor, y: Tensor, tally: Tally, tape: Tape | None = None) -> list[Tensor]:

@@ -23,7 +23,7 @@ from minigrad.training import changes
 from minigrad.training.batches import Pair
 from minigrad.training.changes import Cure, Edit
 from minigrad.training.reference import HIDDEN, is_regression, plain_mlp
-from minigrad.training.scores import Objective
+from minigrad.training.scores import Objective, one_tensor
 from minigrad.training.trials import Lab, Trial, fall, seeded, show
 from minigrad.viz.diagnosis import diagnose
 
@@ -309,11 +309,7 @@ class Inquiry:
         return bool(np.abs(at_a + at_b - 2 * halfway).max() < 1e-3 * np.ptp(at_a, axis=0).max())
 
     def _loss(self, model: nn.Module, objective: Objective) -> Tensor:
-        if not isinstance(output := seeded(lambda: model(self.x)), Tensor):
-            raise TypeError(
-                f"The model must return one tensor, not a {type(output).__name__}. For a "
-                "recurrent layer, write a Module that picks the output to use."
-            )
+        output = one_tensor(seeded(lambda: model(self.x)), "troubleshoot")
         return seeded(lambda: objective(output, objective.target(output.shape, self.y)))
 
     def _refuse_shared_weights(self, objective: Objective) -> None:

@@ -39,8 +39,8 @@ class Setup(NamedTuple):
 class Scaling:
     """Takes values to a mean of 0 and a deviation of 1. `line` says how, in code."""
 
-    def __init__(self, values: Tensor, name: str, by_column: bool = True) -> None:
-        dim = 0 if by_column and values.ndim == 2 and values.shape[1] <= MOST_COLUMNS else None
+    def __init__(self, values: Tensor, name: str) -> None:
+        dim = 0 if values.ndim == 2 and values.shape[1] <= MOST_COLUMNS else None
         self.mean, deviation = values.mean(dim), values.std(dim, correction=0)
         self.std = deviation + (deviation == 0)
         self.is_needed = bool((self.mean.abs() + deviation).max() > 3 or deviation.max() < 0.1)

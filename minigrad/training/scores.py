@@ -27,6 +27,16 @@ def default_loss(y: Tensor) -> Loss:
     return F.mse_loss if y.is_floating_point() and not is_one_hot(y) else loss_for_classes
 
 
+def one_tensor(output: Any, who: str) -> Tensor:
+    """Return a model's output, or raise if it is a tuple or the like."""
+    if not isinstance(output, Tensor):
+        raise TypeError(
+            f"{who} needs the model to return one tensor, not a {type(output).__name__}. For a "
+            "recurrent layer, write a Module that picks the output to use."
+        )
+    return output
+
+
 def loss_for_classes(output: Tensor, y: Tensor) -> Tensor:
     if output.numel() == y.numel() and not y.is_floating_point():
         raise ValueError(

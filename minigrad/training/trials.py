@@ -4,7 +4,6 @@ A trial takes `fit`'s own steps. It is judged by its gain: how far its loss fall
 guessing, which is to give one answer for every input.
 """
 
-import contextvars
 import functools
 import math
 from collections.abc import Callable
@@ -14,7 +13,7 @@ from minigrad import nn
 from minigrad.checks.floats import quietly
 from minigrad.nn.containers import Activation
 from minigrad.tensors import Tensor
-from minigrad.tensors.random import Generator, private_generator
+from minigrad.tensors.random import private_context
 from minigrad.tensors.tape import Ran, Tape, run_taped
 from minigrad.training.batches import Pair
 from minigrad.training.epochs import Epochs
@@ -54,9 +53,7 @@ def fall(control: Trial, trial: Trial) -> str:
 
 def seeded(function: Callable[[], R], seed: int = 0) -> R:
     """Call a function in grad mode, with its own random numbers, which are the same each time."""
-    context = contextvars.Context()
-    context.run(private_generator.set, Generator().manual_seed(seed))
-    return context.run(quietly(function))
+    return private_context(seed).run(quietly(function))
 
 
 class Lab:
