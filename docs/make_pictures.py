@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import runpy
 import shutil
 import subprocess
 import sys
@@ -10,16 +9,12 @@ import tempfile
 import threading
 from pathlib import Path
 
-import matplotlib.pyplot as plt
-import numpy as np
+import lesson_pictures
 from blocks import PAGES, ROOT, blocks, pictures
 from playwright.sync_api import sync_playwright
 
-import minigrad
-from minigrad.course import problems
 from minigrad.playground.server import Server
 from minigrad.playground.session import Playground
-from minigrad.plot.style import COLOURS
 from minigrad.viz.rendering import Drawing
 
 PARTS = {
@@ -73,45 +68,6 @@ def photograph_pages(folder):
             page.screenshot(path=folder / "playground.png")
 
 
-def draw_slope(path):
-    ax = plt.subplots(figsize=(5.6, 3.4), layout="constrained")[1]
-    x, ends = np.linspace(0, 2, 100), np.array([0.4, 1.6])
-    ax.plot(x, np.exp(x), color="0.4", label="f")
-    ax.plot(x, np.e * x, "--", color=COLOURS[0], label="the true slope at x")
-    ax.plot(ends, np.exp(ends), "o-", color=COLOURS[1], label="the measured slope")
-    ax.plot(ends[[0, 1, 1]], np.exp(ends[[0, 0, 1]]), ":", color=COLOURS[1])
-    ax.plot(1, np.e, "o", color=COLOURS[0])
-    ax.text(1.1, 1.0, "run", color=COLOURS[1])
-    ax.text(1.63, 2.8, "rise", color=COLOURS[1])
-    ax.set(xticks=[0.4, 1, 1.6], xticklabels=["x − h", "x", "x + h"], yticks=[])
-    ax.legend()
-    ax.figure.savefig(path)
-
-
-def draw_course(work):
-    """Run the solution to step 8 as a student would, and the broken runs of step 9."""
-    folder = shutil.copytree(ROOT / "minigrad/course/solutions", work / "course")
-    starters = ROOT / "minigrad/course/starters"
-    script = (
-        (starters / "train.py")
-        .read_text("utf-8")
-        .replace("if __name__", "from train import *\nif __name__")
-    )
-    subprocess.run([sys.executable, "-c", script], cwd=folder, check=True)
-    for name in ("graph.svg", "boundary.svg"):
-        shutil.copy(folder / name, work / f"own_{name}")
-    runs = runpy.run_path(starters / "repairs.py")
-    histories = {
-        f"run {n}": problems.attempt(runs[f"run_{n}"], n, np.random.default_rng(0)).history
-        for n in range(1, 6)
-    }
-    axes = plt.subplots(1, 5, figsize=(12, 2.8), layout="constrained")[1]
-    for ax, (name, history) in zip(axes, histories.items()):
-        minigrad.plot.history(history, ax)
-        ax.set(title=name, ylim=(0, max(1, *history["loss"], *history["val_loss"]) * 1.05))
-    ax.figure.savefig(work / "broken_runs.png")
-
-
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", nargs="?", type=Path, help="Fashion-MNIST, for two of the pictures")
 fashion = parser.parse_args().folder
@@ -126,8 +82,7 @@ with tempfile.TemporaryDirectory() as name:
         runs += [[*ROOT.glob(f"examples/{number}_*.py"), fashion.resolve()] for number in (14, 16)]
     for arguments in runs:
         subprocess.run([sys.executable, *arguments], cwd=work, check=True)
-    draw_slope(work / "slope_by_nudging.png")
-    draw_course(work)
+    lesson_pictures.draw_all(work)
     draw_architecture(work / "architecture.svg")
     photograph_pages(work)
     for picture in {picture for page in PAGES for picture in pictures(page)}:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import minigrad
 from minigrad import course, nn, optim, plot
-from minigrad.course.checker import FOLDER, watch
+from minigrad.course import checker, exercises, gradebook, handouts
+from minigrad.course.report import IN_A_TERMINAL
 from minigrad.playground.export import export
 from minigrad.plot.style import panels
 
@@ -65,10 +66,21 @@ def take_course(args: argparse.Namespace) -> int:
     if args.solution is not None:
         print(course.solution(args.solution))
         return 0
-    report = None
-    for report in (
-        watch(args.folder, args.hint) if args.watch else [course.check(args.folder, args.hint)]
-    ):
+    if args.mark:
+        if args.folder or args.step is not None or args.watch or args.json or args.hint:
+            raise ValueError("put every folder after --mark, and add only --seed or --exercise.")
+        seed = checker.seed_from(args.seed)
+        sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+        return (
+            0 if gradebook.mark_all(args.mark, seed, exercises.prepare(args.exercise, seed)) else 1
+        )
+    if args.exercise:
+        exercises.hand_out(
+            args.exercise, handouts.set_up(args.folder), checker.seed_from(args.seed)
+        )
+    asked, report = (args.folder, args.hint, args.step, args.seed), None
+    for report in checker.watch(*asked) if args.watch else [course.check(*asked)]:
+        report.asking = IN_A_TERMINAL
         if args.watch and sys.stdout.isatty():
             print("\033[2J\033[H", end="")  # clear the screen
         print(json.dumps(report.as_dict()) if args.json else f"{report}\n", flush=True)
@@ -113,12 +125,25 @@ def main() -> int:
         metavar="DIR",
         nargs="?",
         type=Path,
-        help=f"default: {FOLDER}, unless you are in a course's folder",
+        help=f"default: {handouts.FOLDER}, unless you are in a course's folder",
     )
     command.add_argument("--watch", action="store_true", help="check again on every save")
     command.add_argument("--hint", action="store_true", help="give a hint for the part that fails")
+    command.add_argument("--step", metavar="N", type=int, help="check one step on its own")
     command.add_argument("--solution", metavar="STEP", help="print a step's or a part's solution")
     command.add_argument("--json", action="store_true", help="print the result for an autograder")
+    command.add_argument("--seed", metavar="N", type=int, help="repeat a check with its inputs")
+    command.add_argument(
+        "--mark", metavar="DIR", nargs="+", help="print a class's marks as CSV; takes zips too"
+    )
+    command.add_argument(
+        "--exercise",
+        metavar="FILE",
+        type=Path,
+        action="append",
+        default=[],
+        help="add an exercise of your own; may be given several times",
+    )
     command.set_defaults(run=take_course)
 
     about = "watch a network learn, in your browser"
@@ -131,6 +156,7 @@ def main() -> int:
     command.set_defaults(run=open_playground)
 
     args = parser.parse_args()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         return int(args.run(args))
     except (ValueError, OSError) as error:

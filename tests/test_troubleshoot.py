@@ -154,6 +154,7 @@ FAULTS = {
     ),
     "zeros, after training": (WEIGHTS, lambda: looped(filled(setup("iris"), nn.init.zeros_), 100)),
     "deep sigmoids": ("too deep", lambda: setup("digits", [32] * 10, nn.Sigmoid, lr=0.003)),
+    "deep, on spirals": ("Vanishing", lambda: setup("spirals", [24] * 8, nn.Sigmoid, optim.SGD)),
     "deep, with SGD": ("too deep", lambda: setup("moons", [16] * 7, nn.Sigmoid, optim.SGD, 0.1)),
     "no activations": ("a linear function", lambda: setup("circles", activation=nn.Identity)),
     "a line for a wave": ("a linear function", lambda: setup("wave", ())),

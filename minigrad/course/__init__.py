@@ -1,8 +1,13 @@
 """Build your own autograd: `python -m minigrad course`, or `check()` in a notebook."""
 
-from minigrad.course.checker import check, solution
-from minigrad.course.pictures import draw_boundary, draw_graph
-from minigrad.course.problems import examine, spirals
+from minigrad.course.broken_runs import attempt, broken_run, examine
+from minigrad.course.checker import check
+from minigrad.course.pictures import draw_attention, draw_boundary, draw_graph
+from minigrad.course.problems import read_text, sorting_rows, spirals, text_batches
 from minigrad.course.report import Report
+from minigrad.course.steps import solution
 
-__all__ = ["Report", "check", "draw_boundary", "draw_graph", "examine", "solution", "spirals"]
+__all__ = [
+    "Report", "attempt", "broken_run", "check", "draw_attention", "draw_boundary", "draw_graph",
+    "examine", "read_text", "solution", "sorting_rows", "spirals", "text_batches",
+]  # fmt: skip

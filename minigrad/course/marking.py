@@ -1,182 +1,271 @@
-"""Running one part's cases on the student's code, and saying what went wrong."""
+"""Marking one part of the student's code, and finding out why it fails."""
 
 import ast
-import functools
-import importlib
+import itertools
 import re
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad import course
-from minigrad.course.checker import FILES, definitions, solution_source
-from minigrad.course.mistakes import EDITS, ERRORS
-from minigrad.course.parts import UNCHANGED, Draw, Part
-from minigrad.course.report import Failure
+from minigrad.course import differences, errors
+from minigrad.course.cases import MEASURED, Draw, Part
+from minigrad.course.edits import EDITS
+from minigrad.course.loading import OURS, Code, Missing, StudentsCode
+from minigrad.course.loops import Loop
+from minigrad.course.mistakes import ADVICE
+from minigrad.course.running import (
+    Borrowed,
+    Outcome,
+    are_equal,
+    is_numeric,
+    own_line,
+    refusing,
+    run,
+    show,
+)
+from minigrad.course.steps import (
+    FILES,
+    HERE,
+    HOMES,
+    PARTS,
+    defined_name,
+    solution_source,
+    starter_source,
+)
 
-Lookup = Callable[[str], Any]  # from one of the course's names to somebody's definition of it
-HOMES = {name: file for file in FILES for name in definitions(solution_source(file))}
-
-
-class Missing(Exception):
-    """The student's file does not define a name."""
-
-
-class Outcome(NamedTuple):
-    value: Any
-    error: BaseException | None
-    names: dict[str, Any]
-
-
-def students(name: str) -> Any:
-    module = importlib.import_module(HOMES[name])
-    if not hasattr(module, name):
-        raise Missing(f"{HOMES[name]}.py has no {name}. Put it back, under exactly that name.")
-    return getattr(module, name)
-
-
-@functools.cache
-def solution(edited_file: str = "", *edits: str) -> Lookup:
-    """Load our solution, with any edits to one of its files."""
-    names: dict[str, Any] = {"__name__": "solution"}
-    for file in FILES[:-1]:  # the last, step 9, has only judges
-        source = re.sub(rf"(?m)^from ({'|'.join(FILES)}) import .*", "", solution_source(file))
-        for old, new in zip(edits[::2], edits[1::2]) if file == edited_file else ():
-            source = source.replace(old, new)
-        exec(compile(source, "<solution>", "exec"), names)
-    return names.__getitem__
+DRAWS = 3  # of a failing case, in all of which a relation has to hold
 
 
-def run(case: str, lookup: Lookup) -> Outcome:
-    """Run a case, and keep the value of its last line or else what it raised."""
-    tree, names = ast.parse(case), {"np": np, "course": course, "__name__": "case"}
-    used = [node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id in HOMES]
-    last: Any = tree.body.pop()
-    try:
-        names |= {name: lookup(name) for name in used + ["predict"] * ("train" in used)}
-        exec(compile(tree, "<case>", "exec"), names)
-        value = eval(compile(ast.Expression(last.value), "<case>", "eval"), names)
-        return Outcome(value, None, names)
-    except BaseException as error:  # exit() too
-        return Outcome(None, error, names)
+class Failure(NamedTuple):
+    kind: str  # "unwritten", "wrong", "error" and so on: the keys of report.VERDICTS
+    input: str = ""
+    expected: str = ""
+    got: str = ""
+    mistake: str | None = None
+    advice: str | None = None
+    line: str = ""  # the student's own
+    variables: str = ""  # on that line
+    suspects: tuple[str, ...] = ()  # earlier parts: with ours for any one of them, this case passes
+
+    def because(self, mistake: str | None) -> "Failure":
+        return self._replace(mistake=mistake, advice=ADVICE[mistake]) if mistake else self
 
 
-def are_equal(one: Any, other: Any) -> bool:
-    if isinstance(one, tuple | list) and isinstance(other, tuple | list):
-        return len(one) == len(other) and all(map(are_equal, one, other))
-    if not (_is_numeric(one) and _is_numeric(other)):
-        return one is other
-    if np.shape(one) != np.shape(other):
-        return False
-    one, other = np.asarray(one, float), np.asarray(other, float)
-    both_bad = ~np.isfinite(one) & ~np.isfinite(other)
-    return bool((np.isclose(one, other, rtol=1e-6, atol=1e-8) | both_bad).all())
+def loading_case(part: Part) -> str:
+    return f"import {part.file}"
 
 
-def _is_numeric(value: Any) -> bool:
-    is_array = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf"
-    return is_array or isinstance(value, int | float)
+def with_companions(stand_ins: frozenset[str]) -> frozenset[str]:
+    """Our `ancestors` sorts by a node's number, which the student's Node may lack."""
+    return stand_ins | {"Node"} if "ancestors" in stand_ins else stand_ins
 
 
-def _agree(one: Outcome, other: Outcome) -> bool:
-    return type(one.error) is type(other.error) and are_equal(one.value, other.value)
+class Marker:
+    """Marks one part. `announce` gets each case before the student's code runs it."""
 
+    def __init__(
+        self, part: Part, code: StudentsCode, seed: int, announce: Callable[[str], None]
+    ) -> None:
+        self.part, self.code, self.announce = part, code, announce
+        self.draw = Draw(np.random.default_rng([seed, *part.name.encode()]))
+        self.cases = list(part.cases(self.draw))
 
-def show(value: Any) -> str:
-    """Write a result briefly, with no dtype."""
-    if isinstance(value, tuple | list):
-        return ", ".join(map(show, value)).join("[]" if isinstance(value, list) else "()")
-    if not _is_numeric(value):
-        return (
-            repr(value) if value is None or isinstance(value, str) else f"a {type(value).__name__}"
-        )
-    digits: Any = {"float_kind": lambda x: str(float(f"{x + 0.0:.8g}"))}
-    text = np.array2string(np.asarray(value), 999, separator=", ", formatter=digits, threshold=30)
-    return f"array({' '.join(text.split())})" if np.ndim(value) else text
+    def failures(self) -> Iterator[Failure]:
+        """Yield nothing if the part passes. Otherwise yield its failure, and then again each time
+        that more is known about it, since looking for the cause may itself run out of time."""
+        loaded = self._run(loading_case(self.part))
+        if loaded.error:
+            yield self._about_error(loading_case(self.part), loaded.error)
+        elif self.part.trains:
+            yield from self._training_failure()
+        else:
+            for i, case in enumerate(self.cases):
+                if failure := self._failure(case, found := self._run(case)):
+                    yield failure
+                    if failure.kind in ("wrong", "error"):
+                        yield from self._causes(failure, found, i)
+                    return
 
+    def _run(self, case: str, code: Code | None = None) -> Outcome:
+        self.announce(case)
+        refused = [] if self.code.folder == HERE / "solutions" else ["course/solutions"]
+        # A file may try minigrad out as it loads, and step 9 is written with minigrad.
+        if case != loading_case(self.part) and self.part.file != "repairs":
+            refused.append("core")
+        try:
+            with refusing(*refused):
+                return run(case, code or self.code)
+        except Borrowed as error:
+            return Outcome(None, error, {}, {})
 
-def mark(
-    part: Part, folder: Path, rng: np.random.Generator, announce: Callable[[str], None]
-) -> Failure | None:
-    """Return the first of a part's cases that fails, if any does. `announce` gets each in turn."""
-    cases = list(part.cases(Draw(rng)))
-    for i, case in enumerate(cases):
-        announce(case)
-        found = run(case, students)
-        if part.judge:
-            try:
-                wrong = None if found.error else part.judge(found.value, found.names)
-            except BaseException as error:  # a judge may call the student's code
-                found, wrong = found._replace(error=error), None
-            if wrong:
-                return Failure("wrong", case, *wrong)
-            if found.error:
-                return _failure(found, case, "", folder)
-        elif not _agree(found, right := run(case, solution())):
-            failure = _failure(found, case, show(right.value), folder)
-            if failure.kind == "wrong" and case.endswith(UNCHANGED):
-                return failure._replace(mistake="input-changed")
-            if failure.kind in ("wrong", "error") and failure.mistake != "recursion":
-                announce("")
-                known = _recognise(part, found, cases[: i + 1], cases[i + 1 :])
-                failure = failure._replace(mistake=known or failure.mistake)
-            return failure
-    return None
+    def _training_failure(self) -> Iterator[Failure]:
+        for case in self.cases:
+            loop = Loop()
+            with loop.watching(self.code):
+                found = self._run(case)
+            found.names["loop"] = loop
+            if not (failure := self._failure(case, found)):
+                return
+            if not self.is_near:
+                break
+        assert failure
+        yield failure
 
+    is_near = False  # whether the last verdict was a miss that a sound run could have had
 
-def _recognise(part: Part, found: Outcome, tried: list[str], later: list[str]) -> str | None:
-    """Name the wrong solution that behaves most like the student's, if one is close enough."""
-    later = [case for case in later if "for _ in range" not in case]  # these could take for ever
-    seen = {case: run(case, students) for case in tried[:-1] + later} | {tried[-1]: found}
-    failed = [case for case in seen if not _agree(seen[case], run(case, solution()))]
-    best, best_score = None, (0, 0)
-    for mistake, *edits in EDITS.get(part.name, ()):
-        lookup = solution(part.file, *edits)
-        alike = {case for case in seen if _agree(seen[case], run(case, lookup))}
-        score = len(alike.intersection(failed)), len(alike)
-        # The same exception says much less than the same wrong number.
-        is_close = len(alike) == len(seen) or (not found.error and 2 * score[0] > len(failed))
-        if alike.issuperset(tried) and is_close and score > best_score:
-            best, best_score = mistake, score
-    return best
+    def _failure(self, case: str, found: Outcome) -> Failure | None:
+        failure, self.is_near = None, False
+        try:
+            failure = self._about_error(case, found.error) if found.error else None
+            failure = failure or self._about_result(case, found)
+        except BaseException as error:  # judging and measuring call the student's code
+            failure = self._about_error(case, error)
+        if failure and failure.kind in ("wrong", "error") and self._is_untouched():
+            return Failure("unwritten")
+        return failure
 
-
-def own_line(frames: list[traceback.FrameSummary], folder: Path) -> str:
-    """Quote the innermost line of each of the student's files, outermost file first."""
-    own = {Path(frame.filename): frame for frame in frames if Path(frame.filename).parent == folder}
-    return "\n".join(
-        f"{path.name}, line {frame.lineno}: {frame.line}" for path, frame in own.items()
-    )
-
-
-def _failure(found: Outcome, case: str, expected: str, folder: Path) -> Failure:
-    error = found.error
-    if error is None:
+    def _about_result(self, case: str, found: Outcome) -> Failure | None:
         if found.value is ...:
             return Failure("unwritten", got="A rule is still ... and needs a formula.")
-        hint = "  (is a return missing?)" * (found.value is None)
-        hint += "  (a list, not an array)" * (type(found.value) is list and expected[:1] == "a")
-        return Failure("wrong", case, expected, show(found.value) + hint)
-    line = own_line(traceback.extract_tb(error.__traceback__), folder)
-    match error:
-        case NotImplementedError():
-            return Failure("unwritten", line=line)
-        case Missing():
-            return Failure("missing", got=str(error))
-        case SyntaxError():
-            place = f"{Path(error.filename or '').name}, line {error.lineno}"
-            line = f"{place}: {(error.text or '').strip()}" if error.lineno else ""
-            is_encoding = any(word in str(error) for word in ("null bytes", "utf-8", "UTF-8"))
-            return Failure(
-                "syntax", got=error.msg + ". Save the file as UTF-8" * is_encoding, line=line
+        right = Outcome(None, None, {}, {}) if self.part.judge else self._right(case, found)
+        for text, (before, after) in () if self.part.trains else found.changed.items():
+            if text not in right.changed:
+                expected, got = f"{text} as it was: {show(before)}", show(after)
+                return Failure("wrong", case, expected, got).because("input-changed")
+        if not self.part.judge:
+            is_right = are_equal(found.value, right.value, self._tolerance(case))
+            return (
+                None if is_right else Failure("wrong", case, show(right.value), show(found.value))
             )
-        case SystemExit():
-            return Failure("exit", line=line)
-    mistake = next((name for words, name in ERRORS.items() if re.search(words, str(error))), None)
-    if isinstance(error, RecursionError) and "3000" in case:
-        mistake = "recursion"
-    got = re.sub(r"<(\w+\.)?(\w+) object at 0x\w+>", r"a \2", f"{type(error).__name__}: {error}")
-    return Failure("error", case, expected, got[:500], mistake, line)
+        if not (wrong := self.part.judge(found.value, found.names)):
+            return None
+        self.is_near = wrong.is_near
+        return Failure("wrong", case, wrong.expected, wrong.got).because(wrong.mistake)
+
+    def _tolerance(self, case: str) -> float:
+        return 1e-5 if case.endswith(MEASURED) else self.part.tolerance
+
+    def _right(self, case: str, found: Outcome) -> Outcome:
+        if self.part.answer:
+            value, changed = self.part.answer(case)
+            return Outcome(value, None, {}, dict.fromkeys(changed, (None, None)))
+        if not case.endswith(MEASURED):
+            return run(case, OURS)
+        f, x, y, node = (found.names[name] for name in ("f", "x", "y", "Node"))
+        slopes = OURS.lookup("slopes")
+        for_x = slopes(lambda nudged: f(node(nudged), y).value, x.value)
+        for_y = slopes(lambda nudged: f(x, node(nudged)).value, y.value)
+        return Outcome((for_x, for_y), None, {}, {})
+
+    def _is_untouched(self) -> bool:
+        """Tell whether the part is still as it was handed out. Step 9's runs start out wrong."""
+        path = self.code.folder / f"{self.part.file}.py"
+        if self.part.file not in FILES or self.part.trains or not path.is_file():
+            return False
+        own, given = (
+            [ast.dump(x) for x in ast.parse(source).body if defined_name(x) == self.part.name]
+            for source in (path.read_bytes(), starter_source(self.part.file))
+        )
+        return bool(own) and own == given
+
+    def _about_error(self, case: str, error: BaseException) -> Failure:
+        folder = self.code.folder
+        line = own_line(traceback.extract_tb(error.__traceback__), folder)
+        shown = case if case == loading_case(self.part) else ""
+        match error:
+            case NotImplementedError():
+                return Failure("unwritten", shown, line=line)
+            case Missing():
+                return Failure("missing", shown, got=str(error))
+            case Borrowed():
+                return Failure("borrowed", shown, line=line)
+            case SystemExit():
+                return Failure("exit", shown, line=line)
+            case SyntaxError():
+                place = f"{Path(error.filename or '').name}, line {error.lineno}"
+                line = f"{place}: {(error.text or '').strip()}" if error.lineno else ""
+                is_encoding = any(word in str(error) for word in ("null bytes", "utf-8", "UTF-8"))
+                got = error.msg + ". Save the file as UTF-8" * is_encoding
+                return Failure("syntax", shown, got=got, line=line)
+        got = f"{type(error).__name__}: {error}"
+        got = re.sub(r"<(\w+\.)*(\w+) object at 0x\w+>", r"a \2", got)[:500]
+        mistake, advice = errors.explanation(error) or (None, None)
+        failure = Failure("error", case, "", got, mistake, advice, line)
+        if isinstance(error, RecursionError) and "3000" in case:
+            return failure.because("recursion")
+        return failure._replace(variables=errors.variables(error, folder))
+
+    def _causes(self, failure: Failure, found: Outcome, i: int) -> Iterator[Failure]:
+        if not self.part.judge and failure.mistake not in ("recursion", "input-changed"):
+            if not found.error:
+                mistake, advice = self._relation(found, i) or (None, None)
+                yield (failure := failure._replace(mistake=mistake, advice=advice))
+            yield (failure := failure.because(self._known_mistake(found, i)))
+        yield failure._replace(suspects=self._suspects(self.cases[i]))
+
+    def _relation(self, found: Outcome, i: int) -> differences.Relation | None:
+        """Run case i again with other numbers, and say how the results relate to the right ones."""
+        outcomes = {self.cases[i]: found}
+        for _ in range(DRAWS - 1):
+            case = next(itertools.islice(self.part.cases(self.draw), i, None))
+            outcomes[case] = self._run(case)
+        samples = [
+            differences.Sample(outcome.value, self._right(case, outcome).value, _inputs(outcome))
+            for case, outcome in outcomes.items()
+            if not outcome.error
+        ]
+        return differences.relation(samples, self._tolerance(self.cases[i]))
+
+    def _known_mistake(self, found: Outcome, i: int) -> str | None:
+        """Name the edited solution that behaves most like the student's, if one is close."""
+        tried = self.cases[: i + 1]
+        later = [case for case in self.cases[i + 1 :] if "for _ in range" not in case]  # too slow
+        seen = {case: self._run(case) for case in tried[:-1] + later} | {tried[-1]: found}
+        failed = [case for case in seen if self._failure(case, seen[case])]
+        best, best_score = None, (0, 0)
+        for mistake, *edits in EDITS.get(self.part.name, ()):
+            code = edited(self.part.file, *edits)
+            alike = {case for case in seen if self._agree(seen[case], run(case, code))}
+            score = len(alike.intersection(failed)), len(alike)
+            # The same exception says much less than the same wrong number.
+            is_close = len(alike) == len(seen) or (not found.error and 2 * score[0] > len(failed))
+            if alike.issuperset(tried) and is_close and score > best_score:
+                best, best_score = mistake, score
+        return best
+
+    def _agree(self, one: Outcome, other: Outcome) -> bool:
+        if one.error or other.error:
+            one_name, other_name = (x.error and errors.explanation(x.error) for x in (one, other))
+            is_alike = (one_name or [None])[0] == (other_name or [None])[0]
+            return is_alike and type(one.error) is type(other.error)
+        return are_equal(one.value, other.value, self.part.tolerance)
+
+    def _suspects(self, case: str) -> tuple[str, ...]:
+        """Name each earlier part for which ours, standing in, makes the case pass."""
+        earlier = itertools.takewhile(lambda part: part is not self.part, PARTS)
+        names = [p.name for p in earlier if p.name in HOMES and not p.trains]
+
+        def passes_with(*ours: str) -> bool:
+            code = StudentsCode(self.code.folder, with_companions(self.code.stand_ins | {*ours}))
+            return not self._failure(case, self._run(case, code))
+
+        if not passes_with(*names):
+            return ()
+        found = [name for name in names if passes_with(name)]
+        return tuple(name for name in found if name != "ancestors" or "Node" not in found)
+
+
+def edited(file: str, *edits: str) -> Code:
+    """Load our solution, with pairs of old and new text for one of its files."""
+    source = solution_source(file)
+    for old, new in zip(edits[::2], edits[1::2]):
+        source = source.replace(old, new)
+    return Code({file: source})
+
+
+def _inputs(outcome: Outcome) -> dict[str, Any]:
+    values = {name: getattr(x, "value", x) for name, x in outcome.names.items() if name[0] != "_"}
+    return {name: np.asarray(x, float) for name, x in values.items() if is_numeric(x)}

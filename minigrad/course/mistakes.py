@@ -1,11 +1,7 @@
-"""The classic wrong solutions, and what a teaching assistant would say to each.
+"""The classic mistakes, and what a teaching assistant would say to each.
 
-Most are written as an edit to our own solution. The checker runs the edited solution beside the
-student's code, and names the mistake if the two give the same wrong answers. It never reads the
-student's text, so their style does not matter.
+edits.py and the judges recognise them. differences.py and errors.py explain those not listed here.
 """
-
-from typing import TypeAlias
 
 ADVICE = {
     # Any step
@@ -13,13 +9,8 @@ ADVICE = {
     "calls inside one another. Real graphs are deeper. Keep the work still to do in a list.",
     "input-changed": "Your function changes the array that it was given, and the caller still "
     "needs it. `-=`, `+=` and `a[i] = ...` all write into the array itself.",
-    "node-for-array": "A Node is being used where an array is needed. Rules, forward functions and "
-    "NumPy work on a node's .value. Only your own ops, such as add and tanh, take Nodes.",
-    "number-for-array": "A plain Python number is being used where an array is needed: it has no "
-    "shape. If it is the root's gradient, start that as an array of the root's shape.",
     "no-upstream": "This is the local derivative alone. It is right only when g is 1. What does "
     "the chain rule do with the gradient that arrives?",
-    "wrong-sign": "The size is right, but the sign is not.",
     # Step 1
     "run-is-h": "Your slope is twice what it should be. How far apart are your two points?",
     "rise-only": "This is the rise alone. A slope also depends on how far apart the points are.",
@@ -31,7 +22,12 @@ ADVICE = {
     "h-ignored": "You get the same answer whatever h is. Use the h that was passed in.",
     "all-nudged": "Every element gets the same slope, because you nudge them all at once. Each "
     "derivative asks what happens when only that one element moves.",
+    "nudge-kept": "One element's nudge is still there when the next is measured, or the second "
+    "nudge starts from the first. Start each from a fresh copy of w.",
+    "rows-nudged": "You nudge a whole row at once. np.ndindex(w.shape) goes through every element.",
     # Step 2
+    "parents-in-a-set": "A set keeps only one of two equal parents, and has no order. Each parent "
+    "has to line up with its rule, so use a list.",
     "value-not-array": "A Node keeps its value as it came, but later steps need its .shape. Make "
     "it an array.",
     "no-node": "You return the bare number, so how it was made is forgotten.",
@@ -52,6 +48,8 @@ ADVICE = {
     # Step 3
     "node-listed-twice": "A node that is used twice is listed twice, so it would pass its gradient "
     "on twice. Remember which nodes you have met.",
+    "not-nodes": "List the Nodes themselves, one by one. `append` adds one thing to a list, and "
+    "`extend` adds several.",
     "root-left-out": "The root itself is missing, and the walk back has to start there.",
     "ancestors-left-out": "Some nodes are missing. Leaves count, and so do the parents' parents.",
     "root-first": "In your list, a node comes before its parents. The root must come last. If you "
@@ -62,6 +60,8 @@ ADVICE = {
     "stale-results": "Something from an earlier call is still there. A global, or a default "
     "argument such as found=[], is made once and shared by all calls.",
     "first-rule-only": "Every parent gets the first rule. Each operand has a rule of its own.",
+    "rule-by-search": "When one node is both operands, it gets the first rule twice. Searching for "
+    "a parent finds its first place, so pair the parents and the rules by position.",
     "upstream-twice": "g is counted twice. The rule has multiplied by it already.",
     "parts-merged": "In x * x, both parents are the same node, and one of its two parts is lost.",
     "overwritten": "A node that is used twice keeps only one of its parts: the later one replaces "
@@ -106,10 +106,19 @@ ADVICE = {
     "the matrices are square. A gradient must have the shape of its own operand.",
     "elementwise-product": "You multiply element by element. Each element is used many times in a "
     "matrix product, and its parts add up, as they do in @.",
-    "weights-transposed": "w is the wrong way round for x @ w, where x has n_in columns.",
-    "equal-weights": "All the units start alike, so they get the same gradient and stay alike.",
+    "weights-transposed": "The weights are the wrong way round for x @ w, which needs a row of w "
+    "for each column of x.",
+    "weights-misshapen": "Compare each shape with the one in the docstring, and count the arrays.",
+    "not-arrays": "Return plain arrays, side by side in one list or tuple. They become Nodes "
+    "later.",
+    "rng-ignored": "Draw every random number from the rng that is passed in. Then a run can be "
+    "repeated, and two layers of one size still start differently.",
+    "poor-biases": "A large bias swamps the layer's input, and an array of ints cannot learn. "
+    "np.zeros is fine.",
+    "equal-weights": "Each weight needs a random number of its own. Units that start alike get the "
+    "same gradient, and stay alike.",
     "weights-off-centre": "Your weights lean to one sign, so their effects pile up and do not "
-    "cancel. rng.random() draws from 0 to 1.",
+    "cancel. Draw them around 0, and set their spread by multiplying.",
     "weights-too-large": "The values would grow with every layer. The more inputs a unit sums, the "
     "smaller each weight must be.",
     "weights-too-small": "The values would shrink with every layer. Random terms partly cancel, so "
@@ -118,7 +127,7 @@ ADVICE = {
     "no-activation": "There is no relu between the layers, so together they are one linear map.",
     "relu-at-the-end": "There is a relu after the last layer, so no score can be negative.",
     "relu-at-the-start": "The input goes through a relu, so its negative numbers are lost.",
-    "graph-cut": "The values are right, but the graph does not reach the weights. Computing with "
+    "graph-cut": "The values are right, but a path of the graph is cut. Computing with "
     ".value gives plain arrays, which remember nothing.",
     # Step 6
     "no-shift": "exp overflows on large scores, and inf / inf is NaN. Adding the same number to "
@@ -139,14 +148,12 @@ ADVICE = {
     "It still needs a gradient, and a gradient has the shape of its weight.",
     "leaves-unused": "Every gradient is 0, because the Nodes that you look up are not in the "
     "graph. f has to compute with those very Nodes.",
-    "weights-replaced": "Your optimizer makes new arrays, so whoever gave it the weights still "
-    "holds the old ones, and they never learn. Change each array itself.",
     "shared-state": "Each weight is right on its own, but two together are not: they share their "
     "state. Note that [{}] * n is one dict n times, and that self.something is one for all.",
     "state-forgotten": "The first step is right, and every later one acts as a first step again. "
     "What you work out has to last until the next step, in the state.",
-    "weights-unchanged": "The weights do not move. In a loop, `w = w + ...` only points the name w "
-    "at a new array.",
+    "weights-unchanged": "The arrays that the optimizer was given do not change, so whoever holds "
+    "them never sees them learn. `w = w + ...` makes a new array, and `w += ...` changes w itself.",
     "uphill": "The weights move the wrong way. step adds what update returns, and the gradient "
     "points uphill.",
     "no-rate": "The step does not depend on the learning rate.",
@@ -166,6 +173,10 @@ ADVICE = {
     "eps-inside-root": "eps is inside the square root, where it acts as the much larger sqrt(eps).",
     "eps-misplaced": "eps is missing, or is in the wrong place. It goes with the root of the "
     "corrected v, in the divisor.",
+    "alpha-t-form": "This is the quicker form from section 2 of the Adam paper, which folds both "
+    "corrections into a rate αₜ. It is a sound optimizer, but its eps is added to the root of the "
+    "uncorrected v, and so acts as a larger one. Follow the lesson's form, or multiply your eps by "
+    "sqrt(1 - beta2**t).",
     "betas-swapped": "The betas have changed places. beta1 belongs to m, the average gradient.",
     "no-root": "You divide by the average square. That is not a size until you take its root.",
     "v-not-squared": "v averages the gradient itself. It should average the gradient's square.",
@@ -174,236 +185,90 @@ ADVICE = {
     "argmax-axis": "You compare scores from different rows. Each row needs its own best class.",
     "training-overflowed": "The weights have become inf or NaN. The steps are too long.",
     "no-hidden-layer": "One layer can only draw a straight line, and no line parts two spirals.",
-    "undertrained": "Print the loss every 100 steps. If it is still falling, train for longer. If "
-    "it jumps about, lower the rate. If it never falls, check that step() runs, and that your loss "
-    "function computes with the Nodes that it is given, not with the arrays.",
+    "new-optimizer": "You make a new optimizer for each step, so it forgets its state every time, "
+    "and each step is a first step. Make it once, before the loop.",
+    "squashed-scores": "The loss needs the scores as they are. An activation limits them, and "
+    "where it is flat, no gradient gets back.",
+    "mislabelled": "A batch's points and its targets come from different rows. Draw the row "
+    "numbers once, and use them for both.",
+    "no-loss": "cross_entropy never ran, so nothing told the network what is right.",
+    "no-gradient": "Every gradient that step() got was 0. The loss has to be computed from the "
+    "Nodes that compute_gradient passes in, and not from the arrays. Weights that all start at 0 "
+    "do this too.",
+    "stale-gradient": "You step more often than you compute a loss. Each step needs a new "
+    "gradient.",
+    "other-weights": "The weights that were scored are not the ones that the optimizer changed.",
+    "few-steps": "That is far too few steps. Check the loop's length, and what is indented under "
+    "it.",
+    "one-batch": "Every step gets the same batch, so the network learns only those rows. Take a "
+    "new batch inside the loop.",
+    "no-step": "The loss does not fall, and no optimizer took a step.",
+    "loss-grows": "The loss grows or jumps about. Either the steps are too long, or they go "
+    "uphill.",
+    "learned-something-else": "The loss is low, and yet new data goes badly. So the loss measures "
+    "something other than the task. Look at the inputs and the targets that it gets.",
+    "still-falling": "The loss was still falling at the end. Train for longer, or with a higher "
+    "rate.",
+    "loss-stuck": "The loss has all but stopped falling. Try the lesson's sizes and learning rate, "
+    "and check that each batch's targets belong to its inputs.",
+    # Step 9
+    "unlisted-fault": "Write one of the names in the lesson's table of faults, in quotes.",
+    "other-fault": "Another fault fits this run better. Now that you have named one, the command "
+    "above also shows what troubleshoot finds.",
+    "model-replaced": "Mend the model that you were given. A new one hides the fault, and does not "
+    "show that you found it.",
+    # Step 10
+    "signed-error": "An error that is negative counts for nothing, or cancels a positive one. Take "
+    "each element's size first.",
+    "not-the-largest": "You combine all the elements' errors. Return only the largest.",
+    "op-not-new": "This op is in your engine already. Make a new one, for a function of your "
+    "choice.",
+    "exponent-kept": "The derivative of x**n has a power that is one lower.",
+    "exponent-not-a-factor": "The power is right, but n also comes down as a factor.",
+    "order-swapped": "The operands have changed places. In a method whose name starts with r, such "
+    "as __rsub__, `self` is the operand on the right.",
+    # Step 11
+    "repeats-lost": "A token that comes twice gets only one of its gradients. `gradient[tokens] += "
+    "g` writes each row once, and np.add.at adds every time.",
+    "pairs-swapped": "The inputs and the targets have changed places, so the model would learn to "
+    "predict the token before.",
+    "not-shifted": "Each target is the input itself, so the model would only learn to copy.",
+    "rows-cut": "You leave out a whole sequence. The positions are along axis 1.",
+    "last-position-only": "Only the last position counts. Every position predicts its next token.",
+    # Step 12
+    "all-axes-reversed": ".T reverses every axis, the batch's too. .mT swaps only the last two.",
+    "diagonal-only": "This is each share's effect on itself alone. Raising one score also lowers "
+    "every other share in its row.",
+    "sum-over-wrong-axis": "The sum has to run along the last axis only, and keep that axis.",
+    "mask-transposed": "You hide the past and show the future. Row i may see columns 0 to i.",
+    "diagonal-masked": "A position cannot see itself, so the first has nothing at all to look at.",
+    "mask-of-ones": "This mask is for multiplying. Ours is added to the scores before the softmax, "
+    "so it needs 0 to allow and a huge negative number to hide.",
+    "no-mask": "Each position sees the later ones too, so it could copy the token that it is meant "
+    "to predict.",
+    "mask-multiplied": "The mask is multiplied in, or comes after the softmax. Add it to the "
+    "matches.",
+    "no-scale": "The matches are not divided by the square root of the keys' width.",
+    "no-softmax": "The matches are used as they are. The softmax turns them into shares.",
+    "queries-for-keys": "The queries and the keys have changed places. Row i holds query i's "
+    "matches.",
+    "values-are-x": "You mix the rows of x themselves. Mix the values, x @ wv.",
+    "norm-without-eps": "A row of zeros gives 0 / 0. Add 1e-5 under the root.",
+    "norm-without-root": "You divide by the mean square. That is not a size until you take its "
+    "root.",
+    "no-residual": "A result takes the place of x. Add it to x, in both halves of the block.",
+    "no-norm": "A norm is missing. The attention, the MLP and the head each get norm(x).",
+    "norm-on-the-path": "The norm changes the x that is added to. Only the branch gets norm(x).",
+    "stale-x": "The MLP gets the block's input. It should get x after the attention was added.",
+    # Step 13
+    "same-array-twice": "Two of the weights are one array, as from [w] * 3. Draw each on its own.",
+    "wrong-spread": "rng.normal draws with a spread of 1. Multiply by the spread that you want.",
+    "no-positions": "The positions' vectors are not added, so the model cannot tell the order.",
+    "never-samples": "You take the highest score even when there is an rng to draw with.",
+    "first-position": "You choose from the first position's scores. The next token comes from the "
+    "last.",
+    "context-not-cut": "The text is longer than the table of positions. Give gpt only the last "
+    "len(weights[1]) tokens.",
+    "oldest-kept": "You give gpt the first tokens, and it needs the newest.",
+    "rng-not-passed": "generate gives the same text for any rng. Pass it on to choose.",
 }
-
-# Mistakes that show in the words of an exception.
-ERRORS = {
-    r"'Node'|type Node|\bNode'|matmul: .*\(has 0,": "node-for-array",
-    r"'(int|float)' object has no attribute '(shape|ndim|sum|size|reshape)'": "number-for-array",
-}
-
-Edits: TypeAlias = list[tuple[str, ...]]  # a mistake, and then pairs of old and new text
-
-_RISE, _WALK = "f(x + h) - f(x - h)", "reversed(ancestors(root))"
-_ADD = "gradients[parent] = gradients.get(parent, 0) + part"
-_IN_PLACE = """if parent in gradients: gradients[parent] += part
-                else: gradients[parent] = part"""
-_KNOWN = "gradients[node]", "gradients.get(node, 0)"
-_SHIFT, _SUM = "z - z.max(axis=1, keepdims=True)", "powers.sum(axis=1, keepdims=True)"
-_LOG_P = "shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))"
-_M_HAT, _V_HAT, _ROOT = "m / (1 - beta1**t)", "v / (1 - beta2**t)", "(np.sqrt(v_hat) + self.eps)"
-_COUNT = 'state["step"] = state.get("step", 0) + 1'
-_FIRST_LINE = "    def update(self, g, state):\n"
-_ONE_STATE = "shared-state", _FIRST_LINE, f"{_FIRST_LINE}        state = self.states[0]\n"
-_NO_STATE = "state-forgotten", _FIRST_LINE, f"{_FIRST_LINE}        state = {{}}\n"
-
-
-def _search(parents: str, which: str, is_marked: bool = True) -> tuple[str, ...]:
-    """Edits that walk the nodes as they are reached, and not in a proper order."""
-    walk = f"""def reached(root):
-    waiting, seen = [root], set()
-    for _ in range(20_000):
-        if waiting and (node := waiting.pop({which})) not in seen:
-            seen.update([node] * {is_marked})
-            yield node
-            waiting += node.parents{parents}
-
-def backpropagate"""
-    return _WALK, "reached(root)", "def backpropagate", walk
-
-
-# By part. Each edit is made wherever its old text stands in that part's file.
-EDITS: dict[str, Edits] = {
-    "slope": [
-        ("run-is-h", "(2 * h)", "h"),
-        ("rise-only", "(2 * h)", "1"),
-        ("brackets", f"({_RISE})", _RISE),
-        ("run-misplaced", "(2 * h)", "2 * h"),
-        ("one-sided", _RISE, "2 * f(x + h) - 2 * f(x)"),
-        ("one-sided", _RISE, "2 * f(x) - 2 * f(x - h)"),
-        ("wrong-sign", _RISE, "f(x - h) - f(x + h)"),
-        ("h-ignored", f"return ({_RISE})", f"h = 1e-5; return ({_RISE})"),
-    ],
-    "slopes": [
-        ("all-nudged", "changed[place] = number", "changed += number - w[place]"),
-    ],
-    "Node": [("value-not-array", "np.asarray(value, dtype=float)", "value")],
-    "Op": [
-        ("no-node", "Node(value, self, parents)", "value"),
-        ("parents-are-values", "self, parents)", "self, [x.value for x in parents])"),
-        ("constant-not-wrapped", "x if isinstance(x, Node) else Node(x)", "x"),
-        ("constant-not-wrapped", "self, parents)", "self, operands)"),
-    ],
-    "multiply": [
-        ("no-upstream", "g * y", "y", "g * x]", "x]"),
-        ("operands-swapped", "g * y", "g * x ", "g * x]", "g * y]"),
-        ("divides-by-zero", "g * y", "g * out / x", "g * x]", "g * out / y]"),
-    ],
-    "tanh": [
-        ("no-upstream", "g * (1 - out * out)", "1 - out * out"),
-        ("brackets", "(1 - out * out)", "1 - out * out"),
-        ("tanh-of-input", "out * out", "x * x"),
-        ("tanh-twice", "out * out", "np.tanh(out) ** 2"),
-    ],
-    "relu": [
-        ("no-upstream", "g * (x > 0)", "1.0 * (x > 0)"),
-        ("brackets", "g * (x > 0)", "g * x > 0"),
-        ("relu-value", "g * (x > 0)", "g * out"),
-        ("relu-of-gradient", "g * (x > 0)", "g * (g > 0)"),
-        ("relu-always-on", "g * (x > 0)", "g"),
-        ("relu-one-number", "g * (x > 0)", "g if x > 0 else 0"),
-    ],
-    "chain_rule": [
-        ("no-upstream", "rule(g, node", "rule(1, node"),
-        ("upstream-twice", "rule(g, node", "g * rule(g, node"),
-        ("first-rule-only", "rule(g, node", "node.op.rules[0](g, node"),
-        ("parts-merged", "in zip(", "in dict(zip(", "op.rules)", "op.rules)).items()"),
-    ],
-    "backpropagate": [
-        ("overwritten", _ADD, "gradients[parent] = part"),
-        ("first-part-only", _ADD, "gradients.setdefault(parent, part)"),
-        ("added-in-place", _ADD, _IN_PLACE, "g = np.asarray(g)", "return g"),
-        ("zero-seed", "np.ones(root", "np.zeros(root"),
-        ("no-upstream", "gradients[node]", "1"),
-        ("walks-forwards", _WALK, "ancestors(root)"),
-        ("walks-forwards", _WALK, "ancestors(root)", *_KNOWN),
-        ("stops-at-a-leaf", "if node.op:", "if not node.op: break\n        else:"),
-        ("leaf-has-no-op", "if node.op:", "if True:"),
-        ("stale-results", "(root):\n    gradients = {root: np.ones(root.value.shape)}",
-            "(root, gradients={}):\n    gradients[root] = 1"),
-        *[("depth-first", *_search(*way)) for way in [("", ""), ("[::-1]", ""), ("", "0")]],
-        *[("passed-on-twice", *_search(way, "", False)) for way in ("", "[::-1]")],
-    ],
-    "unbroadcast": [
-        ("mean-for-sum", "g.sum(", "g.mean("),
-        ("mean-for-sum", "g.sum(axis=added", "g.mean(axis=added"),
-        ("mean-for-sum", "g.sum(axis=stretched", "g.mean(axis=stretched"),
-        ("lost-keepdims", ", keepdims=True", ""),
-        ("stretched-axes-kept", "if length == 1", "if False"),
-        ("added-axes-kept", "axis=added", "axis=added, keepdims=True"),
-        ("wrong-end", "range(g.ndim - len(shape))", "range(len(shape), g.ndim)"),
-        ("one-axis-only", "axis=added", "axis=added[:1]"),
-    ],
-    "total": [
-        ("gradient-is-one-number", "g * np.ones(x.shape)", "g"),
-        ("no-upstream", "g * np.ones(x.shape)", "np.ones(x.shape)"),
-    ],
-    "mean": [
-        ("gradient-is-one-number", "g * np.ones(x.shape)", "g"),
-        ("no-upstream", "g * np.ones(x.shape)", "np.ones(x.shape)"),
-        ("missing-1/N", " / x.size", ""),
-        ("mean-over-rows", "x.size", "len(x)"),
-    ],
-    "broadcasting": [
-        ("never-unbroadcast", "g = np.asarray(g)", "return g"),
-        ("added-in-place", _ADD, _IN_PLACE,
-            "g = np.asarray(g)", "if np.shape(g) == shape: return g"),
-    ],
-    "matmul": [
-        *[
-            (mistake, "g @ b.T", left, "a.T @ g", right)
-            for mistake, *wrong in [
-                ("no-transpose", "g @ b", "a @ g"),
-                ("wrong-side", "b.T @ g", "g @ a.T"),
-                ("wrong-side", "b @ g.T", "g.T @ a"),
-                ("elementwise-product", "g * b.T", "a.T * g"),
-                ("elementwise-product", "g * b", "g * a"),
-            ]
-            for left, right in [wrong, (wrong[0], "a.T @ g"), ("g @ b.T", wrong[1])]
-        ],
-        ("no-upstream", "g @ b.T", "b.T", "a.T @ g", "a.T"),
-    ],
-    "mlp": [
-        ("no-bias", "weights[i + 1]", "0"),
-        ("no-activation", "x = relu(x)", "pass"),
-        ("relu-at-the-end", "    return x\n", "    return relu(x)\n"),
-        ("relu-at-the-start", "i > 0", "True"),
-        ("graph-cut", "x = relu(x)", "x = relu(x.value)"),
-    ],
-    "softmax": [
-        ("no-shift", _SHIFT, "z"),
-        ("one-shift-for-all", _SHIFT, "z - z.max()"),
-        ("wrong-axis", "axis=1", "axis=0"),
-        ("wrong-axis", _SUM, "powers.sum(axis=0)"),
-        ("whole-table", _SUM, "powers.sum()"),
-        ("whole-table", _SUM, "powers.sum()", _SHIFT, "z - z.max()"),
-        ("row-sums-misaligned", ", keepdims=True", ""),
-        ("row-sums-misaligned", _SUM, "powers.sum(axis=1)"),
-        ("row-sums-misaligned", f"powers / {_SUM}", "np.exp(z) / np.exp(z).sum(1)"),
-        ("row-sums-misaligned", f"powers / {_SUM}", "np.exp(z - np.logaddexp.reduce(z, 1))"),
-        ("row-sums-misaligned", _SHIFT, "z - z.max(axis=1)"),
-    ],
-    "cross_entropy_forward": [
-        ("no-shift", f"shifted = {_SHIFT}", "shifted = z"),
-        ("one-shift-for-all", f"shifted = {_SHIFT}", "shifted = z - z.max()"),
-        *[("log-of-zero", _LOG_P, f"np.log(softmax(z) + 1e-{n})")
-            for n in [*range(6, 17), 999]],
-        ("row-sums-misaligned", "shifted).sum(axis=1, keepdims=True)", "shifted).sum(axis=1)"),
-        ("wrong-sign", "-(targets", "(targets"),
-        ("missing-1/N", ".sum() / len(z)", ".sum()"),
-        ("mean-over-classes", ".sum() / len(z)", ".mean()"),
-    ],
-    "cross_entropy_rule": [
-        ("no-upstream", "g * (softmax", "(softmax"),
-        ("missing-1/N", "targets) / len(z)", "targets)"),
-        ("mean-over-classes", "targets) / len(z)", "targets) / z.size"),
-        ("wrong-sign", "g * (softmax", "-g * (softmax"),
-        ("scores-for-probabilities", "softmax(z) - targets", "z - targets"),
-    ],
-    "compute_gradient": [
-        ("leaves-unused", "f(leaves)", "f(weights)"),
-        *[("unused-weight", "found.get(leaf, np.zeros(leaf.value.shape))", lookup)
-            for lookup in ("found[leaf]", "found.get(leaf, 0)", "found.get(leaf)")],
-    ],
-    "Optimizer": [
-        ("shared-state", "[{} for _ in weights]", "[{}] * len(weights)"),
-        ("state-forgotten", "self.update(g, state)", "self.update(g, {})"),
-        ("weights-unchanged", "w += ", "w = w + "),
-        ("weights-replaced", "= weights", "= [w.copy() for w in weights]"),
-        ("uphill", "w += ", "w -= "),
-    ],
-    "SGD": [("uphill", "-self.lr", "self.lr"), ("no-rate", "-self.lr", "-1")],
-    "Momentum": [
-        ("uphill", "-self.lr", "self.lr"),
-        ("no-rate", "-self.lr", "-1"),
-        ("averaged-momentum", ", 0) + g", ", 0) + (1 - self.momentum) * g"),
-        ("stale-velocity", "self.lr * velocity", "self.lr * (velocity - g) / self.momentum"),
-        _ONE_STATE,
-        _NO_STATE,
-    ],
-    "Adam": [
-        ("uphill", "-self.lr", "self.lr"),
-        ("t-from-zero", _COUNT, 'state["step"] = state.get("step", -1) + 1'),
-        ("t-from-zero", _M_HAT, "m * (1 / (1 - beta1 ** (t - 1)))"),
-        ("t-from-two", _COUNT, 'state["step"] = state.get("step", 1) + 1'),
-        ("t-stuck", _COUNT, "1"),
-        ("no-bias-correction", _M_HAT, "m", _V_HAT, "v"),
-        ("half-corrected", _M_HAT, "m"),
-        ("half-corrected", _V_HAT, "v"),
-        ("corrections-swapped", _M_HAT, "m / (1 - beta2**t)", _V_HAT, "v / (1 - beta1**t)"),
-        ("corrections-swapped", _M_HAT, "m / (1 - beta2**t)"),
-        ("corrections-swapped", _V_HAT, "v / (1 - beta1**t)"),
-        ("corrected-stored", "m_hat =", 'm_hat = state["m"] =', "v_hat =", 'v_hat = state["v"] ='),
-        ("corrected-stored", "m_hat =", 'm_hat = state["m"] ='),
-        ("corrected-stored", "v_hat =", 'v_hat = state["v"] ='),
-        ("eps-inside-root", _ROOT, "np.sqrt(v_hat + self.eps)"),
-        ("eps-misplaced", _ROOT, "np.sqrt(v_hat)"),
-        ("eps-misplaced", _ROOT, "np.sqrt(v_hat) + self.eps"),
-        ("eps-misplaced", _ROOT, "(np.sqrt(v_hat) + self.eps / np.sqrt(1 - beta2**t))"),
-        ("betas-swapped", "= self.beta1, self.beta2", "= self.beta2, self.beta1"),
-        ("no-root", "np.sqrt(v_hat)", "v_hat"),
-        ("v-not-squared", "g * g", "g"),
-        ("shared-state", _COUNT, 'self.t = getattr(self, "t", 0) + 1'),
-        _ONE_STATE,
-        _NO_STATE,
-    ],
-    "predict": [
-        ("scores-for-classes", ".argmax(axis=1)", ""),
-        ("scores-for-classes", "argmax", "max"),
-        ("argmax-axis", "axis=1", "axis=0"),
-        ("argmax-axis", "axis=1", ""),
-    ],
-}  # fmt: skip

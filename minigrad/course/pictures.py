@@ -82,3 +82,29 @@ def draw_boundary(predict: Callable[[Any], Any], x: Any, labels: Any, path: str 
             f'rx="{0 if label else 3}" fill="{COLOURS[label]}"/>'
         )
     _save(path, (SIDE, SIDE), shapes)
+
+
+def draw_attention(shares: Any, tokens: Any, path: str | Path) -> None:
+    """Draw a square table of attention, with a row for each position and a column for each that it
+    looks at. `tokens` labels both."""
+    cell, margin, count = 40, 70, len(tokens)
+    middle = margin + count * cell / 2
+    shapes = [
+        f'<text x="{middle}" y="22" font-size="14">looks at this token</text>',
+        f'<text transform="translate(22 {middle}) rotate(-90)" font-size="14">this token</text>',
+    ]
+    for i, token in enumerate(tokens):
+        along, label = margin + (i + 0.5) * cell, html.escape(str(token))
+        for x, y in [(along, margin - 12), (margin - 18, along + 5)]:
+            shapes.append(f'<text x="{x}" y="{y}" font-size="16" font-weight="700">{label}</text>')
+    for (row, column), share in np.ndenumerate(np.asarray(shares, float)):
+        x, y = margin + column * cell, margin + row * cell
+        shapes.append(
+            f'<rect x="{x}" y="{y}" width="{cell}" height="{cell}" fill="{COLOURS[0]}" '
+            f'fill-opacity="{share:.3f}" stroke="#d5dae1"/>'
+        )
+        if share >= 0.05:
+            place = f'x="{x + cell / 2}" y="{y + cell / 2 + 4}"'
+            ink = "#fff" if share > 0.7 else "#000"
+            shapes.append(f'<text {place} fill="{ink}">{share:.0%}</text>')
+    _save(path, (margin + count * cell + 10,) * 2, shapes)

@@ -1,15 +1,16 @@
-"""The data for steps 8 and 9, and the mark that a model must reach on it."""
+"""The data that the student's networks learn from, and the marks that they must reach."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import minigrad
-from minigrad.nn import functional as F
 
-PASS_ACCURACY, PASS_LOSS = 0.95, 0.62
-NOISY_RUN = 4  # its labels are partly wrong, so it is marked by its loss
+PASS_ACCURACY, PASS_SORTED = 0.95, 0.8
+MOST_CHARACTERS, FEWEST_CHARACTERS, LARGEST_ALPHABET = 5_000_000, 100, 500
 
 
 def spirals(rng: np.random.Generator, n: int = 600) -> tuple[Any, Any]:
@@ -18,56 +19,35 @@ def spirals(rng: np.random.Generator, n: int = 600) -> tuple[Any, Any]:
     return x.double().numpy(), y.numpy()
 
 
-def _noisy(rng: np.random.Generator, n: int) -> tuple[Any, Any]:
-    """Only the first of 12 features tells the class, and one label in ten is flipped."""
-    x = rng.normal(size=(n, 12))
-    return x, ((x[:, 0] > 0) ^ (rng.random(n) < 0.1)).astype(np.int64)
+def sorting_rows(rng: np.random.Generator, n: int = 64) -> Any:
+    """Return n rows of ten digits: five at random, and then the same five in order."""
+    digits = rng.integers(10, size=(n, 5))
+    return np.hstack([digits, np.sort(digits)])
 
 
-class Outcome(NamedTuple):
-    model: minigrad.nn.Module
-    history: dict[str, list[float]]
-    loss: minigrad.Tensor  # on new points, as is the accuracy
-    accuracy: float
-    passes: bool
+def read_text(path: str | os.PathLike[str]) -> tuple[list[str], Any]:
+    """Return a file's alphabet, and its text as an array of places in that alphabet.
+
+    Only the first 5 million characters are read. Beyond the 500 commonest, characters are left out.
+    """
+    try:
+        with Path(path).open(encoding="utf-8-sig") as file:
+            text = file.read(MOST_CHARACTERS)
+    except UnicodeDecodeError:
+        raise SystemExit(f"{path} is not UTF-8 text. Save it as plain text, in UTF-8.") from None
+    except OSError as error:
+        raise SystemExit(f"Cannot read {path}: {error.strerror}. Give a text file.") from None
+    if len(text) < FEWEST_CHARACTERS:
+        raise SystemExit(f"{path} has {len(text)} characters. Give at least {FEWEST_CHARACTERS}.")
+    codes = np.frombuffer(text.encode("utf-32-le"), "<u4")
+    alphabet, counts = np.unique(codes, return_counts=True)
+    alphabet = np.sort(alphabet[np.argsort(-counts, kind="stable")[:LARGEST_ALPHABET]])
+    return list(map(chr, alphabet)), np.searchsorted(alphabet, codes[np.isin(codes, alphabet)])
 
 
-def goal(number: int) -> str:
-    mark = (
-        f"a loss under {PASS_LOSS}"
-        if number == NOISY_RUN
-        else f"at least {PASS_ACCURACY:.0%} right"
-    )
-    return f"{mark} on new points"
-
-
-def attempt(run: Callable[..., Any], number: int, rng: np.random.Generator) -> Outcome:
-    """Train one of step 9's runs, and score it on points that it has never been given."""
-    make, n = (_noisy, 200) if number == NOISY_RUN else (spirals, 600)
-    training, held_out, (x, y) = make(rng, n), make(rng, 300), make(rng, 1000)
-    minigrad.manual_seed(int(rng.integers(2**32)))
-    result = run(*training, held_out)
-    if not (isinstance(result, tuple) and isinstance(result[0], minigrad.nn.Module)):
-        raise TypeError(f"run_{number} must return the model, and the history from fit.")
-    model, history = result
-    scores = model.eval()(x)
-    loss, right = F.cross_entropy(scores, y), float(np.mean(scores.argmax(1).numpy() == y))
-    passes = loss.item() < PASS_LOSS if number == NOISY_RUN else right >= PASS_ACCURACY
-    return Outcome(model, history, loss, right, passes)
-
-
-def examine(runs: Sequence[Callable[..., Any]], chosen: Sequence[str]) -> None:
-    """Train those of step 9's runs whose numbers are chosen, or else all, and print how it went."""
-    numbers = [str(i + 1) for i in range(len(runs))]
-    if not set(chosen) <= set(numbers):
-        raise SystemExit(f"Choose a run from 1 to {len(runs)}, not {' '.join(chosen)}.")
-    for number in map(int, chosen or numbers):
-        outcome = attempt(runs[number - 1], number, np.random.default_rng(0))
-        print(f"Run {number} needs {goal(number)}.\n")
-        epochs = len(outcome.history["loss"])
-        print("epoch", *(f"{name:>13}" for name in outcome.history))
-        for i in np.unique(np.geomspace(1, epochs, 8).round().astype(int)) if epochs else ():
-            print(f"{i:5}", *(f"{series[i - 1]:13.3f}" for series in outcome.history.values()))
-        print(f"\n{minigrad.diagnose(outcome.loss)}\n")
-        verdict = "That passes." if outcome.passes else "That does not pass yet."
-        print(f"New points: loss {outcome.loss:.3f}, {outcome.accuracy:.1%} right. {verdict}\n")
+def text_batches(text: Any, length: int, steps: int, rng: np.random.Generator) -> Iterator[Any]:
+    """Yield `steps` batches, each of 16 pieces of the text that have this length."""
+    for step in range(1, steps + 1):
+        yield text[rng.integers(len(text) - length + 1, size=(16, 1)) + np.arange(length)]
+        if step % 250 == 0:
+            print(f"Step {step:,} of {steps:,}", flush=True)

@@ -1,14 +1,17 @@
 """What a check found, for a student to read and for an autograder."""
 
+import sys
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from minigrad.course.mistakes import ADVICE
-from minigrad.course.parts import PARTS, STEPS, Part
+from minigrad.course.cases import Part
+from minigrad.course.marking import Failure, loading_case
+from minigrad.course.progress import Progress
+from minigrad.course.steps import HOMES, PARTS
 
-_OPENINGS = {
+VERDICTS = {
     "unwritten": "is yours to write.",
     "wrong": "gives a wrong result.",
     "error": "raised an error.",
@@ -16,88 +19,142 @@ _OPENINGS = {
     "syntax": "cannot be checked, because Python cannot read a file.",
     "exit": "cannot be checked, because your code ended the program. Take out the exit().",
     "crash": "cannot be checked, because Python stopped while it ran your code.",
-    "timeout": "was stopped after {} seconds. Look for a loop that never ends, or is too long.",
+    "timeout": "was stopped, because it ran for too long. Look for a loop that never ends, or that "
+    "does too much.",
+    "waiting": "was stopped, because it was waiting and not computing. Take out any sleep(), "
+    "input() or window that waits to be closed.",
+    "borrowed": "uses minigrad's own code or our solution. Write it yourself, with NumPy.",
 }
-
-
-class Failure(NamedTuple):
-    kind: str  # a key of _OPENINGS
-    input: str = ""
-    expected: str = ""
-    got: str = ""
-    mistake: str | None = None  # a key of ADVICE
-    line: str = ""  # the student's own
+# How to ask for a hint, for a solution, and for another step.
+IN_PYTHON = "Call check with hint=True", "Call course.solution({!r})", "call check with step={}"
+IN_A_TERMINAL = "Add --hint to the command", "Add --solution {} to the command", "add --step {}"
+_MARKS = {"passed": "[x]", "failed": "[>]", "not reached": "[ ]"}
 
 
 @dataclass(repr=False)
 class Report:
-    """The result of a check. It is true if every step passes, and prints as a message."""
+    """The result of a check. It is true if all that was asked passes, and prints as a message."""
 
+    progress: Progress
     folder: Path
-    part: Part | None  # the first that fails
-    failure: Failure | None
-    printed: str = ""  # the end of what the student's code printed
-    printed_at: str = ""
     shows_hint: bool = False
+    asking: tuple[str, str, str] = IN_PYTHON
+
+    def __post_init__(self) -> None:
+        self.results = self.progress.results()
+        self.part: Part | None  # the first that fails
+        self.failure: Failure | None
+        self.part, self.failure = self.progress.first_failure() or (None, None)
+        last = [{}, *(event for event in self.progress.events if "printed" in event)][-1]
+        self.printed, self.printed_at = last.get("printed", ""), last.get("printed_at", "")
 
     def __bool__(self) -> bool:
         return self.part is None
 
-    def _status(self, step: int) -> str:
-        reached = self.part.step if self.part else len(STEPS) + 1
-        return "passed" if step < reached else "failed" if step == reached else "not reached"
+    def status(self, step: int) -> str:
+        parts = [part for part in self.progress.parts if part.step == step]
+        if any(self.results.get(part) for part in parts):
+            return "failed"
+        return "passed" if all(part in self.results for part in parts) else "not reached"
 
     def _lesson(self, part: Part) -> Path:
-        return self.folder / "lessons" / STEPS[part.step][1]
+        return self.folder / "lessons" / self.progress.steps[part.step].lesson
 
     def as_dict(self) -> dict[str, Any]:
         """Return the result as plain data, for an autograder."""
-        steps = [{"step": n, "title": t, "status": self._status(n)} for n, (t, _) in STEPS.items()]
+        steps = [
+            {"step": number, "title": step.title, "status": self.status(number)}
+            for number, step in self.progress.steps.items()
+        ]
         failure = None
         if self.part and self.failure:
             failure = {"step": self.part.step, "part": self.part.name, **self.failure._asdict()}
-            failure["advice"] = ADVICE.get(self.failure.mistake or "")
             failure["lesson"] = str(self._lesson(self.part))
         done = sum(step["status"] == "passed" for step in steps)
-        return {"passed": bool(self), "steps_passed": done, "steps": steps, "failure": failure}
+        found = {"passed": bool(self), "steps_passed": done, "steps": steps, "failure": failure}
+        return found | {"seed": self.progress.seed}
 
     def __repr__(self) -> str:
-        marks = {"passed": "[x]", "failed": "[>]", "not reached": "[ ]"}
-        lines = [f"{marks[self._status(n)]} {n}. {title}" for n, (title, _) in STEPS.items()]
-        paragraphs = ["\n".join(lines)]
-        if self.part and self.failure:
-            paragraphs += self._explanation(self.part, self.failure)
-        else:
-            paragraphs.append("All nine steps pass. You have built an autodiff library.")
+        steps = self.progress.steps.items()
+        paragraphs = ["\n".join(f"{_MARKS[self.status(n)]} {n}. {x.title}" for n, x in steps)]
         if self.printed.strip():
             last = textwrap.indent("\n".join(self.printed.strip().splitlines()[-6:]), "    ")
             where = f" It began at {self.printed_at}" if self.printed_at else ""
-            paragraphs.insert(
-                1, f"Your code prints, which does no harm.{where}\nIt ended with:\n{last}"
+            paragraphs.append(
+                f"Your code prints, which does no harm.{where}\nIt ended with:\n{last}"
             )
-        return "\n\n".join(paragraphs)
+        paragraphs += [_filled(text) for text in (self.stand_ins(), self.verdict())]
+        if self.part and self.failure:
+            paragraphs.append("\n".join(_row(*row) for row in self.rows().items()))
+            paragraphs += map(_filled, self.advice())
+            paragraphs.append(_filled(f"Hint: {self.part.hint}") * self.shows_hint)
+            paragraphs.append(self._next_moves(self.part, self.failure))
+        # A character that the terminal lacks must not lose the whole report.
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        text = "\n\n".join(filter(None, paragraphs))
+        return text.encode(encoding, "backslashreplace").decode(encoding)
 
-    def _explanation(self, part: Part, failure: Failure) -> list[str]:
-        done = [p.name for p in PARTS[: PARTS.index(part)] if p.step == part.step]
-        verdict = _OPENINGS[failure.kind].format(part.seconds)
-        opening = f"Step {part.step}: {part.name}, in {part.file}.py, {verdict}"
-        paragraphs = [opening + f"\nRight so far: {', '.join(done)}." * bool(done)]
-        got = "Got" if failure.input else "Why"
-        rows = {
-            "Input": failure.input,
-            "Expected": failure.expected,
-            got: failure.got,
-            "At": failure.line,
-        }
-        paragraphs.append("\n".join(_row(name, text) for name, text in rows.items() if text))
-        paragraphs.append(textwrap.fill(ADVICE.get(failure.mistake or "", ""), 88))
-        paragraphs.append(textwrap.fill(f"Hint: {part.hint}", 88) * self.shows_hint)
-        more = f"--solution {part.name}" if self.shows_hint else "--hint"
-        paragraphs.append(
-            f"Edit:   {self.folder / part.file}.py\nLesson: {self._lesson(part)}\n"
-            f"Stuck?  Add {more} to the command."
-        )
-        return list(filter(None, paragraphs))
+    def stand_ins(self) -> str:
+        """Say which earlier steps fail, when one step is checked on its own."""
+        failed = [str(n) for n in range(1, self.progress.step or 0) if self.status(n) == "failed"]
+        words = f"Our solution stood in for what does not pass yet in step{'s' * (len(failed) > 1)}"
+        return f"{words} {', '.join(failed)}." if failed else ""
+
+    def verdict(self) -> str:
+        if not (self.part and self.failure):
+            everything = f"All {len(self.progress.steps)} steps pass. Your own engine runs a GPT."
+            return f"Step {self.progress.step} passes." if self.progress.step else everything
+        part, kind = self.part, self.failure.kind
+        if self.failure.input == loading_case(part) and kind in ("error", "timeout", "unwritten"):
+            words = VERDICTS["error" if kind == "unwritten" else kind]
+            return f"Step {part.step}: {part.file}.py, while it was being imported, {words}"
+        done = [
+            p.name for p, failure in self.results.items() if p.step == part.step and not failure
+        ]
+        opening = f"Step {part.step}: {part.name}, in {part.file}.py, {VERDICTS[kind]}"
+        return opening + f"\nRight so far: {', '.join(done)}." * bool(done)
+
+    def rows(self) -> dict[str, str]:
+        """Return the evidence for the verdict, by its heading."""
+        if not (self.part and (failure := self.failure)):
+            return {}
+        case = "" if failure.input == loading_case(self.part) else failure.input
+        rows = {"Input": case, "Expected": failure.expected, "Got" if case else "Why": failure.got}
+        rows |= {"At": failure.line, "Where": failure.variables}
+        return {name: text for name, text in rows.items() if text}
+
+    def advice(self) -> list[str]:
+        if not (self.part and self.failure):
+            return []
+        texts = [self.failure.advice or ""]
+        if suspects := [f"{name} (in {HOMES[name]}.py)" for name in self.failure.suspects]:
+            texts.append(
+                "This input passes if our version takes the place of your "
+                f"{' or your '.join(suspects)}. So look there first."
+            )
+        if self.failure.input == loading_case(self.part) and self.failure.kind in _WHILE_LOADING:
+            texts.append(
+                "The checker imports your file, which runs every line outside a function. Put any "
+                'lines that only try things out under `if __name__ == "__main__":`.'
+            )
+        return list(filter(None, texts))
+
+    def _next_moves(self, part: Part, failure: Failure) -> str:
+        file = HOMES[failure.suspects[0]] if failure.suspects else part.file
+        for_hint, for_solution, for_step = self.asking
+        moves = [for_solution.format(part.name) if self.shows_hint else for_hint]
+        moves = [] if self.shows_hint and part not in PARTS else moves
+        if part.step + 1 in self.progress.steps:
+            moves.append(f"To go on for now, {for_step.format(part.step + 1)}")
+        stuck = f"\nStuck?  {'. '.join(moves)}." * bool(moves)
+        return f"Edit:   {self.folder / file}.py\nLesson: {self._lesson(part)}{stuck}"
+
+
+_WHILE_LOADING = "error", "timeout", "unwritten", "waiting"
+
+
+def _filled(text: str) -> str:
+    return "\n".join(textwrap.fill(line, 88) for line in text.splitlines())
 
 
 def _row(name: str, text: str) -> str:

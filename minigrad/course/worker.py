@@ -1,74 +1,113 @@
 """The process in which a student's code runs, so that nothing it does can harm the checker.
 
-It appends a line of JSON to a log for each thing that happens.
+It reads a Progress from one file, and appends a line of JSON to another for each event.
 """
 
+import contextlib
 import io
 import json
 import os
+import random
 import sys
 import threading
+import time
 import traceback
 import warnings
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from minigrad.course.marking import mark, own_line
-from minigrad.course.parts import PARTS
-from minigrad.course.report import Failure
+from minigrad.course.cases import SECONDS
+from minigrad.course.progress import Event, Progress
+from minigrad.course.running import own_line
 
-LAST_PRINTED = 600  # characters
+LAST_PRINTED = 2000  # bytes
+PATIENCE = 10  # code that waits, and so uses no processor time, gets this many times its limit
 
 
-class Printed(io.TextIOBase):
+class Printed(io.BytesIO):
     """Keeps the end of what the student's code prints, and which line printed first."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.text, self.line = folder, "", ""
+        super().__init__()
+        self.folder, self.end, self.line = folder, b"", ""
 
-    def write(self, text: str) -> int:
-        self.text = (self.text + text)[-LAST_PRINTED:]
+    def write(self, data: Any) -> int:
+        self.end = (self.end + bytes(data))[-LAST_PRINTED:]
         self.line = self.line or own_line(traceback.extract_stack(), self.folder)
-        return len(text)
+        return len(data)
+
+    def event(self) -> Event:
+        return {"printed": self.end.decode(errors="replace"), "printed_at": self.line}
 
 
-def main(folder: Path, log: Path) -> None:
-    printed, case = Printed(folder), [""]
-    sys.stdout = sys.stderr = printed
-    sys.path.insert(0, str(folder))
-    warnings.simplefilter("ignore")  # an overflow shows in the result
+@contextlib.contextmanager
+def _repeatable() -> Iterator[Callable[[], None]]:
+    """Yield a function that seeds every generator that the student's code may use unseeded."""
+    make = np.random.default_rng
 
-    def tell(**event: Any) -> None:
-        with log.open("a") as file:
-            print(
-                json.dumps(event | {"printed": printed.text, "printed_at": printed.line}), file=file
-            )
+    def seeded(seed: Any = None) -> np.random.Generator:
+        return make(random.getrandbits(32) if seed is None else seed)
 
-    def give_up() -> None:
-        frame = sys._current_frames()[threading.main_thread().ident or 0]
-        line = own_line(traceback.extract_stack(frame), folder)
-        tell(
-            failure=Failure(
-                "timeout", case[0], mistake="every-path" if "2**50" in case[0] else None, line=line
-            )
-        )
-        os._exit(0)
+    def reseed() -> None:
+        random.seed(0)
+        np.random.seed(0)  # noqa: NPY002
 
-    for part in PARTS:
-        tell(part=part.name)
-        alarm = threading.Timer(part.seconds, give_up)
-        alarm.start()
-        failure = mark(
-            part, folder, np.random.default_rng(), lambda text: case.__setitem__(0, text)
-        )
-        alarm.cancel()
-        if failure:
-            tell(failure=failure)
-            break
-    else:
-        tell(part=None)
+    np.random.default_rng = seeded
+    try:
+        yield reseed
+    finally:
+        np.random.default_rng = make
+
+
+def work(progress: Progress, printed: Printed, tell: Callable[[Event], None]) -> None:
+    """Mark what is left to mark. A browser calls this too, and keeps the time itself."""
+    stream = io.TextIOWrapper(printed, "utf-8", "replace", "\n", write_through=True)
+    with (
+        contextlib.redirect_stdout(stream),
+        contextlib.redirect_stderr(stream),
+        warnings.catch_warnings(action="ignore"),  # an overflow shows in the result
+        _repeatable() as reseed,
+    ):
+
+        def pass_on(event: Event) -> None:
+            tell(event)
+            if "case" in event:
+                reseed()
+            elif printed.end:
+                progress.events.append(printed.event())
+                tell(printed.event())
+
+        progress.run(pass_on)
+
+
+def main(job: Path, log: Path) -> None:
+    progress = Progress(**json.loads(job.read_text()))
+    folder, file = Path(progress.folder), log.open("a", buffering=1)
+    printed, limit = Printed(folder), [SECONDS, time.process_time(), time.monotonic()]
+    sys.path.append(progress.folder)
+
+    def tell(event: Event) -> None:
+        file.write(json.dumps(event) + "\n")
+        if "case" in event:
+            limit[:] = event["seconds"], time.process_time(), time.monotonic()
+
+    def keep_time() -> None:
+        while True:
+            time.sleep(0.1)
+            seconds, worked, waited = limit
+            is_endless = time.process_time() - worked > seconds
+            if is_endless or time.monotonic() - waited > PATIENCE * seconds:
+                frame = sys._current_frames()[threading.main_thread().ident or 0]
+                line = own_line(traceback.extract_stack(frame), folder)
+                tell(printed.event())
+                tell({"stopped": "timeout" if is_endless else "waiting", "line": line})
+                os._exit(0)
+
+    threading.Thread(target=keep_time, daemon=True).start()
+    work(progress, printed, tell)
     os._exit(0)  # even if the student's code has left a thread running
 
 

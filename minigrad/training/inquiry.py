@@ -220,8 +220,8 @@ class Inquiry:
         seen = {x.partition(":")[0]: x for x in diagnose(self._loss(start, lab.objective)).findings}
         if "Unreached parameters" in seen:
             yield seen.pop("Unreached parameters")
-        elif is_outdone:
-            yield self._about_the_model(self._best(helped))
+        elif is_outdone:  # a gradient that vanishes is a sharper cause than "it cannot fit"
+            yield seen.pop("Vanishing gradients", "") or self._about_the_model(self._best(helped))
         if "Vanishing gradients" in seen:
             helped.sort(key=lambda pair: pair[0].cause != changes.TOO_DEEP)
 

@@ -159,7 +159,7 @@ def gradient_sizes(snapshot: Snapshot) -> Iterator[str]:
         yield (
             f"Vanishing gradients: their size falls from {number(last, 2)} at {last_name} to "
             f"{number(first, 2)} at {first_name}, so the first layers barely learn. Use ReLU with "
-            "nn.init.kaiming_normal_, add nn.LayerNorm, or use fewer layers."
+            "nn.init.kaiming_normal_, or add nn.LayerNorm."
         )
 
 

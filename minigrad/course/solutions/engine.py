@@ -57,7 +57,8 @@ def backpropagate(root):
 
 
 def unbroadcast(g, shape):
-    g = np.asarray(g)
+    if np.shape(g) == shape:
+        return g
     added = tuple(range(g.ndim - len(shape)))
     g = g.sum(axis=added)
     stretched = tuple(i for i, length in enumerate(shape) if length == 1)
