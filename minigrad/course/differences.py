@@ -82,7 +82,7 @@ def _holds(samples: Sequence[Sample], test: Callable[[Sample], tuple[Any, Any]])
         sides = [np.broadcast_arrays(*test(sample)) for sample in samples]
     except (ValueError, IndexError, KeyError):  # the shapes do not allow this relation
         return False
-    return all(np.isfinite(b).all() and np.allclose(a, b, 1e-4, 1e-9) for a, b in sides)
+    return all(np.isfinite(b).all() and np.allclose(a, b, 1e-4, 1e-7 * _size(b)) for a, b in sides)
 
 
 def _of_shapes(samples: Sequence[Sample]) -> Iterator[Relation]:
@@ -143,8 +143,7 @@ def _of_values(samples: Sequence[Sample]) -> Iterator[Relation]:
     yield from _of_inputs(samples)
     largest = np.abs(right).argmax()
     factor, offset = got.flat[largest] / right.flat[largest], (got - right).flat[0]
-    is_near = _holds(samples, lambda s: (np.abs(s.got - s.right).max() < 0.01 * _size(s.right), 1))
-    if is_near:
+    if all(_size(s.got - s.right) < 0.01 * _size(s.right) for s in samples):
         yield "nearly", "You are within 1%. Look for a small constant, or for an approximation."
     varies = not _holds(samples, lambda s: (s.right, right.flat[0]))
     if varies and _holds(samples, lambda s: (s.got, factor * s.right)):
@@ -197,7 +196,7 @@ def _of_elements(samples: Sequence[Sample]) -> Iterator[Relation]:
     if are_right.any() and not are_right.all():
         rest = "are 0" if _holds(samples, lambda s: (s.got[~are_right], 0)) else "are wrong"
         places = ", ".join(str(place.tolist()) for place in np.argwhere(are_right)[:6])
-        places += ", ..." * (are_right.sum() > 6)
+        places += ", ..." if are_right.sum() > 6 else ""
         yield "right-in-places", f"You are right only at {places}. The other elements {rest}."
 
 

@@ -86,11 +86,13 @@ EXPLANATIONS = [
     (r"AxisError|same number of dimensions|ndim < 2|axes don't match", "no-such-axis",
      "The array has another number of axes than this line expects. Axes count from 0, the last is "
      "-1, and a sum takes its axis away unless you pass keepdims=True."),
+    (r"Cannot interpret '\d+' as a data type", "sizes-not-a-tuple",
+     "A shape is one argument, with brackets of its own: np.zeros((2, 3))."),
     (r"indices must be|used as indices|only integers|interpreted as an integer|only integer scalar",
      "not-an-index", "An index or a size must be a whole number, and this is something else."),
     (r"IndexError", "index-out-of-range",
-     "An index asks for something that is not there. The first item is 0, and the last is the "
-     "length minus 1."),
+     "An index is too large for what it picks from. Either the index is wrong, or that array or "
+     "list is smaller than you meant it to be."),
     (r"KeyError", "missing-key",
      "The dict does not have this key yet. found.get(key, 0) gives 0 in that case."),
     (r"Cannot cast", "ints-for-floats",
@@ -106,6 +108,9 @@ EXPLANATIONS = [
      "Arithmetic needs an array, and this is a list or a tuple."),
     (r"boolean (?:negative|subtract)", "bools-for-numbers",
      "NumPy does not subtract True and False. Multiply by 1.0 first, to make them numbers."),
+    (r"Integers to negative integer powers", "ints-to-negative-power",
+     "NumPy does not raise an array of ints to a negative power. Your own power does, since a Node "
+     "holds floats."),
     (r"ZeroDivisionError", "divides-by-zero", "Something that you divide by is 0."),
     (r"RecursionError", "calls-itself",
      "A function calls itself without end. Look for the case in which it should stop, or for two "

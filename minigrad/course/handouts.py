@@ -33,8 +33,8 @@ def handouts(added: Sequence[exercises.Handout]) -> Iterator[tuple[str, bytes]]:
     """Yield each file's path in the student's folder, and its content."""
     for file in FILES:
         yield f"{file}.py", re.sub(r" +# noqa.*", "", starter_source(file)).encode()
-    for lesson in sorted(DOCS.glob("tour/*.md")):
-        text = lesson.read_text("utf-8")
+    for lesson in sorted({*DOCS.glob("tour/*.md")} - {DOCS / "tour/teaching.md"}):
+        text = lesson.read_text("utf-8").replace("](teaching.md", "](../tour/teaching.md")
         for picture in re.findall(r"\]\(\.\./(pictures/[^)]+)\)", text):
             yield f"lessons/{picture}", (DOCS / picture).read_bytes()
         text = text.replace("](../pictures/", "](pictures/")

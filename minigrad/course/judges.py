@@ -99,8 +99,8 @@ def spirals(right: Any, names: dict[str, Any]) -> Wrong | None:
     if wrong := _training(right, problems.PASS_ACCURACY, "of new points right", names):
         if wrong.mistake in ("still-falling", "loss-stuck") and len(weights) < 4:
             return wrong._replace(mistake="no-hidden-layer")
-        if loop.mislabels(names["x"], names["labels"]):
-            return wrong._replace(mistake="mislabelled")
+        if mistake := loop.about_batches(names["x"], names["labels"]):
+            return wrong._replace(mistake=mistake)
     return wrong
 
 
@@ -144,6 +144,6 @@ def repair(number: int) -> Judge:
             return None
         got = f"a loss of {outcome.loss:.3g}, and {outcome.accuracy:.1%} right"
         is_near = outcome.accuracy > 0.7 if number != broken_runs.NOISY else outcome.loss.item() < 1
-        return Wrong(broken_runs.goal(number), got, is_near=is_near)
+        return Wrong(broken_runs.goal(number), got, "not-mended", is_near)
 
     return judge

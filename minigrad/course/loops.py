@@ -9,7 +9,7 @@ import numpy as np
 
 from minigrad.course.cases import Wrong
 
-KEPT_GRAPHS = 3
+KEPT_GRAPHS = 30
 
 
 class Loop:
@@ -82,7 +82,7 @@ class Loop:
             return "stale-gradient"
         if any(not np.array_equal(a, b) for x in last for a, b in zip(weights, x.weights)):
             return "other-weights"
-        if len(self.losses) < 50:
+        if len(self.losses) < 50 or 0 < steps < 50:
             return "few-steps"
         if len(self.batches) == 1 and len(self.graphs[0].parents[1].value) != 600:
             return "one-batch"
@@ -101,24 +101,24 @@ class Loop:
         return self.losses[0], fifths[2].mean(), fifths[4].mean()
 
     def summary(self) -> str:
-        words = f"Your loop computed {len(self.losses):,} losses"
-        words += f" and called step() {self.steps.total():,} times."
+        words = f"Losses computed: {len(self.losses):,}. Calls of step(): {self.steps.total():,}."
         if len(self.losses) >= 5:
             words += "\nThe loss was {:.3g} at first, {:.3g} halfway and {:.3g} at the end."
             return words.format(*self._course())
         return words
 
-    def mislabels(self, x: Any, labels: Any) -> bool:
-        """Tell whether a loss was given some of the points `x` with labels that are not theirs."""
-        label_of = {point.tobytes(): label for point, label in zip(x, labels)}
+    def about_batches(self, x: Any, labels: Any) -> str | None:
+        """Name any mistake in how the first batches were taken from the points `x`."""
+        row_of, taken = {point.tobytes(): row for row, point in enumerate(x)}, []
         for loss in self.graphs:
             targets = loss.parents[1].value
             for node in all_nodes(loss):
-                own = [label_of.get(row.tobytes()) for row in np.atleast_2d(node.value)]
-                is_batch = None not in own and targets.shape == (len(own), 2)
-                if is_batch and (targets.argmax(axis=1) != own).any():
-                    return True
-        return False
+                rows = [row_of.get(point.tobytes()) for point in np.atleast_2d(node.value)]
+                if None not in rows and targets.shape == (len(rows), 2):
+                    if (targets.argmax(axis=1) != labels[rows]).any():
+                        return "mislabelled"
+                    taken += rows
+        return "few-points" if len(set(taken)) < min(len(x), len(taken)) / 3 else None
 
 
 def all_nodes(root: Any) -> set[Any]:

@@ -26,6 +26,7 @@ from minigrad.course.running import (
     run,
     show,
 )
+from minigrad.course.slips import slipped_solutions
 from minigrad.course.steps import (
     FILES,
     HERE,
@@ -48,7 +49,7 @@ class Failure(NamedTuple):
     advice: str | None = None
     line: str = ""  # the student's own
     variables: str = ""  # on that line
-    suspects: tuple[str, ...] = ()  # earlier parts: with ours for any one of them, this case passes
+    suspects: tuple[str, ...] = ()  # earlier parts: with ours in their place, this case passes
 
     def because(self, mistake: str | None) -> "Failure":
         return self._replace(mistake=mistake, advice=ADVICE[mistake]) if mistake else self
@@ -200,24 +201,47 @@ class Marker:
 
     def _causes(self, failure: Failure, found: Outcome, i: int) -> Iterator[Failure]:
         if not self.part.judge and failure.mistake not in ("recursion", "input-changed"):
-            if not found.error:
-                mistake, advice = self._relation(found, i) or (None, None)
+            if known := self._known_mistake(found, i):
+                failure = failure.because(known)
+            elif not found.error:
+                outcomes = self._redrawn(found, i)
+                mistake, advice = self._relation(outcomes) or (None, None)
                 yield (failure := failure._replace(mistake=mistake, advice=advice))
-            yield (failure := failure.because(self._known_mistake(found, i)))
+                if slip := self._slip(outcomes, i):
+                    words = f"Our solution gives exactly your numbers if {slip}."
+                    advice = f"{advice} {words}" if advice else words
+                    failure = failure._replace(mistake=mistake or "small-slip", advice=advice)
+            yield failure
         yield failure._replace(suspects=self._suspects(self.cases[i]))
 
-    def _relation(self, found: Outcome, i: int) -> differences.Relation | None:
-        """Run case i again with other numbers, and say how the results relate to the right ones."""
+    def _redrawn(self, found: Outcome, i: int) -> dict[str, Outcome]:
+        """Run case i again with other numbers, so that a coincidence is not taken for a cause."""
         outcomes = {self.cases[i]: found}
         for _ in range(DRAWS - 1):
             case = next(itertools.islice(self.part.cases(self.draw), i, None))
             outcomes[case] = self._run(case)
+        return {case: outcome for case, outcome in outcomes.items() if not outcome.error}
+
+    def _relation(self, outcomes: dict[str, Outcome]) -> differences.Relation | None:
         samples = [
             differences.Sample(outcome.value, self._right(case, outcome).value, _inputs(outcome))
             for case, outcome in outcomes.items()
-            if not outcome.error
         ]
-        return differences.relation(samples, self._tolerance(self.cases[i]))
+        return differences.relation(samples, self._tolerance(next(iter(outcomes))))
+
+    def _slip(self, outcomes: dict[str, Outcome], i: int) -> str | None:
+        """Describe a slip with which our solution matches the student's on every case."""
+        if self.part.name not in HOMES or len(outcomes) < DRAWS or "in range" in self.cases[i]:
+            return None
+        quick = [case for case in self.cases if "in range" not in case]
+        seen = outcomes | {case: self._run(case) for case in quick if case not in outcomes}
+        found = [
+            words
+            for words, code in slipped_solutions(self.part.name)
+            if all(self._agree(outcome, run(case, code)) for case, outcome in seen.items())
+        ]
+        # If many slips fit, as they do for a result of 0, none of them says anything.
+        return ", or if ".join(dict.fromkeys(found)) if len(set(found)) <= 2 else None
 
     def _known_mistake(self, found: Outcome, i: int) -> str | None:
         """Name the edited solution that behaves most like the student's, if one is close."""
@@ -241,10 +265,10 @@ class Marker:
             one_name, other_name = (x.error and errors.explanation(x.error) for x in (one, other))
             is_alike = (one_name or [None])[0] == (other_name or [None])[0]
             return is_alike and type(one.error) is type(other.error)
-        return are_equal(one.value, other.value, self.part.tolerance)
+        return are_equal(one.value, other.value, self.part.tolerance, least=0)
 
     def _suspects(self, case: str) -> tuple[str, ...]:
-        """Name each earlier part for which ours, standing in, makes the case pass."""
+        """Name the earlier parts for which ours, standing in, make the case pass."""
         earlier = itertools.takewhile(lambda part: part is not self.part, PARTS)
         names = [p.name for p in earlier if p.name in HOMES and not p.trains]
 
@@ -252,9 +276,10 @@ class Marker:
             code = StudentsCode(self.code.folder, with_companions(self.code.stand_ins | {*ours}))
             return not self._failure(case, self._run(case, code))
 
-        if not passes_with(*names):
+        if not passes_with(*names) or passes_with():  # a fresh start alone can cure stale state
             return ()
-        found = [name for name in names if passes_with(name)]
+        found = [name for name in names if passes_with(name)]  # any one of these is enough
+        found = found or [name for name in names if not passes_with(*{*names} - {name})]
         return tuple(name for name in found if name != "ancestors" or "Node" not in found)
 
 

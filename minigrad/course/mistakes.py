@@ -24,8 +24,13 @@ ADVICE = {
     "derivative asks what happens when only that one element moves.",
     "nudge-kept": "One element's nudge is still there when the next is measured, or the second "
     "nudge starts from the first. Start each from a fresh copy of w.",
+    "no-difference": "Every slope is 0. Either the result is never stored, or f gets the same "
+    "numbers both times. Note that `a = b` gives one array two names, and only copy() makes "
+    "another.",
     "rows-nudged": "You nudge a whole row at once. np.ndindex(w.shape) goes through every element.",
     # Step 2
+    "forward-gets-nodes": "forward gets the Nodes themselves. It is NumPy, so it needs their "
+    "values.",
     "parents-in-a-set": "A set keeps only one of two equal parents, and has no order. Each parent "
     "has to line up with its rule, so use a list.",
     "value-not-array": "A Node keeps its value as it came, but later steps need its .shape. Make "
@@ -34,7 +39,7 @@ ADVICE = {
     "parents-are-values": "The result's parents are the operands' values. To walk further back, "
     "you will need the Nodes themselves.",
     "constant-not-wrapped": "This works only if every operand is a Node. A plain number has to "
-    "become a leaf first.",
+    "become a leaf first, and that leaf is what goes into the parents.",
     "operands-swapped": "Your two rules have changed places. If x grows by 1, by how much does x * "
     "y grow?",
     "divides-by-zero": "You get the other operand by dividing, which fails at 0.",
@@ -191,6 +196,8 @@ ADVICE = {
     "where it is flat, no gradient gets back.",
     "mislabelled": "A batch's points and its targets come from different rows. Draw the row "
     "numbers once, and use them for both.",
+    "few-points": "Your batches come from only a few of the points, so the network never sees the "
+    "rest. Draw the row numbers from all of x, and anew for each step.",
     "no-loss": "cross_entropy never ran, so nothing told the network what is right.",
     "no-gradient": "Every gradient that step() got was 0. The loss has to be computed from the "
     "Nodes that compute_gradient passes in, and not from the arrays. Weights that all start at 0 "
@@ -215,6 +222,8 @@ ADVICE = {
     "unlisted-fault": "Write one of the names in the lesson's table of faults, in quotes.",
     "other-fault": "Another fault fits this run better. Now that you have named one, the command "
     "above also shows what troubleshoot finds.",
+    "not-mended": "The command above shows how the signs have changed. A mend can take two "
+    "changes.",
     "model-replaced": "Mend the model that you were given. A new one hides the fault, and does not "
     "show that you found it.",
     # Step 10
@@ -234,6 +243,8 @@ ADVICE = {
     "predict the token before.",
     "not-shifted": "Each target is the input itself, so the model would only learn to copy.",
     "rows-cut": "You leave out a whole sequence. The positions are along axis 1.",
+    "vocabulary-from-targets": "The one-hot rows are too short when the last token is not among "
+    "the targets. Take their length from the scores.",
     "last-position-only": "Only the last position counts. Every position predicts its next token.",
     # Step 12
     "all-axes-reversed": ".T reverses every axis, the batch's too. .mT swaps only the last two.",

@@ -67,7 +67,7 @@ def _basic_operators(draw: Draw) -> Iterator[str]:
 )
 def _derived_operators(draw: Draw) -> Iterator[str]:
     yield from _operators(draw, "-x", "x - 3", "y - x", "3 - x", "x / 3", "y / x", "3 / x")
-    yield from _operators(draw, f"x - {draw.array(2)}", f"x / {draw.array(2)}")
+    yield from _operators(draw, f"x - {draw.array(2)}", "x / np.array([2, 4])")
 
 
 @part(10, "operators.operator_graphs", WHOLE_ENGINE)
@@ -154,7 +154,7 @@ def _causal_mask(draw: Draw) -> Iterator[str]:
 
 def _random(draw: Draw, **shapes: Shape) -> str:
     """Write the lines that draw arrays too large to write out. Each becomes a Node."""
-    lines = [f"{name} = Node(rng.normal(size={shape}))\n" for name, shape in shapes.items()]
+    lines = [f"{name} = Node(rng.normal(size={shape}) * 0.7)\n" for name, shape in shapes.items()]
     return f"rng = {draw.generator()}\n{''.join(lines)}"
 
 
@@ -229,7 +229,7 @@ def _small_gpt(seed: int) -> str:
     shapes = "[(5, 8), (4, 8), (8, 8), (8, 8), (8, 8), (8, 32), (32, 8), (8, 5)]"
     return (
         f"rng = np.random.default_rng({seed})\nshapes = {shapes}\n"
-        "weights = [rng.normal(size=shape) / 2 for shape in shapes]\n"
+        "weights = [rng.normal(size=shape) * 0.7 for shape in shapes]\n"
     )
 
 
@@ -269,7 +269,7 @@ def _choose(draw: Draw) -> Iterator[str]:
 )
 def _generate(draw: Draw) -> Iterator[str]:
     # With these fixed weights, no two scores are so close that rounding could decide.
-    start = _small_gpt(0) + "tokens = np.array([[0, 1], [4, 2], [3, 3], [2, 0], [1, 4]])\n"
+    start = _small_gpt(11) + "tokens = np.array([[0, 1], [4, 2], [3, 3], [2, 0], [1, 4]])\n"
     yield from (f"{start}generate(tokens, weights, {count})" for count in (1, 2, 6))
     texts = "[generate(tokens, weights, 9, np.random.default_rng(seed)) for seed in (1, 2)]"
     yield f"{start}first, second = {texts}\nnp.array_equal(first, second)"

@@ -129,8 +129,8 @@ class Report:
         texts = [self.failure.advice or ""]
         if suspects := [f"{name} (in {HOMES[name]}.py)" for name in self.failure.suspects]:
             texts.append(
-                "This input passes if our version takes the place of your "
-                f"{' or your '.join(suspects)}. So look there first."
+                "This input passes if our code takes the place of your "
+                f"{' and your '.join(suspects)}. So look there first."
             )
         if self.failure.input == loading_case(self.part) and self.failure.kind in _WHILE_LOADING:
             texts.append(

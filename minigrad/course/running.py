@@ -121,9 +121,13 @@ def is_numeric(value: Any) -> bool:
     return is_array or isinstance(value, int | float)
 
 
-def are_equal(one: Any, other: Any, tolerance: float = 1e-6) -> bool:
+def are_equal(one: Any, other: Any, tolerance: float = 1e-6, least: float = 0.01) -> bool:
+    """The tolerance is relative to the largest element of `other`, or to `least` if that is
+    more."""
     if isinstance(one, tuple | list) and isinstance(other, tuple | list):
-        return len(one) == len(other) and all(are_equal(*x, tolerance) for x in zip(one, other))
+        return len(one) == len(other) and all(
+            are_equal(a, b, tolerance, least) for a, b in zip(one, other)
+        )
     if not (is_numeric(one) and is_numeric(other)):
         return one is other or (isinstance(one, str) and isinstance(other, str) and one == other)
     if np.shape(one) != np.shape(other):
@@ -132,7 +136,7 @@ def are_equal(one: Any, other: Any, tolerance: float = 1e-6) -> bool:
     if (one == other).all():
         return True
     both_bad = ~np.isfinite(one) & ~np.isfinite(other)
-    scale = np.abs(other[np.isfinite(other)]).max(initial=0.01)
+    scale = np.abs(other[np.isfinite(other)]).max(initial=least)
     return bool((np.isclose(one, other, rtol=0, atol=tolerance * scale) | both_bad).all())
 
 

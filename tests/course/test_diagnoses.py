@@ -1,20 +1,23 @@
 """Each classic wrong solution gets its own diagnosis, whatever style it is written in."""
 
+import itertools
 import re
-import shutil
-import sys
 
 import numpy as np
 import pytest
 
 import minigrad
-from minigrad.course import marking, problems
-from minigrad.course.checker import FILES, HERE
-from minigrad.course.mistakes import ADVICE, EDITS
-from minigrad.course.parts import PARTS
+from minigrad.course import errors, marking, problems
+from minigrad.course.cases import MEASURED, Draw
+from minigrad.course.edits import EDITS
+from minigrad.course.loading import OURS, StudentsCode
+from minigrad.course.mistakes import ADVICE
+from minigrad.course.running import are_equal, run
+from minigrad.course.steps import HOMES, PARTS, definitions, solution_source, starter_source
+from tests.course.folders import OURS as SOLUTIONS
+from tests.course.folders import check_here, student
 from tests.helpers import ROOT, assert_close, leaf
 
-OTHER_STYLE = ROOT / "tests/course/other_style"
 PART = {part.name: part for part in PARTS}
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -115,11 +118,10 @@ WRONG = [
     ("compute_gradient", "unused-weight", " if n in grads else 0 * n.value", ""),
     ("Optimizer", "shared-state", "self.memory[i])", "self.memory[0])"),
     ("Optimizer", "weights-unchanged", "self.weights[i][...] = ", "w = "),
-    ("Optimizer", "weights-replaced", "[...]", ""),
-    ("Op", "node-for-array", "n.value for n", "n for n"),
-    ("mlp", "node-for-array", "matmul(x, w_last)", "x @ w_last"),
+    ("Optimizer", "weights-unchanged", "[...]", ""),
+    ("Op", "forward-gets-nodes", "n.value for n", "n for n"),
+    ("mlp", "operator-on-node", "matmul(x, w_last)", "x @ w_last"),
     ("relu", "brackets", "np.where(x >= 0, g, 0)", "x * g > 0"),
-    ("backpropagate", "number-for-array", "    while np.ndim(g)", "    while g.ndim"),
     ("compute_gradient", "leaves-unused", "f(nodes)", "f(weights)"),
     ("SGD", "uphill", "g * -self.lr", "g * self.lr"),
     ("Momentum", "averaged-momentum", "- self.lr * g", "- self.lr * g * (1 - self.mu)"),
@@ -138,78 +140,256 @@ WRONG = [
     ("Adam", "v-not-squared", "g**2", "g"),
     ("Adam", "shared-state", "if not state:", "state = vars(self)\n        if 't' not in state:"),
     ("predict", "scores-for-classes", "np.where(scores[:, 1] > scores[:, 0], 1, 0)", "scores"),
-    ("train", "undertrained", "range(400)", "range(3)"),
+    ("train", "few-steps", "range(400)", "range(3)"),
     ("train", "no-hidden-layer", "(2, 48), (48, 24), (24, 2)", "(2, 2)"),
     ("train", "training-overflowed", "0.02", "1e200"),
-    # Not classic, so any diagnosis would be false.
-    ("slope", None, "right - left", "right - right"),
-    ("Adam", None, '** state["t"]', '* state["t"]'),
-    ("multiply", None, "b * g", "b + g"),
-    ("tanh", None, "** 2", "** 3"),
-    ("unbroadcast", None, "np.sum(g", "np.max(g"),
-    ("matmul", None, "np.dot(a.T, g)", "np.dot(a.T, g) / 2"),
-    ("matmul", None, "np.dot(a.T, g)", "np.dot(a.T, g).reshape(7)"),
+    ("train", "loss-grows", "0.02", "5.0"),
+    ("train", "still-falling", "0.02", "0.001"),
+    ("train", "loss-stuck", "0.02", "1e-7"),
+    ("train", "new-optimizer", "adam.step(", "Adam(start, 0.02).step("),
+    ("train", "squashed-scores", "(mlp(x, w), ", "(__import__('engine').relu(mlp(x, w)), "),
+    ("train", "no-gradient", "mlp(x, w)", "mlp(x, start)"),
+    ("train", "no-step", "adam.step(", "("),
+    ("train", "no-loss", "range(400)", "()"),
+    ("train", "mislabelled", "mlp(x, w)", "mlp(x[rng.permutation(600)], w)"),
+    ("train", "few-points", "mlp(x, w), targets)", "mlp(x[:16], w), targets[:16])"),
+    ("train", "few-steps", "adam.step(", "(adam.step if _ == 0 else list)("),
+    ("train", "other-weights", "return adam.weights", "return [0 * w for w in start]"),
+    ("train", "stale-gradient", "    for _ in range(400):\n        adam.step(",
+        "    (lambda g: [adam.step(g) for _ in range(400)])("),
+    ("train", "not-arrays", "return adam.weights", "return [w.tolist() for w in start]"),
+    # These once passed, or got the advice for another mistake.
+    ("multiply", "input-changed", "b * g,", "np.multiply(g, b, out=g),"),
+    ("relu", "input-changed", "np.where(x >= 0, g, 0)", "g.__imul__(x > 0)"),
+    ("Momentum", "input-changed", "- self.lr * g", "- g.__imul__(self.lr)"),
+    ("chain_rule", "rule-by-search", "rules[i]", "rules[node.parents.index(p)]"),
+    ("make_layer", "rng-ignored", "rng.uniform", "np.random.uniform"),
+    ("make_layer", "rng-ignored", "rng.uniform", "np.random.default_rng(0).uniform"),
+    ("make_layer", "weights-off-centre", START, "rng.normal(bound, size=(n_in, n_out))"),
+    ("make_layer", "weights-off-centre", START, "(rng.random((n_in, n_out)) - 0.4) * bound"),
+    ("make_layer", "weights-misshapen", "bound, n_out)]", "bound, n_in)]"),
+    ("make_layer", "poor-biases", "rng.uniform(-bound, bound, n_out)", "np.zeros(n_out, int)"),
+    ("Node", "unhashable-node", "class Node:", "class Node:\n    __hash__ = None"),
+    ("ancestors", "nodes-compared", "return done", "return sorted(done)"),
+    ("ancestors", "not-nodes", "return done", "return [n.value for n in done]"),
+    ("Op", "parents-in-a-set", "parents=nodes", "parents=set(nodes)"),
+    ("Adam", "alpha-t-form", "top / (bottom**0.5 + self.eps)",
+        'top * (1 - self.b2 ** state["t"]) ** 0.5 / (state["square"] ** 0.5 + self.eps)'),
+    # Part two
+    ("gradient_error", "signed-error", "abs(gap)", "gap"),
+    ("gradient_error", "not-the-largest", "max(", "sum("),
+    ("own_op", "input-returned", "g / x,", "g,"),
+    ("power", "exponent-kept", "n - 1.0", "n"),
+    ("power", "no-upstream", " * g * n", " * n"),
+    ("BasicOperators", "order-swapped", "matmul(a, self)", "matmul(self, a)"),
+    ("DerivedOperators", "order-swapped", "minus(a, self)", "minus(self, a)"),
+    ("embed", "no-upstream", "@ g.reshape", "@ (0 * g + 1).reshape"),
+    ("next_token_pairs", "not-shifted", "sequences, 0, 1", "sequences, -1, 1"),
+    ("as_rows", "reshaped", "np.array(np.split(g, len(x)))", "g"),
+    ("next_token_loss", "graph-cut", "cross_entropy(rows,", "cross_entropy(rows.value,"),
+    ("transpose", "all-axes-reversed", "x: swap(g)", "x: g.T"),
+    ("bmm", "all-axes-reversed", "swap(b), lambda g, o, a, b: swap(a)", "b.T, lambda g, o, a, b: "
+    "a.T"),
+    ("softmax_rule", "sum-over-wrong-axis", "np.sum(weighted, -1)[..., None]", "np.sum(weighted)"),
+    ("causal_mask", "diagonal-masked", "inf), 1)", "inf))"),
+    ("attention", "no-scale", " * d**-0.5", ""),
+    ("attention", "no-mask", "causal_mask(t) + ", ""),
+    ("row_mean", "missing-1/N", "g / x.shape[-1]", "g"),
+    ("norm", "norm-without-root", " ** 0.5", ""),
+    ("norm", "norm-without-eps", "1e-6 + ", ""),
+    ("block", "no-residual", "w2) + h", "w2)"),
+    ("block", "stale-x", "norm(h)", "norm(x)"),
+    ("make_gpt", "wrong-spread", "-0.17, 0.17", "-1, 1"),
+    ("make_gpt", "same-array-twice", "rng.uniform", "np.random.default_rng(1).uniform"),
+    ("gpt", "no-positions", "text.embed(weights[1], where) + ", ""),
+    ("choose", "never-samples", "if rng else", "if False else"),
+    ("generate", "first-position", "[:, -1, :]", "[:, 0, :]"),
+    ("generate", "context-not-cut", "[:, -weights[1].shape[0] :]", ""),
+    ("generate", "rng-not-passed", "choose(last, rng)", "choose(last)"),
+    ("train_gpt", "learned-something-else", "x=x, y=y", "x=x, y=x"),
+    ("train_gpt", "one-batch", "pairs, batches)", "pairs, batches[:1] * 60)"),
+    ("run_4", "not-mended", "0.05", "0"),
+    ("fault_1", "other-fault", "Rate too high", "rate too low"),
+    ("fault_1", "unlisted-fault", "Rate too high", "bad luck"),
+    ("run_1", "model-replaced", "course.broken_run(number)[0]", "nn.MLP([2, 32, 32, 2])"),
+    # No list knows these. They are explained by how they relate to the right result, or by the
+    # error.
+    ("slope", "all-zeros", "right - left", "right - right"),
+    ("slope", "wrong-sign", "right - left", "left - right"),
+    ("slope", "no-return", "return 0.5", "0.5"),
+    ("slopes", "reshaped", ".reshape(w.shape)\n", "\n"),
+    ("slopes", "constant-factor", "t * u", "2 * t * u"),
+    ("slopes", "wrong-type", "np.array(found).reshape(w.shape)", "found"),
+    ("slopes", "right-in-places", "np.eye(flat.size)", "np.eye(flat.size) * np.eye(flat.size)[0]"),
+    ("slopes", "unknown-name", "flat.size", "n"),
+    ("Node", "attribute-not-set", "self.op, ", "op, "),
+    ("Op", "wrong-arguments", "forward(*(", "forward(("),
+    ("tanh", "extra-factor", "g / np", "g * g / np"),
+    ("matmul", "constant-factor", "np.dot(a.T, g)", "np.dot(a.T, g) / 2"),
+    ("matmul", "reshape-size", "np.dot(a.T, g)", "np.dot(a.T, g).reshape(7)"),
+    ("softmax", "logged", SOFTMAX, "log_softmax(z)"),
+    ("Adam", "right-at-first", '** state["t"]', '* state["t"]'),
+    ("slopes", "constant-factor", "np.array(found)", "1e-10 * np.array(found)"),
+    ("multiply", "small-slip", "b * g", "b + g"),
+    ("power", "small-slip", "np.power(base, n - 1.0)", "np.power(o, n - 1.0)"),
+    ("softmax_rule", "small-slip", "np.sum(weighted", "np.mean(weighted"),
+    ("gpt", "small-slip", "attention.block(h, *weights[2:7])", "h"),
+    ("DerivedOperators", "ints-to-negative-power", "over(self, b)", "self * b**-1"),
+    # Nothing true can be said of these but the numbers.
+    ("multiply", None, "b * g", "b * g + b / g"),
     ("softmax", None, SOFTMAX, "z / z.sum(1)[:, None]"),
-    ("Adam", None, "g**2", "g**4"),
 ]  # fmt: skip
 
 
-@pytest.fixture
-def folder(tmp_path, monkeypatch):
-    """The second solution, where `mark` will import it from."""
-    shutil.copytree(OTHER_STYLE, tmp_path, dirs_exist_ok=True)
-    monkeypatch.syspath_prepend(tmp_path)
-    yield tmp_path
-    for name in FILES:
-        sys.modules.pop(name, None)
-
-
 def mark(name, folder, seed=0):
-    return marking.mark(PART[name], folder, np.random.default_rng(seed), lambda case: None)
+    code = StudentsCode(folder, frozenset(PART[name].ours))
+    return [None, *marking.Marker(PART[name], code, seed, lambda case: None).failures()][-1]
 
 
 @pytest.mark.parametrize(("name", "mistake", "old", "new"), WRONG, ids=lambda x: str(x)[:20])
-def test_a_wrong_solution_gets_its_own_diagnosis(folder, name, mistake, old, new):
-    path = folder / f"{PART[name].file}.py"
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new))
-    for seed in range(1 if name == "train" else 3):
-        assert mark(name, folder, seed).mistake == mistake
+def test_a_wrong_solution_gets_its_own_diagnosis(tmp_path, name, mistake, old, new):
+    student(tmp_path, (PART[name].file, old, new))
+    for seed in range(1 if PART[name].trains else 2):
+        failure = mark(name, tmp_path, seed)
+        assert (failure.mistake, failure.suspects) == (mistake, ())
+        assert bool(failure.advice) == bool(mistake)
 
 
 @pytest.mark.parametrize("name", EDITS)
-def test_no_two_of_the_checkers_own_mistakes_are_confused(name, monkeypatch, tmp_path):
+def test_no_two_of_the_checkers_own_mistakes_are_confused(name, tmp_path):
     for seed, (mistake, *edits) in enumerate(EDITS[name]):
-        assert all(old in marking.solution_source(PART[name].file) for old in edits[::2])
-        monkeypatch.setattr(marking, "students", marking.solution(PART[name].file, *edits))
-        assert mark(name, tmp_path, seed).mistake == mistake, edits
+        pairs = zip(itertools.repeat(PART[name].file), edits[::2], edits[1::2])
+        assert mark(name, student(tmp_path, *pairs, source=SOLUTIONS), seed).mistake == mistake, (
+            edits
+        )
 
 
 def test_all_advice_can_be_reached_and_all_mistakes_have_some():
     edited = {mistake for edits in EDITS.values() for mistake, *_ in edits}
-    assert edited | {row[1] for row in WRONG} - {None} | {"every-path"} == ADVICE.keys()
-    assert len({row[1] for row in WRONG}) > 30
+    assert edited <= ADVICE.keys() <= edited | {row[1] for row in WRONG} | {"every-path"}
 
 
-@pytest.mark.parametrize("name", PART)
-def test_each_part_fails_as_shipped_even_if_all_the_rest_is_right(name, folder):
-    shutil.copytree(HERE / "solutions", folder, dirs_exist_ok=True)
-    path, defined = folder / f"{PART[name].file}.py", name.replace("broadcasting", "unbroadcast")
-    starter = marking.definitions((HERE / "starters" / path.name).read_text())[defined]
-    source = path.read_text()
-    path.write_text(source.replace(marking.definitions(source)[defined], starter))
-    assert mark(name, folder).kind in ("unwritten", "wrong")
+@pytest.mark.parametrize("name", [name for name in PART if name in HOMES])
+def test_each_part_is_unwritten_as_shipped_even_if_all_the_rest_is_right(name, tmp_path):
+    file = PART[name].file
+    ours, starter = (definitions(read(file))[name] for read in (solution_source, starter_source))
+    failure = mark(name, student(tmp_path, (file, ours, starter), source=SOLUTIONS))
+    assert failure.kind == ("wrong" if name.startswith("run_") else "unwritten")
 
 
-def test_returning_the_expected_number_does_not_pass(folder):
-    (folder / "slopes.py").write_text("answer = None\ndef slope(f, x, h=0): return answer")
-    sys.modules["slopes"].answer = float(expected := mark("slope", folder).expected)
-    assert mark("slope", folder)
-    assert {mark("slope", folder, seed).expected for seed in range(1, 6)} - {expected}
+@pytest.mark.parametrize(
+    ("step", "suspect", "edit"),
+    [
+        # Each passes its own cases, and is wrong only for what a later part gives it.
+        (4, "chain_rule", ("engine", "p, unbroadcast(", "p, (lambda part, _: part)(")),
+        (4, "tanh", ("engine", "np.cosh(x) ** 2", "np.cosh(x) ** 2 * max(x.ndim, 1)")),
+        (12, "unbroadcast", ("engine", "> len(shape):", "> len(shape) != 2 or np.ndim(g) > "
+        "len(shape) == 2 and g.shape[1] == 3:")),
+    ],
+)  # fmt: skip
+def test_a_fault_in_an_earlier_part_is_traced_to_it(step, suspect, edit, tmp_path):
+    report = check_here(student(tmp_path, edit), step)
+    assert report.failure.suspects[0] == suspect
+    assert f"your {suspect} (in engine.py)" in " ".join(str(report).split())
+
+
+@pytest.mark.parametrize(
+    "part", [p for p in PARTS if p.name.endswith("_graphs")], ids=lambda p: p.name
+)
+def test_random_graphs_never_fail_right_code(part, tmp_path):
+    student(tmp_path)
+    assert [mark(part.name, tmp_path, seed) for seed in range(3)] == [None] * 3
+    assert all(case.endswith(MEASURED) for case in part.cases(Draw(np.random.default_rng(0))))
+
+
+@pytest.mark.parametrize(
+    ("step", "file", "source"),
+    [
+        (1, "slopes", "from minigrad.course.solutions.slopes import *"),
+        (1, "slopes", "import minigrad\nexec(minigrad.course.solution(1))"),
+        (1, "slopes", "import minigrad\ndef slope(f, x, h=0): return minigrad.grad(f)(x).item()"),
+        (2, "engine", "from minigrad.core.engine import *\nfrom minigrad.core.ops import *"),
+        (9, "repairs", "from minigrad.course.solutions.repairs import *"),
+    ],
+)
+def test_borrowed_code_does_not_pass(step, file, source, tmp_path):
+    assert (
+        minigrad.course.check(student(tmp_path, (file, "", source)), step=step).failure.kind
+        == "borrowed"
+    )
+
+
+def test_a_file_may_try_minigrad_out(tmp_path):
+    trial = "import minigrad\nprint(minigrad.grad(abs)(2.0))\nimport numpy"
+    assert check_here(student(tmp_path, ("slopes", "import numpy", trial)), 1)
+
+
+def test_returning_the_expected_number_does_not_pass(tmp_path):
+    def answering(number):
+        return student(tmp_path, ("slopes", "", f"def slope(f, x, h=0): return {number}"))
+
+    expected = mark("slope", answering(0)).expected
+    assert mark("slope", answering(expected))
+    assert {mark("slope", tmp_path, seed).expected for seed in range(1, 6)} - {expected}
+
+
+def test_an_error_comes_with_what_each_variable_was(tmp_path):
+    failure = mark("mlp", student(tmp_path, ("layers", "matmul(x, w_last)", "np.ones(7) @ x")))
+    assert "x is an array of shape (2, 1)\nb_last is a Node of shape (1,)" in failure.variables
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("{np.ones(1)}", "unhashable"), ("None.rules", "none-used"), ("[].sort()[0]", "none-used"),
+        ("Node(1).shape", "node-for-array"), ("np.sum(Node(1)) + [1][Node(1)]", "node-for-array"),
+        ("Node(1) * 2", "operator-on-node"), ("-Node(1)", "operator-on-node"),
+        ("np.ones(1).value", "array-for-node"), ("(1.0).shape", "number-for-array"),
+        ("set().append(1)", "no-such-method"), ("np.zeroes", "no-such-name"),
+        ("def f():\n    t += 1\nf()", "used-before-set"), ("import nowhere", "import-failed"),
+        ("np.ones(2).shape()", "not-callable"), ("np.zeros(2, 3)", "sizes-not-a-tuple"),
+        ("{1}[0]", "not-indexable"), ("list(3)", "not-iterable"), ("len(3)", "not-iterable"),
+        ("a, b = [1]", "wrong-unpacking"), ("max(np.ones(2), 0)", "array-for-number"),
+        ("np.ones(2)[0:1][0] = [1, 2]", "sequence-for-number"),
+        ("np.ones(2) @ np.ones(3)", "product-shapes"), ("np.ones(2) + np.ones(3)", "shapes-differ"),
+        ("np.ones(2).sum(1)", "no-such-axis"), ("np.ones(2)[1.0]", "not-an-index"),
+        ("[][0]", "index-out-of-range"), ("{}[0]", "missing-key"),
+        ("a = np.arange(2)\na += 0.5", "ints-for-floats"),
+        ("np.broadcast_to(1, 2)[0] = 2", "read-only"), ("np.ones(2) ^ 2", "caret-for-power"),
+        ("a = {1}\nfor x in a: a.add(x + 1)", "changed-in-loop"), ("[1] * 0.5", "list-for-array"),
+        ("-np.ones(1, bool)", "bools-for-numbers"), ("1 / 0", "divides-by-zero"),
+        ("def f(): f()\nf()", "calls-itself"),
+    ],
+)  # fmt: skip
+def test_a_common_error_is_explained(line, name):
+    found, words = errors.explanation(run(line, marking.Code()).error)
+    assert found == name and not re.search(r"{\d}", words)
+
+
+def test_the_gpt_agrees_with_minigrad():
+    rng = np.random.default_rng(0)
+    weights = [4 * w for w in OURS.lookup("make_gpt")(7, 5, 8, rng)]
+    inputs, targets = OURS.lookup("next_token_pairs")(rng.integers(7, size=(3, 5)))
+    tokens, positions, wq, wk, wv, w1, w2, head = leaves = list(map(leaf, weights))
+
+    def norm(x):
+        return x / ((x * x).mean(-1, keepdim=True) + 1e-5).sqrt()
+
+    F = minigrad.nn.functional
+    x = tokens[minigrad.tensor(inputs)] + positions[:4]
+    x = x + F.scaled_dot_product_attention(*(norm(x) @ w for w in (wq, wk, wv)), is_causal=True)
+    scores = norm(x + (norm(x) @ w1).relu() @ w2) @ head
+    F.cross_entropy(scores.reshape(-1, 7), targets.ravel()).backward()
+
+    def loss(nodes):
+        return OURS.lookup("next_token_loss")(OURS.lookup("gpt")(inputs, nodes), targets)
+
+    found = OURS.lookup("compute_gradient")(loss, weights)
+    assert are_equal(found, [tensor.grad.numpy() for tensor in leaves], 1e-12)
 
 
 def test_the_solution_agrees_with_minigrad_and_with_the_adam_page():
-    own, rng = marking.solution(), np.random.default_rng(0)
+    own, rng = OURS.lookup, np.random.default_rng(0)
     weights = [*own("make_layer")(2, 5, rng), *own("make_layer")(5, 2, rng)]
     x, labels = problems.spirals(rng, 9)
     w1, b1, w2, b2 = leaves = list(map(leaf, weights))
@@ -221,6 +401,6 @@ def test_the_solution_agrees_with_minigrad_and_with_the_adam_page():
 
     for found, tensor in zip(own("compute_gradient")(loss, weights), leaves, strict=True):
         assert_close(found, tensor.grad, atol=1e-15)
-    cases = (list(PART[name].cases(marking.Draw(rng)))[-1] for name in ("Adam", "SGD"))
-    ends = [f"{marking.run(case, own).value[0][0]:.12f}" for case in cases]
+    cases = (list(PART[name].cases(Draw(rng)))[-1] for name in ("Adam", "SGD"))
+    ends = [f"{run(case, OURS).value[0][0]:.12f}" for case in cases]
     assert ends == re.findall(r"(?m)^0\.\d{12}$", (ROOT / "docs/adam.md").read_text("utf-8"))

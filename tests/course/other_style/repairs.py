@@ -1,18 +1,24 @@
 import minigrad
-from minigrad import nn
+from minigrad import course, nn
+
+fault_1, fault_2, fault_3 = "Rate too high", "dead units ", "equal weights"
+fault_4, fault_5 = "overfitting", "vanishing gradient"
 
 
-def trained(model, x, y, held_out, epochs=60, **settings):
+def mended(number, x, y, held_out, **settings):
+    model = course.broken_run(number)[0]
+    for i, layer in enumerate(model):
+        if i % 2:
+            model[i] = nn.LeakyReLU()
+        elif number != 4:
+            nn.init.kaiming_uniform_(layer.weight)
+            nn.init.zeros_(layer.bias)
     adam = minigrad.optim.Adam(model.parameters(), lr=0.01, **settings)
-    return model, minigrad.fit(model, x, y, None, adam, epochs, 50, held_out, progress=False)
+    return model, minigrad.fit(model, x, y, None, adam, 60, 50, held_out, progress=False)
 
 
-def run_1(x, y, held_out):
-    return trained(nn.MLP([2, 32, 32, 2], nn.LeakyReLU), x, y, held_out)
+run_1, run_2, run_3, run_5 = (lambda *data, n=n: mended(n, *data) for n in (1, 2, 3, 5))
 
 
 def run_4(x, y, held_out):
-    return trained(nn.MLP([12, 64, 64, 2]), x, y, held_out, weight_decay=0.05)
-
-
-run_2 = run_3 = run_5 = run_1
+    return mended(4, x, y, held_out, weight_decay=0.05)
