@@ -75,9 +75,10 @@ def take_course(args: argparse.Namespace) -> int:
             0 if gradebook.mark_all(args.mark, seed, exercises.prepare(args.exercise, seed)) else 1
         )
     if args.exercise:
-        exercises.hand_out(
-            args.exercise, handouts.set_up(args.folder), checker.seed_from(args.seed)
-        )
+        folder = handouts.set_up(args.folder)
+        exercises.hand_out(args.exercise, folder, checker.seed_from(args.seed))
+        print(f"{handouts.set_up(folder)} is ready to hand out, without your solutions.")
+        return 0
     asked, report = (args.folder, args.hint, args.step, args.seed), None
     for report in checker.watch(*asked) if args.watch else [course.check(*asked)]:
         report.asking = IN_A_TERMINAL

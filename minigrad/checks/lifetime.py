@@ -81,6 +81,7 @@ def _release(time: int) -> None:
         if node.op not in _REPEATABLE or any(parent.released for parent in parents):
             node.released, node.former_links, node.options = True, links, _NO_OPTIONS
             node.inputs = node.parents = node.sources = node.scope = ()
+            node.box = None
     old.gradients, old._walked = {}, []
 
 

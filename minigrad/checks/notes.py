@@ -1,9 +1,9 @@
 """The engine's Node, with the notes that checks, error messages and drawings need."""
 
-import os
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from minigrad.checks import place
 from minigrad.core.engine import Array, Node, Op, Options, Value
@@ -14,11 +14,24 @@ DEEP = 100
 _freeing = threading.local()
 
 
+@dataclass(eq=False)
 class OneBox:
-    """Several ops that a drawing shows as one. A convolution also gives its kernel's shape."""
+    """Several ops that a drawing shows as one box, and a walkthrough as one step."""
 
-    def __init__(self, label: str, kernel: tuple[int, ...] = ()) -> None:
-        self.label, self.kernel = label, kernel
+    label: str
+    operands: dict[str, "NotedNode"]  # by what they are, such as "kernel"
+    end: int  # the number of the result's node
+    patches: Callable[[Array], Array] | None = None  # cuts an input as a convolution did
+
+
+class TimeStep(NamedTuple):
+    """A note on a recurrent layer's new state, for the walkthrough."""
+
+    name: str  # "h" or "c"
+    time: int  # from 1
+    length: int  # of the sequence
+    start: int  # the cell's nodes have higher numbers than this
+    input: int  # the number of the node with this step's input
 
 
 class NotedNode(Node):
@@ -28,6 +41,7 @@ class NotedNode(Node):
         "backward_pass", "box", "depth", "former_links", "hooks", "line", "name", "released",
         "scope", "sources", "spent", "tensor",
     )  # fmt: skip
+    time_step: TimeStep | None = None  # few nodes have one, so it has no slot
 
     def __init__(
         self,
@@ -67,8 +81,8 @@ class NotedNode(Node):
         """Say which op this is and where it ran, as in "log in layer 'head' (Head) at a.py:7"."""
         assert self.op is not None
         layer = f" in {place.describe_layer(self.scope)}" if self.scope else ""
-        label, (path, number) = self.box.label if self.box else label_of(self.op), self.line
-        return f"{label}{layer} at {os.path.basename(path)}:{number}"
+        label = self.box.label if self.box else label_of(self.op)
+        return f"{label}{layer} at {place.describe_line(*self.line)}"
 
     def __repr__(self) -> str:
         return f"<{self.op.name if self.op else 'leaf'}>"

@@ -60,6 +60,13 @@ def warn(message: str) -> None:
     )
 
 
+def describe_line(path: str, number: int) -> str:
+    """Write "train.py:7", or in a notebook, whose cells have meaningless file names, "In[3]:7"."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    cell = shell and shell.compile.format_code_name(path)
+    return f"{cell[1] if cell else os.path.basename(path)}:{number}"
+
+
 def describe_layer(modules: Scope) -> str:
     """Name the innermost Module of a scope, as in "layer 'fc1' (Linear)"."""
     kind = type(modules[-1]).__name__

@@ -50,7 +50,10 @@ def _of_kinds(got: Any, right: Any) -> Relation | None:
     elif is_numeric(got) or not is_numeric(right):
         return None
     if got is None:
-        return "no-return", "You get None, as from a function that ends without a `return`."
+        return "no-return", (
+            "You get None. A function that ends without a `return` gives that, and so does a call "
+            "that works in place, such as a list's sort() or np.add.at."
+        )
     wanted = "an array" if is_numeric(right) and np.ndim(right) else "a number"
     wanted = f"a {type(right).__name__}" if isinstance(right, tuple | list) else wanted
     if type(got).__name__ == "Node":
@@ -72,7 +75,7 @@ def _of_items(samples: Sequence[Sample], tolerance: float) -> Relation | None:
     words = f"In item {i + 1}: {words}" if words and len(right) > 1 else words
     if i and isinstance(right, list) and not any(are_right[i:]):
         start = f"It is right at first, and goes wrong from item {i + 1} on. Look at what each "
-        return "right-at-first", f"{start}turn of the loop leaves for the next. {words}".strip()
+        return "right-at-first", f"{start}call or turn stores for the next. {words}".strip()
     return (name, words) if name else None
 
 
@@ -147,10 +150,13 @@ def _of_values(samples: Sequence[Sample]) -> Iterator[Relation]:
         yield "nearly", "You are within 1%. Look for a small constant, or for an approximation."
     varies = not _holds(samples, lambda s: (s.right, right.flat[0]))
     if varies and _holds(samples, lambda s: (s.got, factor * s.right)):
-        yield "constant-factor", f"Your result is always {_fraction(factor)} times the right one."
+        yield (
+            "constant-factor",
+            f"For inputs like this, you get {_fraction(factor)} times the right result.",
+        )
     if varies and _holds(samples, lambda s: (s.got, s.right + offset)):
         way = "high" if offset > 0 else "low"
-        yield "constant-offset", f"Your result is always too {way} by {abs(offset):.4g}."
+        yield "constant-offset", f"For inputs like this, you are too {way} by {abs(offset):.4g}."
     if varies and _holds(samples, lambda s: (s.got, got)):
         yield "input-ignored", "You get the same result whatever numbers the input has."
     if np.ptp(right) if right.size else False:
@@ -197,7 +203,10 @@ def _of_elements(samples: Sequence[Sample]) -> Iterator[Relation]:
         rest = "are 0" if _holds(samples, lambda s: (s.got[~are_right], 0)) else "are wrong"
         places = ", ".join(str(place.tolist()) for place in np.argwhere(are_right)[:6])
         places += ", ..." if are_right.sum() > 6 else ""
-        yield "right-in-places", f"You are right only at {places}. The other elements {rest}."
+        words = f"You are right only at {places}. The other elements {rest}."
+        if rest == "are 0" and are_right.sum() == 1 and are_right.flat[0]:
+            words += " That is what a loop leaves if it ends after its first turn."
+        yield "right-in-places", words
 
 
 def _rows_scaled(s: Sample) -> tuple[Any, Any]:

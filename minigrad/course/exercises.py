@@ -82,7 +82,7 @@ def _starter(tree: ast.Module, source: str) -> str:
     markers = re.findall(r"(?im)^\s*#+ *(BEGIN|END)\W*SOLUTION", source)
     if not count or [marker.upper() for marker in markers] != ["BEGIN", "END"] * count:
         raise ValueError("Put each solution between `# BEGIN SOLUTION` and `# END SOLUTION`.")
-    return starter.strip() + "\n"
+    return re.sub(r"\n{4,}", "\n\n\n", starter).strip() + "\n"
 
 
 def _as_json(value: Any) -> Any:

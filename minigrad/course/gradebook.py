@@ -67,14 +67,22 @@ def mark(path: Path, seed: int, added: list[exercises.Handout]) -> Marked:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         copy = Path(scratch).resolve()
         try:
-            _copy(_course_in(path), copy)
+            _copy(source := _course_in(path), copy)
+            handed = source / "exercises"
+            had = (
+                {x.name.removesuffix(".json") for x in handed.iterdir()}
+                if handed.exists()
+                else set()
+            )
         except (OSError, ValueError, RuntimeError, zipfile.BadZipFile) as error:
             return Marked(None, str(error))
         progress = finish(Progress(str(copy), seed, marks_all=True, exercises=added))
         repairs = copy / "repairs.py"
         is_unnamed = repairs.is_file() and b"fault_" not in repairs.read_bytes()
-    note = "repairs.py names no faults, as in the first edition of step 9." * is_unnamed
-    return Marked(Report(progress, path), note)
+    notes = ["repairs.py names no faults, as in the first edition of step 9."] * is_unnamed
+    left_out = sorted(name for name in had - {x["name"] for x in added} if name.isidentifier())
+    notes += [f"To mark {name} too, give its file with --exercise." for name in left_out]
+    return Marked(Report(progress, path), " ".join(notes))
 
 
 def _course_in(path: Path) -> Any:

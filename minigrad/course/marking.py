@@ -197,6 +197,8 @@ class Marker:
         failure = Failure("error", case, "", got, mistake, advice, line)
         if isinstance(error, RecursionError) and "3000" in case:
             return failure.because("recursion")
+        if isinstance(error, KeyError) and not line and "backpropagate(" in case:
+            return failure.because("leaf-not-reached")
         return failure._replace(variables=errors.variables(error, folder))
 
     def _causes(self, failure: Failure, found: Outcome, i: int) -> Iterator[Failure]:
@@ -218,7 +220,13 @@ class Marker:
         """Run case i again with other numbers, so that a coincidence is not taken for a cause."""
         outcomes = {self.cases[i]: found}
         for _ in range(DRAWS - 1):
-            case = next(itertools.islice(self.part.cases(self.draw), i, None))
+            # A teacher's exercise has only one draw, so its later cases have to serve.
+            drawn = itertools.islice(self.part.cases(self.draw), i, None)
+            case = next(
+                (case for case in drawn if case not in outcomes or not self.part.answer), ""
+            )
+            if not case:
+                break
             outcomes[case] = self._run(case)
         return {case: outcome for case, outcome in outcomes.items() if not outcome.error}
 

@@ -9,6 +9,8 @@ ADVICE = {
     "calls inside one another. Real graphs are deeper. Keep the work still to do in a list.",
     "input-changed": "Your function changes the array that it was given, and the caller still "
     "needs it. `-=`, `+=` and `a[i] = ...` all write into the array itself.",
+    "leaf-not-reached": "The input asks for a leaf's gradient, and the dict has none. So the walk "
+    "back never got to that leaf. One cause is computing with .value, which cuts the graph.",
     "no-upstream": "This is the local derivative alone. It is right only when g is 1. What does "
     "the chain rule do with the gradient that arrives?",
     # Step 1
@@ -59,9 +61,9 @@ ADVICE = {
     "ancestors-left-out": "Some nodes are missing. Leaves count, and so do the parents' parents.",
     "root-first": "In your list, a node comes before its parents. The root must come last. If you "
     "return a set as a list, note that a set has no order.",
-    "depth-first": "You take the nodes in the order in which you reach them, as in a depth-first "
-    "or breadth-first search. Where two paths meet, a node then has its turn before all the parts "
-    "of its gradient have arrived.",
+    "depth-first": "Some node has its turn too early, before everything that used it. That "
+    "happens, for one, if you take the nodes in the order in which a search reaches them. Their "
+    "numbers give a safe order.",
     "stale-results": "Something from an earlier call is still there. A global, or a default "
     "argument such as found=[], is made once and shared by all calls.",
     "first-rule-only": "Every parent gets the first rule. Each operand has a rule of its own.",
@@ -123,7 +125,7 @@ ADVICE = {
     "equal-weights": "Each weight needs a random number of its own. Units that start alike get the "
     "same gradient, and stay alike.",
     "weights-off-centre": "Your weights lean to one sign, so their effects pile up and do not "
-    "cancel. Draw them around 0, and set their spread by multiplying.",
+    "cancel. Draw them around 0, and then multiply. A generator's first argument is not a spread.",
     "weights-too-large": "The values would grow with every layer. The more inputs a unit sums, the "
     "smaller each weight must be.",
     "weights-too-small": "The values would shrink with every layer. Random terms partly cancel, so "

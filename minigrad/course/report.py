@@ -28,7 +28,7 @@ VERDICTS = {
 # How to ask for a hint, for a solution, and for another step.
 IN_PYTHON = "Call check with hint=True", "Call course.solution({!r})", "call check with step={}"
 IN_A_TERMINAL = "Add --hint to the command", "Add --solution {} to the command", "add --step {}"
-_MARKS = {"passed": "[x]", "failed": "[>]", "not reached": "[ ]"}
+_MARKS = {"passed": "[x]", "failed": "[-]", "not reached": "[ ]"}
 
 
 @dataclass(repr=False)
@@ -76,7 +76,10 @@ class Report:
 
     def __repr__(self) -> str:
         steps = self.progress.steps.items()
-        paragraphs = ["\n".join(f"{_MARKS[self.status(n)]} {n}. {x.title}" for n, x in steps)]
+        marks = {n: _MARKS[self.status(n)] for n, _ in steps} | (
+            {self.part.step: "[>]"} if self.part else {}
+        )
+        paragraphs = ["\n".join(f"{marks[n]} {n}. {step.title}" for n, step in steps)]
         if self.printed.strip():
             last = textwrap.indent("\n".join(self.printed.strip().splitlines()[-6:]), "    ")
             where = f" It began at {self.printed_at}" if self.printed_at else ""
@@ -97,7 +100,10 @@ class Report:
     def stand_ins(self) -> str:
         """Say which earlier steps fail, when one step is checked on its own."""
         failed = [str(n) for n in range(1, self.progress.step or 0) if self.status(n) == "failed"]
-        words = f"Our solution stood in for what does not pass yet in step{'s' * (len(failed) > 1)}"
+        words = (
+            "Where this step needs it, our solution stands in for what does not pass yet in step"
+        )
+        words += "s" * (len(failed) > 1)
         return f"{words} {', '.join(failed)}." if failed else ""
 
     def verdict(self) -> str:

@@ -28,13 +28,21 @@ def slipped_solutions(name: str) -> Iterator[tuple[str, Code]]:
     nodes = list(ast.walk(tree))
     variables = [node.arg for node in nodes if isinstance(node, ast.arg) and node.arg != "self"]
     variables += [n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+    keys = [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
     for parent in nodes:
+        before = (
+            ast.unparse(parent) if isinstance(parent, ast.Subscript | ast.BinOp | ast.Call) else ""
+        )
         for field, value in ast.iter_fields(parent):
             children = value if isinstance(value, list) else [value]
             for i, child in enumerate(children):
-                for words, other in _slips(child, list(dict.fromkeys(variables))):
+                for words, other in _slips(
+                    child, [*dict.fromkeys(variables)], [*dict.fromkeys(keys)]
+                ):
                     changed = [*children[:i], other, *children[i + 1 :]]
                     setattr(parent, field, changed if isinstance(value, list) else other)
+                    if isinstance(child, ast.Constant) and before:  # alone, a number says nothing
+                        words = f"`{ast.unparse(parent)}` stands in the place of `{before}`"
                     code = Code()
                     try:
                         compiled = compile(ast.fix_missing_locations(tree), OUR_FILE, "exec")
@@ -46,7 +54,7 @@ def slipped_solutions(name: str) -> Iterator[tuple[str, Code]]:
                     yield words, code
 
 
-def _slips(node: Any, variables: list[str]) -> Iterator[tuple[str, ast.AST]]:
+def _slips(node: Any, variables: list[str], keys: list[str]) -> Iterator[tuple[str, ast.AST]]:
     def swap(new: object, old: object, **fields: Any) -> tuple[str, ast.AST]:
         vars(other := copy.copy(node)).update(fields)
         return f"`{new}` stands in the place of `{old}`", other
@@ -65,6 +73,10 @@ def _slips(node: Any, variables: list[str]) -> Iterator[tuple[str, ast.AST]]:
             yield "a minus sign is left out", operand
         case ast.Call(function, [first, *_]):
             yield f"the call of `{ast.unparse(function)}` is left out", first
+            for name in variables if len(text := ast.unparse(node)) < 20 else ():
+                yield f"`{name}` stands in the place of `{text}`", ast.Name(name, ast.Load())
+        case ast.Constant(str(old)):
+            yield from (swap(repr(new), repr(old), value=new) for new in keys if new != old)
         case ast.keyword(
             str(name), ast.Constant(int(old)) | ast.UnaryOp(_, ast.Constant(int(old)))
         ):

@@ -9,13 +9,15 @@ from typing import Any, TypeAlias
 
 from minigrad.checks import modes, place
 from minigrad.checks.errors import ShapeError, wrong_input
+from minigrad.checks.notes import TimeStep
+from minigrad.core.engine import tick
 from minigrad.nn import functional as F
 from minigrad.nn import init
 from minigrad.nn.module import Module
 from minigrad.nn.utils.rnn import PackedSequence
 from minigrad.ops.linalg import linear
 from minigrad.ops.recurrent import lstm_gates, lstm_memory, lstm_output
-from minigrad.tensors import Parameter, Tensor, apply
+from minigrad.tensors import Parameter, Tensor, apply, node_of
 from minigrad.tensors.creation import as_tensor, empty, zeros
 from minigrad.tensors.grad_mode import is_grad_enabled
 from minigrad.tensors.namespace import cat, stack
@@ -115,11 +117,15 @@ class _Recurrent(Module):
         if self._adds_biases and b_hh is not None:  # add them once, and not at every step
             b_ih, b_hh = b_ih + b_hh, None
         x, order, hs = F.linear(x, w_ih, b_ih), -1 if suffix.endswith("reverse") else 1, []
-        for x_t in (x.split(sizes) if sizes else x.unbind(time))[::order]:
+        steps = x.split(sizes) if sizes else x.unbind(time)
+        for t, x_t in list(enumerate(steps, 1))[::order]:
             # Sequences that do not reach this step come last, and keep their state.
             is_short = sizes and len(x_t) < len(state[0])
             old = tuple(part[: len(x_t)] for part in state) if is_short else state
-            new = self._cell(x_t, w_hh, b_hh, *old)
+            start, new = tick(), self._cell(x_t, w_hh, b_hh, *old)
+            for name, part in zip("hc", new):
+                if node := part.grad_fn:
+                    node.time_step = TimeStep(name, t, len(steps), start, node_of(x_t).number)
             state = tuple(cat([a, b[len(a) :]]) for a, b in zip(new, state)) if is_short else new
             hs.append(new[0])
         return cat(hs[::order]) if sizes else stack(hs[::order], time), state

@@ -3,7 +3,18 @@
 from importlib import resources
 
 # Joined into one module, because a notebook widget cannot import others.
-SCRIPTS = ("dom", "charts", "pictures", "network", "follow", "surface", "controls", "playground")
+SCRIPTS = (
+    "dom",
+    "charts",
+    "pictures",
+    "network",
+    "follow",
+    "surface",
+    "controls",
+    "address",
+    "playground",
+    "widget",
+)
 
 
 def read(name: str) -> str:

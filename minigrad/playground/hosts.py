@@ -1,6 +1,9 @@
 """`play`: show the playground in the notebook, if this is one, or else in a browser."""
 
+import signal
 import sys
+import threading
+import weakref
 from typing import Any
 
 from minigrad import nn
@@ -8,6 +11,8 @@ from minigrad.extras import require
 from minigrad.playground import files, problems
 from minigrad.playground.server import serve
 from minigrad.playground.session import Playground
+
+_IN_NOTEBOOKS = weakref.WeakSet[Playground]()
 
 
 def play(
@@ -30,7 +35,12 @@ def play(
     is_own = any(given is not None for given in (model, x, y, loss))
     playground = Playground(problems.users_own(model, x, y, loss) if is_own else None)
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    if hasattr(shell, "kernel"):
+    marimo = sys.modules.get("marimo")
+    if marimo and marimo.running_in_notebook():
+        marimo.output.append(_widget(playground))
+    elif kernel := getattr(shell, "kernel", None):
+        # A kernel ignores an interrupt between cells, and puts this handler back after each.
+        kernel.saved_sigint_handler = _pause_all
         sys.modules["IPython"].display.display(_widget(playground))
     else:
         advice = " play() then returns an object whose .model is the trained copy." * is_own
@@ -38,13 +48,26 @@ def play(
     return playground
 
 
+def _pause_all(*_: object) -> None:
+    for playground in _IN_NOTEBOOKS:
+        playground._pause()
+
+
 def _widget(playground: Playground) -> Any:
+    _IN_NOTEBOOKS.add(playground)
     base = require("anywidget", "play() in a notebook", extra="notebook").AnyWidget
     sources = {"_esm": files.module(), "_css": files.read("playground.css")}
     widget = type("PlaygroundWidget", (base,), sources)()
 
     def reply(_: Any, message: dict[str, str], buffers: Any) -> None:
-        widget.send({"id": message["id"], "answer": playground.answer(message["request"])})
+        # An interrupt in the middle of a step would spoil the run, and the page would get no reply.
+        is_main = threading.current_thread() is threading.main_thread()
+        usual = signal.signal(signal.SIGINT, _pause_all) if is_main else None
+        try:
+            widget.send({"id": message["id"], "answer": playground.answer(message["request"])})
+        finally:
+            if is_main:
+                signal.signal(signal.SIGINT, usual)
 
     widget.on_msg(reply)
     return widget

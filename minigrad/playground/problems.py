@@ -1,14 +1,18 @@
 """What is being learned: the page's choice of data and network, or the user's own."""
 
+import contextlib
 import copy
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import minigrad
-from minigrad import Tensor, nn
+from minigrad import Tensor, nn, optim
+from minigrad.checks import place
 from minigrad.playground import settings
+from minigrad.tensors.random import private_context
 from minigrad.training import scores, tables
 
 POINTS = 400  # in each of our data sets
@@ -34,6 +38,7 @@ class Problem:
         order = minigrad.randperm(len(x), generator=minigrad.Generator().manual_seed(0))
         held, rest = order[:count], order[count:]
         self.training, self.held_out = (x[rest], y[rest]), (x[held], y[held])
+        self.warnings: list[str] = []  # about the user's model
         self.code = [
             *code,
             "order = minigrad.randperm(len(x), generator=minigrad.Generator().manual_seed(0))",
@@ -107,7 +112,22 @@ def users_own(model: Any, x: Any, y: Any, loss: Any) -> Problem:
         code.append("y = y.argmax(1)" if y.ndim < given.ndim else "y = y.unsqueeze(-1)")
     usual = "nn.MSELoss()" if loss is nn.functional.mse_loss else "nn.CrossEntropyLoss()"
     code.append(f"loss_fn = {'...  # the loss that you gave to play()' if is_given else usual}")
-    return Problem(lambda: copy.deepcopy(start), x, y, loss, code)
+    problem = Problem(lambda: copy.deepcopy(start), x, y, loss, code)
+    problem.warnings = private_context(0).run(_warnings, problem)
+    for text in problem.warnings:
+        place.warn(text)
+    return problem
+
+
+@minigrad.enable_grad()
+def _warnings(problem: Problem) -> list[str]:
+    """Take a step now, since a warning that comes while the page trains would not be seen."""
+    model, (x, y) = problem.make_model().train(), (part[:32] for part in problem.training)
+    errors = contextlib.suppress(Exception)  # the page shows one when it meets it
+    with warnings.catch_warnings(record=True, action="always") as caught, errors:
+        problem.loss(model(x), y).backward()
+        optim.SGD(model.parameters(), lr=0.01).step()
+    return list(dict.fromkeys(str(w.message) for w in caught if w.category is UserWarning))
 
 
 def _tried(model: nn.Module, x: Tensor, y: Tensor, loss: scores.Loss) -> Tensor:

@@ -1,18 +1,20 @@
 """One optimizer training one model, and what the page needs to remember of it."""
 
 import collections
-import copy
+import itertools
 import math
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import minigrad
-from minigrad import Tensor, nn, optim
+from minigrad import Tensor, optim
 from minigrad.playground import settings
 from minigrad.playground.problems import MOST_SCORED, Problem, keywords
 from minigrad.tensors.random import private_context
 
 LONGEST_CURVE, STEPS_FOLLOWED = 400, 200
+STEPS_BETWEEN_CHECKPOINTS = 100
 RUNAWAY = 1e6  # times the first loss
 FEWEST_TO_STALL = 300  # steps
 
@@ -25,27 +27,31 @@ ADVICE = {
 }
 
 
-class Before(NamedTuple):
-    """How things stood just before the latest step."""
+class Checkpoint(NamedTuple):
+    """All that a run needs to go on from a step, exactly as it did the first time."""
 
+    steps: int
     weights: dict[str, Tensor]
-    states: dict[int, dict[str, Any]]
+    optimizer: dict[str, Any]
     random: Tensor
 
 
 class Run:
-    """Call `step` and `walkthrough` through `context.run`, for random numbers of their own."""
+    """`history` has the settings, by the step from which they hold. More may be added to it."""
 
-    def __init__(self, problem: Problem, choices: dict[str, Any], suffix: str) -> None:
-        self.problem, self.choices, self.name = problem, choices, choices[f"optimizer{suffix}"]
-        self.label, self.suffix = self.name, suffix
-        self.kind, self.options = settings.optimizer(choices, suffix)
-        self.context = private_context(choices["seed"])
-        self.model = self.context.run(problem.make_model)
+    def __init__(self, problem: Problem, history: dict[int, dict[str, Any]], suffix: str) -> None:
+        self.problem, self.history, self.suffix = problem, history, suffix
+        self.label = self.name = history[0][f"optimizer{suffix}"]
+        self.context = private_context(history[0]["seed"])  # for random numbers of its own
+        self.model = self.context.run(problem.make_model).train()
         self.weights = dict(self.model.named_parameters())
-        self.optimizer = getattr(optim, self.kind)(self.weights.values(), **self.options)
+        self.kind, options = settings.optimizer(history[0], suffix)
+        self.optimizer = getattr(optim, self.kind)(self.weights.values(), **options)
         self.steps, self.stopped, self.first_loss = 0, "", 0.0
-        self.before: Before | None = None
+        self.last_tried = 0  # the number of the latest step, or of the one that diverged
+        self.before: Checkpoint | None = None  # just before the latest step
+        count = STEPS_FOLLOWED // STEPS_BETWEEN_CHECKPOINTS + 2
+        self.checkpoints = collections.deque([self._checkpoint()], maxlen=count)
         self.curve: list[tuple[int, float, float | None]] = []
         self.spacing = 1  # steps between the curve's points
         self.findings: dict[str, dict[str, Any]] = {}
@@ -53,50 +59,91 @@ class Run:
         self.is_chosen = False  # by the user
         self.trail: collections.deque[dict[str, float]] = collections.deque(maxlen=STEPS_FOLLOWED)
 
-    def _loss(self, model: nn.Module) -> Tensor:
+    @property
+    def choices(self) -> dict[str, Any]:
+        return self.history[max(self.history)]
+
+    def own_settings(self) -> list[str]:
+        """Name the settings that can change this run while it goes on."""
+        of_optimizer = ("lr", "beta1", "beta2", "decay", "correction")
+        return [*(name + self.suffix for name in of_optimizer), "batch"]
+
+    def settings_at(self, steps: int) -> tuple[dict[str, Any], int]:
+        """Return the optimizer's options and the batch size, once so many steps have been taken."""
+        choices = self.history[max(step for step in self.history if step <= steps)]
+        off = {"weight_decay": 0.0} | ({"bias_correction": True} if self.name == "Adam" else {})
+        return off | settings.optimizer(choices, self.suffix)[1], choices["batch"]
+
+    def _loss(self) -> Tensor:
         x, y = self.problem.training
-        batch = minigrad.randint(len(x), (self.choices["batch"],))
-        loss_fn = self.problem.loss
+        batch = minigrad.randint(len(x), (self.settings_at(self.steps)[1],))
+        loss_fn, model = self.problem.loss, self.model
         return loss_fn(model(x[batch]), y[batch])
 
-    def step(self, is_last: bool) -> None:
+    def step(self, is_last: bool = False) -> None:
         """Take a step, unless the run has stopped. A frame's last one can be shown afterwards."""
         if self.stopped:
             return
-        self.before = None
-        if is_last:
-            states = self.optimizer.state_dict()["state"]
-            self.before = Before(self.model.state_dict(), states, minigrad.get_rng_state())
-        loss = self._loss(self.model)
-        self.first_loss = self.first_loss or max(abs(loss.item()), 1)
+        self.before = self._checkpoint() if is_last else None
+        if self.steps in self.history:
+            self.optimizer.param_groups[0].update(self.settings_at(self.steps)[0])
+        self.last_tried = self.steps + 1
         try:
-            self.optimizer.zero_grad()
-            loss.backward()
-            if abs(loss.item()) > RUNAWAY * self.first_loss:
-                raise FloatingPointError(f"The loss has run away, to {loss.item():.3g}.")
-            self.optimizer.step()
+            self.context.run(self._descend)
         except FloatingPointError as error:
-            cause = _without_lines(str(error).partition(" Check that")[0])
-            self._stop(self.steps + 1, cause)
+            self._stop(_without_lines(str(error).partition(" Check that")[0]))
             return
         self.steps += 1
+        if self.steps % STEPS_BETWEEN_CHECKPOINTS == 0:
+            self.checkpoints.append(self._checkpoint())
         name = self.followed[0]
         if self.steps == 1 and not self.is_chosen and (g := self.weights[name].grad) is not None:
             self.followed = name, int(g.abs().argmax())  # so that there is something to see
         self._note_followed()
 
-    def _stop(self, step: int, cause: str) -> None:
-        self.stopped = f"{self.label} diverged at step {step:,}. {cause} Lower its learning rate."
-        self.before = None
+    def _descend(self) -> None:
+        loss = self._loss()
+        self.first_loss = self.first_loss or max(abs(loss.item()), 1)
+        self.optimizer.zero_grad()
+        loss.backward()
+        if abs(loss.item()) > RUNAWAY * self.first_loss:
+            raise FloatingPointError(f"The loss has run away, to {loss.item():.3g}.")
+        self.optimizer.step()
+
+    def _stop(self, cause: str) -> None:
+        start = f"{self.label} diverged at step {self.last_tried:,}."
+        self.stopped = f"{start} {cause} Lower its learning rate, and it starts again."
+        self.before = self._repeated(self.steps - 1)._checkpoint() if self.steps else None
+
+    def _checkpoint(self) -> Checkpoint:
+        states = self.model.state_dict(), self.optimizer.state_dict()
+        return Checkpoint(self.steps, *states, self.context.run(minigrad.get_rng_state))
+
+    def _repeated(self, steps: int, noted: int = 0) -> "Run":
+        """Return a copy of this run as it was after so many steps, with a trail of the last few."""
+        kept = [*self.checkpoints, *filter(None, [self.before])]
+        start = max((x for x in kept if x.steps <= max(0, steps - noted)), key=lambda x: x.steps)
+        twin = Run(self.problem, self.history, self.suffix)
+        twin.model.load_state_dict(start.weights)
+        twin.optimizer.load_state_dict(start.optimizer)
+        twin.context.run(minigrad.set_rng_state, start.random)
+        twin.steps, twin.first_loss = start.steps, math.inf
+        twin.followed, twin.is_chosen = self.followed, True
+        for _ in range(steps - start.steps):
+            twin.step()
+        return twin
+
+    def has_weight(self, name: Any, index: Any) -> bool:
+        return name in self.weights and index in range(self.weights[name].numel())
 
     def follow(self, name: Any, index: Any) -> None:
+        """Keeping every weight's past would take much memory, so take the latest steps again."""
+        if not self.has_weight(name, index):
+            raise ValueError(f"The network has no weight {name}, or that has no element {index}.")
         self.is_chosen = True
-        if (name, index) != self.followed and name in self.weights:
-            if not (isinstance(index, int) and 0 <= index < self.weights[name].numel()):
-                raise ValueError(f"Choose an element from 0 to {self.weights[name].numel() - 1}.")
-            self.followed = name, index
-            self.trail.clear()
-            self._note_followed()
+        if (name, index) != self.followed:
+            self.followed = name, int(index)
+            self.trail = self._repeated(self.steps, STEPS_FOLLOWED).trail
 
     def _note_followed(self) -> None:
         name, index = self.followed
@@ -110,7 +157,7 @@ class Run:
         parts = self.problem.training, self.problem.held_out
         training, held_out = (self.problem.score(self.model, *part) for part in parts)
         if not (self.stopped or math.isfinite(training["loss"])):
-            self._stop(self.steps, "The loss is not finite.")
+            self._stop("The loss is not finite.")
         if not self.curve or self.steps >= self.curve[-1][0] + self.spacing:
             self.curve.append((self.steps, training["loss"], held_out.get("loss")))
         if len(self.curve) > LONGEST_CURVE:  # so that a long run takes no more memory
@@ -131,40 +178,40 @@ class Run:
         """Note any new findings, and return the layers."""
         x, y = (part[:128] for part in self.problem.training)
         report = minigrad.diagnose(self.problem.loss(self.model(x), y))
+        ongoing = {kind for kind, seen in self.findings.items() if seen.pop("is_now", False)}
         for text in report.findings:
             kind, (evidence, _, advice) = text.partition(":")[0], text.rpartition(". ")
             advice = advice if is_own else ADVICE.get(kind, "Lower the learning rate.")
-            seen = self.findings.setdefault(kind, {"first": self.steps})
-            seen.update(last=self.steps, text=f"{_without_lines(evidence)}.", advice=advice)
+            first = self.findings[kind]["first"] if kind in ongoing else self.steps
+            self.findings[kind] = {"first": first, "last": self.steps, "is_now": True}
+            self.findings[kind] |= {"text": f"{_without_lines(evidence)}.", "advice": advice}
         return report.layers
 
     def walkthrough(self) -> str:
         """Compute the latest step's loss again, from the same weights and random numbers."""
-        if not self.before:
-            raise ValueError("There is no step to show. Take one, after a reset if it diverged.")
-        model, now = copy.deepcopy(self.model), minigrad.get_rng_state()
-        model.load_state_dict(self.before.weights)
-        minigrad.set_rng_state(self.before.random)
-        try:
-            return minigrad.walkthrough(self._loss(model)).html
-        finally:
-            minigrad.set_rng_state(now)
+        if not self.last_tried:
+            raise ValueError("There is no step to show yet. Take one first.")
+        twin = self._repeated(self.last_tried - 1)
+        return str(twin.context.run(lambda: minigrad.walkthrough(twin._loss()).html))
 
     def script(self) -> str:
         """Write a program that repeats this run. Only checked numbers and our own words go in."""
         scored = f"[:{MOST_SCORED}]" * (len(self.problem.training[0]) > MOST_SCORED)
         held_out = f"loss_fn(model(held_x{scored}), held_y{scored})"
+        first_options = keywords(settings.optimizer(self.history[0], self.suffix)[1])
         return "\n".join([
             "import minigrad",
             "from minigrad import nn, optim",
             "",
             f"minigrad.manual_seed({self.choices['seed']})",
             *self.problem.code,
-            f"optimizer = optim.{self.kind}(model.parameters(), {keywords(self.options)})",
+            f"optimizer = optim.{self.kind}(model.parameters(), {first_options})",
+            f"batch_size = {self.history[0]['batch']}",
             "",
             "model.train()",
             f"for step in range({self.steps}):",
-            f"    batch = minigrad.randint(len(x), ({self.choices['batch']},))",
+            *self._lines_of_changes(),
+            "    batch = minigrad.randint(len(x), (batch_size,))",
             "    optimizer.zero_grad()",
             "    loss_fn(model(x[batch]), y[batch]).backward()",
             "    optimizer.step()",
@@ -174,6 +221,14 @@ class Run:
             *[f'print(f"held-out loss: {{{held_out}:.4g}}")'] * bool(len(self.problem.held_out[0])),
             "",
         ])  # fmt: skip
+
+    def _lines_of_changes(self) -> Iterator[str]:
+        for before, step in itertools.pairwise(x for x in self.history if x < self.steps):
+            (old, old_size), (new, size) = self.settings_at(before), self.settings_at(step)
+            options = keywords({name: new[name] for name in new if new[name] != old[name]})
+            lines = [f"optimizer.param_groups[0].update({options})"] * bool(options)
+            lines += [f"batch_size = {size}"] * (size != old_size)
+            yield from [f"    if step == {step}:"] * bool(lines) + [" " * 8 + x for x in lines]
 
 
 def _without_lines(message: str) -> str:

@@ -1,10 +1,12 @@
 """The playground on the standard library's web server, for this computer only."""
 
 import contextlib
+import os
 import threading
 import webbrowser
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 from typing import Any
 
 from minigrad.playground import files
@@ -14,7 +16,12 @@ LONGEST_REQUEST = 65_536  # bytes
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 
 
-class Server(ThreadingHTTPServer):
+class Server(ThreadingTCPServer):
+    """Not an HTTPServer, which asks DNS for its own name first. That can take half a minute."""
+
+    allow_reuse_address = os.name != "nt"  # on Windows, this would share a port that is in use
+    daemon_threads, request_queue_size = True, 128
+
     def __init__(self, playground: Playground, port: int) -> None:
         try:
             super().__init__(("127.0.0.1", port), _Handler)
@@ -23,6 +30,7 @@ class Server(ThreadingHTTPServer):
                 f"cannot use port {port} ({error}). Choose another, or 0 for any."
             ) from None
         self.playground, self.site = playground, files.site("server")
+        self.server_port = self.server_address[1]
         self.address = f"http://127.0.0.1:{self.server_port}/"
 
 

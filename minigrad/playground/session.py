@@ -5,13 +5,13 @@ import json
 import math
 import re
 import threading
-import time
 
 from minigrad import nn
+from minigrad.checks import place
 from minigrad.checks.floats import quietly
 from minigrad.nn.module import modes_restored
 from minigrad.playground import problems, remedies, settings, surfaces, views
-from minigrad.playground.runs import Run
+from minigrad.playground.experiments import Page
 from minigrad.playground.views import Json
 
 MOST_STEPS, SECONDS_PER_FRAME = 100, 0.045  # of training
@@ -23,22 +23,30 @@ class Playground:
 
     def __init__(self, own: problems.Problem | None = None) -> None:
         self._own = own
-        self._pages: dict[str, list[Run]] = {}  # the one that asked last comes last
+        self._pages: dict[str, Page] = {}  # the one that asked last comes last
         self._lock = threading.Lock()
 
     @property
     def model(self) -> nn.Module:
         """A copy of the model as it stands on the page, in eval mode. In a race, the first's."""
         with self._lock:
-            choices = settings.read(settings.NETWORK, {})
-            runs = next(reversed(self._pages.values()), None) or self._start(choices)
-            return copy.deepcopy(runs[0].model).eval()
+            page = next(reversed(self._pages.values()), None) or Page(self._own, {})
+            if not page.experiment.steps:
+                place.warn(
+                    "The playground has taken no step yet, so this model is untrained. Let the "
+                    "page train, and then read .model again. In a notebook, Run All does not wait."
+                )
+            return copy.deepcopy(page.experiment.runs[0].model).eval()
+
+    def _pause(self) -> None:
+        for page in self._pages.values():
+            page.is_playing = False
 
     def __repr__(self) -> str:
         return "<playground: it trains a copy, which is this object's .model>"
 
     def answer(self, request: str) -> str:
-        """Do what the page asks. A request holds all the settings, so it needs no earlier one."""
+        """Do what the page asks. A request holds only what the user has just changed."""
         with self._lock:
             try:
                 answer = self._answer(json.loads(request))
@@ -58,27 +66,30 @@ class Playground:
             choices = settings.read(settings.FUNCTION, given)
             return {"code": surfaces.script(choices)} if ask == "code" else surfaces.race(choices)
 
-        # A user's own model has one run, so that reloading the page does not lose it.
-        page = "" if self._own else str(request.get("page"))
-        choices = settings.read(settings.NETWORK, given)
-        runs = self._pages.get(page, [])
-        if request.get("reset") or not runs or runs[0].choices != choices:
-            runs = self._start(choices)
-        self._pages.pop(page, None)
-        self._pages = dict(list(self._pages.items())[1 - MOST_PAGES :]) | {page: runs}
-        shown = runs[-1] if request.get("shown") else runs[0]
+        # A user's own model has one run, which every view of the page shares.
+        key = "" if self._own else str(request.get("page"))
+        if request.get("has_run") and key not in self._pages:
+            return {"is_lost": True}
+        page = self._pages.pop(key, None) or Page(self._own, given)
+        self._pages = dict(list(self._pages.items())[1 - MOST_PAGES :]) | {key: page}
+        page.is_playing = bool(request.get("playing", page.is_playing))
+        if request.get("undo"):
+            page.undo()
+        page.change(given, bool(request.get("reset")))
+        page.racer = int(request.get("shown", page.racer))
         if ask == "code":
-            return {"code": shown.script()}
+            return {"code": page.shown.script()}
         if ask == "trials":
-            return remedies.investigate(shown, bool(self._own))
+            return remedies.investigate(page.shown, bool(self._own))
         if ask == "walkthrough":
-            return {"html": shown.context.run(shown.walkthrough), "step": shown.steps}
-        for run in runs if request.get("follow") else ():
+            return {"html": page.shown.walkthrough(), "step": page.shown.last_tried}
+        for run in page.experiment.runs if request.get("follow") else ():
             run.follow(*request["follow"])
         # While playing, a frame takes as many steps as there is time for. The Step button is exact.
-        seconds = math.inf if request.get("exactly") else SECONDS_PER_FRAME
-        _train(runs, min(int(request.get("steps", 0)), MOST_STEPS), seconds)
-        return _frame(runs, shown, bool(self._own))
+        if (is_exact := request.get("exactly")) or page.is_playing:
+            steps = min(int(request.get("steps", 0)), MOST_STEPS)
+            page.experiment.train(steps, math.inf if is_exact else SECONDS_PER_FRAME)
+        return _frame(page)
 
     def _controls(self) -> Json:
         hidden = ("Data", "Network", "") if self._own else ()
@@ -87,6 +98,8 @@ class Playground:
             "is_own": bool(self._own),
             "starts": {name: surface[2] for name, surface in surfaces.SURFACES.items()},
             "square": views.DRAWN_SQUARE,
+            "rates": settings.RATES,
+            "warnings": self._own.warnings if self._own else [],
             "most_points": settings.MOST_POINTS,
             "controls": [
                 {"view": view, "name": name, **control._asdict()}
@@ -96,41 +109,27 @@ class Playground:
             ],
         }
 
-    def _start(self, choices: Json) -> list[Run]:
-        problem = self._own or problems.chosen(choices)
-        suffixes = [""] if choices["optimizer_b"] == "none" else ["", "_b"]
-        runs = [Run(problem, choices, suffix) for suffix in suffixes]
-        if len({run.name for run in runs}) < len(runs):
-            runs[0].label, runs[1].label = (f"{runs[0].name} {n}" for n in (1, 2))
-        for run in runs:
-            run.model.train()
-        return runs
-
-
-def _train(runs: list[Run], steps: int, seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    for step in range(1, steps + 1):
-        is_last = step == steps or time.monotonic() > deadline
-        for run in runs:
-            run.context.run(run.step, is_last)
-        if is_last:
-            break
-
 
 @quietly
-def _frame(runs: list[Run], shown: Run, is_own: bool) -> Json:
+def _frame(page: Page) -> Json:
+    experiment, shown, is_own = page.experiment, page.shown, bool(page.own)
     box = views.extent(shown.problem, is_drawn=not is_own and shown.choices["data"] == "drawn")
     frame: Json = {"runs": []}
-    for run in runs:
+    for run in experiment.runs:
         with modes_restored(run.model):
             run.model.eval()
-            found = run.look()
+            found, layers = run.look(), run.diagnose(is_own)
             picture = views.prediction(run, box, "accuracy" in found["training"])
             frame["runs"].append(found | {"picture": picture | {"held": run.problem.held_drawn}})
             if run is shown:
-                frame["layers"] = views.layer_sizes(run.diagnose(is_own))
-                frame["network"] = views.network(run, box)
+                frame |= {"layers": views.layer_sizes(layers), "network": views.network(run, box)}
     return frame | {
+        "is_playing": page.is_playing,
+        "steps": experiment.steps,
+        "history": list(experiment.typed.items()),
+        "changes": experiment.changes(),
+        "undo": page.earlier[-1].steps if page.earlier else 0,
+        "shown": experiment.runs.index(shown),
         "findings": list(shown.findings.values()),
         "has_stalled": shown.has_stalled(),
         "weights": [[name, w.shape] for name, w in shown.weights.items() if w.requires_grad],

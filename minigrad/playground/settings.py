@@ -12,7 +12,8 @@ DATA = {
     "moons": ("moons", {}),
     "circles": ("circles", {}),
 }
-OPTIMIZERS = ("Adam", "SGD", "Momentum", "RMSprop")
+RATES = {"Adam": "0.02", "SGD": "0.1", "Momentum": "0.05", "RMSprop": "0.002"}  # that suit each
+OPTIMIZERS = tuple(RATES)
 FUNCTIONS = ("x³ + 3x² − 2x", "Rosenbrock", "saddle")
 
 
@@ -42,13 +43,24 @@ def _racer(suffix: str, group: str, choices: tuple[str, ...], lr: str) -> dict[s
 NETWORK = {
     "data": Control("Data", "Data set", "spirals", (*DATA, "drawn")),
     "noise": Control("Data", "Noise", "0.08", (), (0.0, 2.0), ("data", *DATA)),
-    "points": Control("", "The drawn points", ""),
+    "points": Control("", "The drawn points", "", needs=("data", "drawn")),
     "layers": Control("Network", "Hidden layers", "8, 8"),
     "activation": Control("Network", "Activation", "ReLU", ("ReLU", "Tanh", "Sigmoid", "GELU")),
     "batch": Control("Training", "Batch size", "64", (), (1, LARGEST_BATCH)),
     "seed": Control("Training", "Seed", "0", (), (0, 10**9)),
     **_racer("", "Training", OPTIMIZERS, "0.02"),
     **_racer("_b", "Race against", ("none", *OPTIMIZERS), "0.1"),
+}
+# Every other setting applies to the running network.
+STARTS_AGAIN = {
+    "data",
+    "noise",
+    "points",
+    "layers",
+    "activation",
+    "seed",
+    "optimizer",
+    "optimizer_b",
 }
 FUNCTION = {
     "function": Control("Function", "f", "Rosenbrock", FUNCTIONS),
@@ -68,7 +80,19 @@ def read(controls: dict[str, Control], given: dict[str, Any]) -> dict[str, Any]:
         if control.choices and text not in control.choices:
             raise ValueError(f"{control.label} must be one of: {', '.join(control.choices)}.")
         found[name] = _number(control.label, text, *control.limits) if control.limits else text
+    if "layers" in found:  # so that "8,8" is no change from "8, 8"
+        found["layers"] = ", ".join(map(str, widths(found["layers"])))
     return found
+
+
+def as_typed(given: dict[str, Any]) -> dict[str, str]:
+    """Return the text of each of the network's controls."""
+    return {name: str(given.get(name, control.default)) for name, control in NETWORK.items()}
+
+
+def brief(name: str, value: Any) -> str:
+    words = {"lr": "rate", "beta1": "β1", "beta2": "β2"}.get(name, name)
+    return f"{words} {value if isinstance(value, str) else format(value, 'g')}"
 
 
 def _number(label: str, text: str, low: float, high: float) -> float:

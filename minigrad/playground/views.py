@@ -130,21 +130,21 @@ def layer_sizes(layers: list[Any]) -> list[list[Any]]:
 
 def equations(run: Run) -> list[list[str]]:
     """Write the latest step for the followed weight: each formula, its numbers and its result."""
-    (name, index), options = run.followed, run.options
     if not (run.before and run.trail):
         return []
+    (name, index), (options, _) = run.followed, run.settings_at(run.before.steps)
     now = {key: number(value, 4) for key, value in run.trail[-1].items()}
-    state = run.before.states.get(list(run.weights).index(name), {})
+    state = run.before.optimizer["state"].get(list(run.weights).index(name), {})
 
-    def old(key: str, among: Any = state) -> str:
-        return number(among[key].flatten()[index].item(), 4) if key in among else "0"
+    def old(key: str) -> str:
+        return number(state[key].flatten()[index].item(), 4) if key in state else "0"
 
     def average(letter: str, key: str, beta: str, rate: float, term: str, value: str) -> list[str]:
         formula = f"{beta}·{letter} + (1 − {beta})·{term}"
         return [letter, formula, f"{rate:g}·{_b(old(key))} + {1 - rate:g}·{value}", now[letter]]
 
     g, lr, t = _b(now["grad"]), f"{options['lr']:g}", int(run.trail[-1]["step"])
-    source = "∂loss/∂w" + " + decay·w" * ("weight_decay" in options)
+    source = "∂loss/∂w" + " + decay·w" * bool(options["weight_decay"])
     lines = [["g", source, "", now["grad"]]]
     if run.name == "Adam":
         beta1, beta2 = options["betas"]
@@ -152,7 +152,7 @@ def equations(run: Run) -> list[list[str]]:
         lines.append(average("v", "exp_avg_sq", "β2", beta2, "g²", f"{g}²"))
         for hat, letter, beta, rate in (("m̂", "m", "β1", beta1), ("v̂", "v", "β2", beta2)):
             working = [f"{letter} / (1 − {beta}ᵗ)", f"{now[letter]} / (1 − {rate:g}^{t})"]
-            is_corrected = options.get("bias_correction", True)
+            is_corrected = options["bias_correction"]
             lines.append([hat, *(working if is_corrected else [letter, ""]), now[f"{letter}_hat"]])
         update = "−lr·m̂ / (√v̂ + ε)", f"−{lr}·{_b(now['m_hat'])} / (√{now['v_hat']} + 1e-8)"
     elif run.name == "RMSprop":
@@ -164,9 +164,15 @@ def equations(run: Run) -> list[list[str]]:
         update = "−lr·velocity", f"−{lr}·{_b(now['velocity'])}"
     else:
         update = "−lr·g", f"−{lr}·{g}"
-    moved = f"{old(name, run.before.weights)} + {_b(now['update'])}"
-    new = old(name, {name: run.weights[name].detach()})
-    return [*lines, ["update", *update, now["update"]], ["w", "w + update", moved, new]]
+    was, new = (
+        weights[name].flatten()[index].item() for weights in (run.before.weights, run.weights)
+    )
+    # Enough digits to show the step, as far as the weight holds that many.
+    ratio = abs(was / (run.trail[-1]["update"] or math.inf))
+    digits = int(np.clip(math.log10(ratio) + 3, 4, 9)) if 1 < ratio < math.inf else 4
+    result = number(new, digits) + ": rounding loses the step" * (new == was and ratio > 0)
+    moved = f"{number(was, digits)} + {_b(now['update'])}"
+    return [*lines, ["update", *update, now["update"]], ["w", "w + update", moved, result]]
 
 
 def _b(text: str) -> str:

@@ -156,10 +156,13 @@ def node_of(tensor: Tracked) -> NotedNode:
     return tensor._node
 
 
-def as_one_box(result: T, start: int, label: str, kernel: tuple[int, ...] = ()) -> T:
-    """Have drawings show as one box the ops that have led to a result since time `start`."""
-    box = OneBox(label, kernel)
-    for node in ancestors(result._node, since=start) if result._node else ():
+def as_one_box(result: T, start: int, label: str, patches: Any = None, **operands: Any) -> T:
+    """Have pictures show as one box the ops that have led to a result since time `start`."""
+    if not (result._node and result._node.op and result._node.number > start):
+        return result
+    nodes = {role: node_of(operand) for role, operand in operands.items() if operand is not None}
+    box = OneBox(label, nodes, result._node.number, patches)
+    for node in ancestors(result._node, since=start):
         node.box = box if node.op else None
     return result
 

@@ -51,12 +51,9 @@ def dead_relus(snapshot: Snapshot) -> Iterator[str]:
 def _units_last(relu: Item) -> Any:
     """After a convolution, the units are the channels."""
     before, box = relu.node.inputs[0], relu.sources[0].node.box
-    is_image = before.ndim == 4 or (box and box.kernel)
-    return (
-        np.moveaxis(before, -len(box.kernel) if box and box.kernel else 1, -1)
-        if is_image
-        else before
-    )
+    if box and "kernel" in box.operands:
+        return np.moveaxis(before, 1 - box.operands["kernel"].value.ndim, -1)
+    return np.moveaxis(before, 1, -1) if before.ndim == 4 else before
 
 
 def _is_hinge(relu: Item) -> bool:

@@ -6,9 +6,8 @@ import inspect
 import keyword
 import linecache
 import math
-import os
 import re
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -17,14 +16,17 @@ from minigrad.checks.careful import CarefulVisit, FunctionOp
 from minigrad.checks.notes import NotedNode
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array, Value, unbroadcast
+from minigrad.ops import windows
+from minigrad.ops.linalg import linear
 from minigrad.ops.op import unwrap
-from minigrad.viz import formatting
+from minigrad.ops.recurrent import lstm_gates
+from minigrad.viz import formatting, time_steps
+from minigrad.viz.image_steps import ImageStep
+from minigrad.viz.merging import merge_boxes
 from minigrad.viz.snapshot import Item, Snapshot
 from minigrad.viz.symbols import Symbol, Writer, as_symbol
+from minigrad.viz.tiles import Json, Tiles
 
-Json: TypeAlias = dict[str, Any]
-
-LARGEST_TILE = 32  # rows and columns shown of a larger array
 LARGEST_JACOBIAN = 8
 
 
@@ -49,10 +51,18 @@ class Steps:
         visit = snapshot.visit(_NotingVisit)
         snapshot.compute_gradients(visit)
         self._parts = visit.parts
+        self.tiles = Tiles(_faulty_array(snapshot))
+        self._term = self.tiles.term
+        boxes = merge_boxes(snapshot, self._parts)
+        self._images = {
+            item: ImageStep(item, boxes.get(item), self.tiles)
+            for item in snapshot.results
+            if item in boxes or item.op is windows.max_pool
+        }
+        self._times = time_steps.Times(snapshot)
         self.ids = {item: i for i, item in enumerate(snapshot.items)}
         self._names = {item.name for item in snapshot.items if item.name}
-        self.tiles: list[Json] = []  # each array once; steps refer to them by position
-        self._tile_of: dict[int, tuple[int, Any]] = {}
+        self.titles = self._titles(snapshot)
         self._sums: dict[Item, Array] = {}
         self._arrived = dict.fromkeys(snapshot.items, 0)
         self.steps = [self._forward(item) for item in snapshot.results]
@@ -61,74 +71,64 @@ class Steps:
             self._backward(i) for i in reversed(snapshot.results) if i.gradient is not None
         ]
 
-    def tile(self, value: Any) -> int:
-        if id(value) not in self._tile_of:
-            array = np.asarray(value)
-            matrix = array.reshape(math.prod(array.shape[:-1]), math.prod(array.shape[-1:]))
-            corner = matrix[:LARGEST_TILE, :LARGEST_TILE].tolist()
-            self._tile_of[id(value)] = len(self.tiles), value  # kept, so that its id stays its own
-            self.tiles.append(
-                {
-                    "shape": str(array.shape) if array.ndim else "",
-                    "dims": array.shape,
-                    "layout": _layout(array.shape),
-                    "cut": _left_out(*matrix.shape),
-                    "rows": [" ".join(formatting.number(x, 4) for x in row) for row in corner],
-                    "brief": formatting.brief(array) or formatting.value_range(array),
-                    "size": formatting.brief(array) or formatting.gradient_size(array),
-                }
-            )
-        return self._tile_of[id(value)][0]
+    def _titles(self, snapshot: Snapshot) -> dict[Item, str]:
+        """Give each box its title. Where two operands of one op would read alike, number them."""
+        titles = {item: formatting.heading(item) for item in snapshot.items}
+        titles |= {item: step.label for item, step in self._images.items() if not item.name}
+        titles |= {item: title for item, title in self._times.titles.items() if not item.name}
+        alike = {
+            source
+            for item in snapshot.results
+            for source in item.sources
+            if any(titles[x] == titles[source] for x in item.sources if x is not source)
+        }
+        counts = collections.Counter[str]()
+        for item in filter(alike.__contains__, snapshot.items):
+            counts[titles[item]] += 1
+            titles[item] += f" ({counts[titles[item]]})"
+        return titles
 
-    def _term(self, sign: str, caption: str, value: Any, role: str = "") -> Json:
-        return {"sign": sign, "caption": caption, "tile": self.tile(value), "role": role}
+    def _symbols(self, item: Item) -> list[Any]:
+        return _operand_symbols(item, self._names, self._times.operand_names(item))
 
     def _step(self, phase: str, item: Item, rows: list[Json]) -> Json:
         path, number = item.node.line
         code = formatting.printable(linecache.getline(path, number).strip(), 200)
         layer = f", in {place.describe_layer(item.node.scope)}" if item.calls else ""
+        if image := self._images.get(item):
+            operation, formula = image.label, image.formula
+        else:
+            operation = formatting.operation(item)
+            formula = time_steps.FORMULAS.get(item.op) or _formula(item, self._symbols(item))
         return {
             "phase": phase,
             "node": self.ids[item],
-            "title": formatting.printable(formatting.operation(item) + layer, 200),
-            "formula": _formula(item, self._names),
-            "place": formatting.printable(f"{os.path.basename(path)}:{number}"),
+            "title": formatting.printable(operation + layer + self._times.words(item), 200),
+            "formula": formula,
+            "place": formatting.printable(place.describe_line(path, number)),
             "code": code,
             "rows": rows,
         }
 
     def _forward(self, item: Item) -> Json:
-        symbols = _operand_symbols(item, self._names)
+        if image := self._images.get(item):
+            names, more = image.roles, image.forward_rows()
+        else:
+            symbols = self._symbols(item)
+            names = [symbol.template for symbol in symbols if isinstance(symbol, Symbol)]
+            more = time_steps.forward_rows(self.tiles, item)
         terms = [
-            self._term("," if i else "", _caption(symbol, operand), operand.value)
-            for i, (symbol, operand) in enumerate(zip(symbols, item.operands))
-            if isinstance(operand, Item)
+            self._term("," if i else "", _caption(name, self.titles[operand]), operand.value)
+            for i, (name, operand) in enumerate(zip(names, item.sources))
         ]
-        terms[0]["sign"] = ""
-        terms.append(self._term("→", _caption(Symbol(0, "out"), item), item.value, "value"))
-        sources = [self.ids[source] for source in item.sources]
-        rows = [{"terms": terms, "edges": sources}]
-        if (
-            item.node.box
-            and item.node.box.kernel
-            and item.op is core_ops.matmul
-            and item.value.size
-        ):
-            rows.append(self._one_patch(item, item.node.box.kernel))
+        if image:
+            terms[0] = self._term("", terms[0]["caption"], image.x, marked=image.marked())
+        terms.append(self._term("→", _caption("out", self.titles[item]), item.value, "value"))
+        rows: list[Json] = [{"terms": terms, "note": self._times.note(item)}, *more]
+        if more and not image and item.op is not lstm_gates:
+            rows = more  # it shows the same values, with the gates apart
+        rows[0]["edges"] = [self.ids[source] for source in item.sources]
         return self._step("forward", item, rows)
-
-    def _one_patch(self, item: Item, shape: tuple[int, ...]) -> Json:
-        """Show a convolution's first output, as its patch times its kernel."""
-        kernels, patches = item.node.inputs
-        kernel = kernels[(0,) * (kernels.ndim - 1)].reshape(shape[shape[0] == 1 :])
-        patch = patches[(0,) * (patches.ndim - 2)][:, 0].reshape(kernel.shape)
-        terms = [
-            self._term("", "first patch", patch),
-            self._term("×", "first kernel", kernel),
-            self._term("=", "products", patch * kernel),
-            self._term("→", "their sum, before any bias", item.value.flat[0], "value"),
-        ]
-        return {"heading": "One output of the convolution: a patch times a kernel", "terms": terms}
 
     def _seed(self, output: Item) -> Json:
         ones = np.ones_like(output.value)
@@ -147,27 +147,50 @@ class Steps:
         for position, found in self._parts[item.node].items():
             operand = item.operands[position]
             assert isinstance(operand, Item)
-            rule, terms = self._chain_rule(item, position, g, found)
+            name, notes = self.titles[operand], list[str]()
+            if item in self._images:
+                rule, terms, *notes = self._images[item].backward(position, g, found)
+            elif item.op is linear and position == 2:  # the rule has summed over the rows already
+                rule, terms, found = "g", [self._term("", "upstream gradient g", g, "upstream")], g
+            else:
+                rule, terms = self._chain_rule(item, position, g, found)
+                rule = self._times.rule(item, position) or rule
+                notes += [_ZERO_TIMES_INF] * self._hides_an_inf(terms)
+            over_time = self._times.why_a_sum(name, operand, item)
+            notes += [over_time] * bool(over_time)
             total = unbroadcast(found, operand.value.shape)
-            name, notes = formatting.heading(operand), []
             if found.shape != total.shape:
                 axes = _broadcast_axes(found.shape, total.shape)
                 caption = f"summed over broadcast {'axis' if len(axes) == 1 else 'axes'}"
                 terms.append(self._term("→", f"{caption} {str(axes)[1:-1]}", total, "summed"))
-                notes.append(_why_a_sum(name, found.shape, axes))
+                notes += [_why_a_sum(name, found.shape, axes)] * (not over_time)
             if operand in self._sums:  # an equation of its own, on a new line
                 terms.append(self._term("", "this path's part", total, "again"))
                 terms.append(self._term("+", "arrived earlier", self._sums[operand], "earlier"))
                 total = self._sums[operand] + total
                 terms.append(self._term("=", "running sum", total, "total"))
-                notes.append(f"{name} reaches the result by several paths, so their parts add up.")
+                if not over_time:
+                    notes.append(
+                        f"{name} reaches the result by several paths, so their parts add up."
+                    )
             self._sums[operand] = total
             self._arrived[operand] += 1
             row = {"heading": f"to {name}", "rule": rule, "note": " ".join(notes)}
             rows.append(
                 self._finish(row | {"terms": terms, "edges": [self.ids[operand]]}, operand, total)
             )
+        if item.op is lstm_gates:
+            terms = time_steps.gate_terms(self.tiles, g, "g for the ")
+            rows.append({"heading": "The upstream gradient, gate by gate", "terms": terms})
         return self._step("backward", item, rows)
+
+    def _hides_an_inf(self, terms: list[Json]) -> bool:
+        """Tell whether a factor shows an inf or NaN that the product does not."""
+        counts = [
+            len(re.findall("inf|NaN", " ".join(self.tiles.listed[term["tile"]]["rows"])))
+            for term in terms
+        ]
+        return len(terms) == 3 and terms[1]["sign"] == "×" and counts[1] > counts[2]
 
     def _finish(self, row: Json, item: Item, total: Array) -> Json:
         """Say which node's gradient the row leaves at what value."""
@@ -175,7 +198,11 @@ class Steps:
         if item.node.hooks and not is_partial and item.gradient is not None:
             total = item.gradient
             row["terms"].append(self._term("→", "after hooks", total, "total"))
-        return row | {"to": self.ids[item], "gradient": self.tile(total), "partial": is_partial}
+        return row | {
+            "to": self.ids[item],
+            "gradient": self.tiles.position(total),
+            "partial": is_partial,
+        }
 
     def _chain_rule(
         self, item: Item, position: int, g: Array, found: Array
@@ -189,7 +216,7 @@ class Steps:
             rule, text = g_symbol, f"{formatting.printable(op.name)}.backward(ctx, g)"
         else:
             out = Symbol(item.value, "out")
-            operands = _operand_symbols(item, self._names)
+            operands = self._symbols(item)
             rule = as_symbol(op.rules[position](g_symbol, out, *operands, **node.options))
             text = _text("", rule)
 
@@ -209,7 +236,7 @@ class Steps:
         for shape in _ways_to_line_up(item, slopes.shape):
             pairs = (g, found), (uneven, applied_to(uneven))
             if all(_agree(seed.reshape(shape) * slopes, part) for seed, part in pairs):
-                lined_up = self.tile(g if shape == g.shape else g.reshape(shape))
+                lined_up = self.tiles.position(g if shape == g.shape else g.reshape(shape))
                 local = self._term("×", "local derivative", slopes, "local")
                 return text, [upstream | {"tile": lined_up}, local, result]
         if 0 < g.size <= LARGEST_JACOBIAN and found.size <= LARGEST_JACOBIAN:
@@ -221,6 +248,10 @@ class Steps:
         return text, [upstream, result | {"sign": "→"}]
 
 
+_ZERO_TIMES_INF = (
+    "Where g is 0, the result does not use that element. So it gets 0, even though its local "
+    "derivative is inf or NaN, which plain arithmetic would turn into NaN."
+)
 _FACTORS = {True: ("upstream gradient", "upstream"), False: ("local derivative", "local")}
 
 
@@ -247,11 +278,11 @@ def _mentions(expression: Any, symbol: Symbol) -> bool:
     return expression is symbol or any(_mentions(part, symbol) for part in parts)
 
 
-def _operand_symbols(item: Item, users_names: set[str]) -> list[Any]:
+def _operand_symbols(item: Item, users_names: set[str], usual: list[str]) -> list[Any]:
     """Call the operands by the user's names where those read as code, or else as the rule does."""
     op = item.op
     listed = inspect.signature(op.rules[0]).parameters.values()
-    usual = [p.name for p in listed if p.kind is p.POSITIONAL_OR_KEYWORD][2:]
+    usual = usual or [p.name for p in listed if p.kind is p.POSITIONAL_OR_KEYWORD][2:]
     usual += [f"x{i}" for i in range(len(usual), len(item.operands))]
     names: dict[Item, str] = {}
     for operand, name in zip(item.operands, usual):
@@ -269,16 +300,23 @@ def _operand_symbols(item: Item, users_names: set[str]) -> list[Any]:
     return [Symbol(x, names[operand]) if isinstance(operand, Item) else x for operand, x in used]
 
 
-def _formula(item: Item, users_names: set[str]) -> str:
+def _formula(item: Item, symbols: list[Any]) -> str:
     op = item.op
     if isinstance(op, FunctionOp):
         return f"out = {formatting.printable(op.name)}.forward(…)"
-    return _text("out = ", op(*_operand_symbols(item, users_names), **item.node.options))
+    return _text("out = ", op(*symbols, **item.node.options))
 
 
-def _caption(symbol: Symbol, item: Item) -> str:
-    title = formatting.heading(item)
-    return title if title == symbol.template else f"{symbol.template}: {title}"
+def _caption(name: str, title: str) -> str:
+    return title if title == name else f"{name}: {title}"
+
+
+def _faulty_array(snapshot: Snapshot) -> Array | None:
+    if not snapshot.fault:
+        return None
+    item, label, _ = snapshot.fault
+    arrays = [x.gradient for x in item.sources] if label.endswith("gradient") else [item.value]
+    return next((x for x in arrays if x is not None and not np.isfinite(x).all()), None)
 
 
 def _constant_name(value: Any) -> str:
@@ -298,25 +336,10 @@ def _broadcast_axes(stretched: tuple[int, ...], shape: tuple[int, ...]) -> list[
 
 def _why_a_sum(name: str, stretched: tuple[int, ...], axes: list[int]) -> str:
     count = math.prod(stretched[axis] for axis in axes)
+    if count == 1:
+        return ""
     if axes == [0] and len(stretched) > 1:
-        uses = f"{name} was used for each of the {count:,} rows of the batch"
+        uses = f"{name} was used for each of the {count:,} rows"
     else:
         uses = f"Broadcasting used each element of {name} {count:,} times"
     return f"{uses}. Every use changes the result, so its gradient is the sum over them."
-
-
-def _layout(shape: tuple[int, ...]) -> str:
-    if len(shape) < 3:
-        return ""
-    count, block = math.prod(shape[:-2]), f"{shape[-2]} × {shape[-1]}"
-    return (
-        f"1 block of {block}" if count == 1 else f"{count:,} blocks of {block}, one under another"
-    )
-
-
-def _left_out(rows: int, columns: int) -> str:
-    counts = {"rows": rows, "columns": columns}
-    cuts = [
-        f"{n - LARGEST_TILE:,} of {n:,} {what}" for what, n in counts.items() if n > LARGEST_TILE
-    ]
-    return f"the last {' and '.join(cuts)} are left out" if cuts else ""

@@ -1,5 +1,6 @@
 """Running Graphviz: the `dot` program where there is one, or else the copy inside pygraphviz."""
 
+import base64
 import contextlib
 import os
 import re
@@ -76,4 +77,8 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
         return str(write_whole(path, content))
 
     def _repr_mimebundle_(self, *args: Any, **kwargs: Any) -> dict[str, str]:
-        return {"image/svg+xml": render(self.source, "svg").decode()}
+        # Jupyter shows a bare SVG at its full width, however narrow the cell is.
+        svg = render(self.source, "svg")
+        address = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
+        image = f'<img alt="A computation graph" style="max-width: 100%" src="{address}">'
+        return {"text/html": image, "image/svg+xml": svg.decode()}

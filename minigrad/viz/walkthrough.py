@@ -9,10 +9,10 @@ from string import Template
 from minigrad.checks.floats import quietly
 from minigrad.files import PathLike, write_whole
 from minigrad.tensors import Tensor
-from minigrad.viz import formatting
-from minigrad.viz.narration import Json, Steps
+from minigrad.viz.narration import Steps
 from minigrad.viz.placing import place
 from minigrad.viz.snapshot import Snapshot
+from minigrad.viz.tiles import Json
 
 MAX_OPS, MAX_ARROWS = 100, 200
 
@@ -32,7 +32,8 @@ class Walkthrough:
     def _repr_html_(self) -> str:
         # A frame keeps each page's styles and arrow keys to itself.
         frame = 'title="minigrad walkthrough" style="width: 100%; height: 720px; border: 0"'
-        return f'<iframe {frame} srcdoc="{html.escape(self.html)}"></iframe>'
+        page = self.html.replace("<body>", "<body data-inline>", 1)  # it then sets its own height
+        return f'<iframe {frame} srcdoc="{html.escape(page)}"></iframe>'
 
 
 @quietly
@@ -53,7 +54,7 @@ def walkthrough(loss: Tensor) -> Walkthrough:
             "Give it a smaller graph, or use draw(), which folds large ones."
         )
     steps = Steps(snapshot)
-    data = _graph(snapshot, steps) | {"steps": steps.steps, "tiles": steps.tiles}
+    data = _graph(snapshot, steps) | {"steps": steps.steps, "tiles": steps.tiles.listed}
     folder = resources.files("minigrad.viz") / "page"
     names = "walkthrough.html", "walkthrough.css", "numbers.js", "walkthrough.js"
     page, style, *scripts = ((folder / name).read_text("utf-8") for name in names)
@@ -69,8 +70,8 @@ def _graph(snapshot: Snapshot, steps: Steps) -> Json:
     graph["nodes"] = [
         {
             "role": item.role,
-            "title": formatting.heading(item),
-            "value": steps.tile(item.value),
+            "title": steps.titles[item],
+            "value": steps.tiles.position(item.value),
             "at": at,
         }
         for item, at in zip(snapshot.items, graph.pop("centres"))

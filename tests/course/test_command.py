@@ -119,7 +119,9 @@ def test_a_notebook_is_told_what_to_type_in_a_notebook(tmp_path):
 def test_one_step_can_be_checked_on_its_own(tmp_path):
     shutil.copy(OTHER_STYLE / "layers.py", set_up(tmp_path))
     result = course(tmp_path, "--step", 6)
-    assert result.returncode == 0 and "steps 1, 2, 3, 4.\n\nStep 6 passes." in result.stdout
+    assert result.returncode == 0 and "steps 1, 2, 3, 4. Step 6 passes." in " ".join(
+        result.stdout.split()
+    )
     result = course(tmp_path, "--step", 7)
     assert (
         result.returncode == 1 and "compute_gradient, in optimizers.py, is yours" in result.stdout

@@ -235,6 +235,8 @@ WRONG = [
     ("softmax_rule", "small-slip", "np.sum(weighted", "np.mean(weighted"),
     ("gpt", "small-slip", "attention.block(h, *weights[2:7])", "h"),
     ("DerivedOperators", "ints-to-negative-power", "over(self, b)", "self * b**-1"),
+    ("DerivedOperators", "leaf-not-reached", "over(self, b)", "over(self, getattr(b, 'value', b))"),
+    ("cross_entropy_rule", "small-slip", "(softmax(z) - targets)", "(out - targets)"),
     # Nothing true can be said of these but the numbers.
     ("multiply", None, "b * g", "b * g + b / g"),
     ("softmax", None, SOFTMAX, "z / z.sum(1)[:, None]"),

@@ -96,7 +96,8 @@ def test_a_zip_cannot_write_outside_its_copy_or_be_huge(tmp_path):
 
 def test_the_documented_exercise_is_handed_out_without_its_solution_and_marked(tmp_path):
     (tmp_path / "rmsprop.py").write_text(RMSPROP, "utf-8-sig", newline="\r\n")
-    handed = course("handout", "--exercise", "rmsprop.py", "--step", 14, "--hint", cwd=tmp_path)
+    assert course("handout", "--exercise", "rmsprop.py", cwd=tmp_path).returncode == 0
+    handed = course("handout", "--step", 14, "--hint", cwd=tmp_path)
     assert "[>] 14. RMSprop" in handed.stdout and "is yours to write" in handed.stdout
     assert "Hint: It is Adam" in handed.stdout and "--solution" not in handed.stdout
     folder = tmp_path / "handout"
@@ -117,6 +118,7 @@ def test_the_documented_exercise_is_handed_out_without_its_solution_and_marked(t
     (forged / "exercises/rmsprop.json").write_text(json.dumps(handout))
     marks = rows(course("--mark", "handout", "forged", "--exercise", "rmsprop.py", cwd=tmp_path))
     assert [passed(row) for row in marks] == [{14}, set()]
+    assert "To mark rmsprop too" in gradebook.mark(folder, 0, []).note
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import functools
 import http.server
 import json
 import os
+import socket
 import subprocess
 import sys
 import threading
@@ -24,8 +25,8 @@ def running(server):
         server.shutdown()
 
 
-def served(problem=None):
-    return running(Server(Playground(problem), 0))
+def served(problem=None, port=0):
+    return running(Server(Playground(problem), port))
 
 
 @contextlib.contextmanager
@@ -43,11 +44,11 @@ def in_pyodide(folder):
 
 
 @contextlib.contextmanager
-def in_jupyterlab(folder):
+def in_jupyterlab(folder, sources=("import minigrad\nminigrad.play()",)):
     cell = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
     notebook = {"nbformat": 4, "nbformat_minor": 4, "metadata": {"kernelspec": kernel}}
-    notebook["cells"] = [cell | {"source": "import minigrad\nminigrad.play()"}]
+    notebook["cells"] = [cell | {"source": source} for source in sources]
     (folder / "play.ipynb").write_text(json.dumps(notebook))
     homes = {f"JUPYTER_{name}_DIR": str(folder / name) for name in ("CONFIG", "DATA", "RUNTIME")}
     command = [
@@ -66,3 +67,43 @@ def in_jupyterlab(folder):
             yield f"{server['url']}doc/tree/play.ipynb?token={server['token']}"
         finally:
             lab.terminate()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@contextlib.contextmanager
+def listening(command, port, **options):
+    """Run a server's command, and yield its address once it takes connections."""
+    with subprocess.Popen(command, **options) as server:
+        try:
+            while True:
+                assert server.poll() is None
+                with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.1)
+            yield f"http://127.0.0.1:{port}/"
+        finally:
+            server.terminate()
+
+
+MARIMO_NOTEBOOK = """import marimo
+
+app = marimo.App()
+
+
+@app.cell
+def _():
+    import marimo, minigrad
+    minigrad.play()
+    marimo.output.append("play has returned")
+"""
+
+
+def in_marimo(folder):
+    (folder / "play.py").write_text(MARIMO_NOTEBOOK)
+    port, environment = free_port(), os.environ | {"PYTHONPATH": str(ROOT), "HOME": str(folder)}
+    command = [sys.executable, "-m", "marimo", "run", "--headless", f"--port={port}", "play.py"]
+    return listening(command, port, cwd=folder, env=environment)

@@ -1,6 +1,5 @@
 """The page in a real browser, on each host, at two sizes, by keyboard alone."""
 
-import contextlib
 import re
 import shutil
 
@@ -11,25 +10,7 @@ from minigrad import nn
 from minigrad.playground import problems
 from tests.helpers import AWKWARD_NAMES
 from tests.playground import hosts
-
-expect = pytest.importorskip("playwright.sync_api").expect
-expect.set_options(timeout=60_000)
-DESKTOP, PHONE = {"width": 1280, "height": 720}, {"width": 390, "height": 844}
-
-
-@contextlib.contextmanager
-def visit(browser, address, size=DESKTOP):
-    page, errors = browser.new_page(viewport=size, is_mobile=size is PHONE), []
-    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-    page.on("pageerror", errors.append)
-    home = "/".join(address.split("/")[:3])
-    page.on("request", lambda r: home in r.url or r.url.startswith("data:") or errors.append(r.url))
-    page.goto(address)
-    try:
-        yield page
-    finally:
-        page.close()
-    assert errors == []
+from tests.playground.visits import DESKTOP, PHONE, expect, run_all_cells, shown_loss, visit
 
 
 @pytest.fixture(scope="module", params=[hosts.on_the_server, hosts.in_pyodide, hosts.in_jupyterlab])
@@ -61,17 +42,11 @@ def enter(page, name, text):
     press(page, name, "Control+a", *text, "Enter")
 
 
-def shown_loss(page):
-    return float(re.search(r"training: loss ([^,]+)", page.inner_text(".predictions"))[1])
-
-
 @pytest.mark.parametrize("size", [DESKTOP, PHONE], ids=["desktop", "phone"])
 def test_a_whole_visit(browser, address, size, capsys):
     with visit(browser, address, size) as page:
         if is_notebook := "ipynb" in address:
-            session = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session"
-            page.wait_for_function(f"{session}?.kernel?.status == 'idle'")
-            page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
+            run_all_cells(page)
         counter, message = page.locator(".counter"), page.locator(".minigrad-playground .message")
         expect(counter).to_have_text(re.compile(r"step \d\d\d"))  # it trains unasked
         if is_notebook:
@@ -118,6 +93,7 @@ def test_a_whole_visit(browser, address, size, capsys):
 
         press(page, "optimizer_b", "Home")
         enter(page, "lr", "1e-9")
+        press(page, "reset", "Enter")
         press(page, "play", "Enter")
         expect(page.locator(".findings")).to_contain_text("has stalled")
         press(page, "trials", "Enter")

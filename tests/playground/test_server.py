@@ -1,11 +1,14 @@
 import http.client
 import re
 import signal
+import socket
 import subprocess
 import sys
 
 import pytest
 
+from minigrad.playground.server import Server
+from minigrad.playground.session import Playground
 from tests.helpers import ROOT
 from tests.playground.hosts import served
 
@@ -33,6 +36,15 @@ def test_it_serves_only_its_own_files_to_its_own_page(method, path, headers, sta
         connection.request(method, path, None, headers)
         assert connection.getresponse().status == status
         connection.close()
+
+
+def test_it_starts_without_dns_and_takes_a_burst_of_connections(monkeypatch):
+    monkeypatch.setattr(socket, "gethostbyaddr", pytest.fail)
+    with Server(Playground(), 0) as server:  # it accepts none of them, so all have to queue
+        burst = [socket.create_connection(server.server_address, timeout=2) for _ in range(60)]
+        assert all(connection.getpeername() == server.server_address for connection in burst)
+        for connection in burst:
+            connection.close()
 
 
 def play(*arguments):

@@ -50,7 +50,7 @@ def test_the_script_for_a_users_model_repeats_the_run_and_the_model_is_left_alon
     model = nn.Sequential(nn.Linear(5, 9), nn.BatchNorm1d(9), nn.Dropout(), nn.Linear(9, 1))
     x, y, before = minigrad.randn(1400, 5), minigrad.randn(1400), copy.deepcopy(model.state_dict())
     playground, random_state = own(model, x.numpy(), y.tolist()), minigrad.get_rng_state()
-    run = [ask(playground, steps=5) for _ in range(2)][-1]["runs"][0]
+    run = [ask(playground, steps=5, lr=lr) for lr in ("0.02", "0.001")][-1]["runs"][0]
     assert minigrad.get_rng_state().equal(random_state)
     assert all(model.state_dict()[name].equal(value) for name, value in before.items())
     exec(ask(playground, "code")["code"], {"model": model, "x": x, "y": y})
@@ -101,6 +101,115 @@ def test_each_equation_holds_with_its_numbers(optimizer, correction):
             code = code.replace(sign, python)
         assert eval(code) == pytest.approx(float(result), rel=3e-3)
     assert float(result) == pytest.approx(playground.model[4].weight[1, 1].item(), rel=1e-3)
+
+
+@pytest.mark.parametrize("lr", ["1e-3", "1e-5", "1e-7", "1e-12"])
+def test_the_last_equation_does_not_hide_a_small_step(lr):
+    *_, (_, _, numbers, result) = ask(Playground(), steps=1, lr=lr)["equations"]
+    assert ("rounding loses" in result) == (lr == "1e-12")
+    assert numbers.split()[0] != result
+
+
+CHANGES = [
+    {"lr": "0.002"},
+    {"batch": "7", "decay": "0.1", "lr_b": "0.3"},
+    {"correction": "off", "beta1": "0", "beta2": "0.9", "beta1_b": "0"},
+    {"correction": "on", "decay": "0", "beta1_b": "0.5", "layers": "8,8", "noise": ".080"},
+]
+
+
+@pytest.mark.parametrize("racer", [0, 1])
+def test_settings_apply_to_the_running_network_and_the_script_repeats_them(racer, capsys):
+    playground = Playground()
+    before = ask(playground, steps=30, optimizer_b="Momentum")["runs"]
+    assert ask(playground, **CHANGES[0])["runs"] == before
+    frame = [ask(playground, steps=40, **changes) for changes in CHANGES][-1]
+    assert frame["steps"] == 190 and not frame["undo"]
+    assert frame["changes"][:2] == [
+        [30, "Adam: rate 0.002"],
+        [70, "Adam: decay 0.1, batch 7, Momentum: rate 0.3"],
+    ]
+    exec(ask(playground, "code", 0, {"shown": racer})["code"], {})
+    losses = [f"{frame['runs'][racer][part]['loss']:.4g}" for part in ("training", "held_out")]
+    assert re.findall(r"loss: (\S+)", capsys.readouterr().out) == losses
+
+
+def test_the_equations_keep_the_rate_that_the_step_was_taken_with():
+    playground = Playground()
+    assert ask(playground, steps=2)["equations"] == ask(playground, lr="0.5")["equations"]
+    assert "−0.5·" in ask(playground, steps=1)["equations"][-2][2]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"data": "moons"}, {"noise": "0"}, {"layers": "8"}, {"activation": "Tanh"}, {"seed": "1"},
+     {"optimizer": "SGD"}, {"optimizer_b": "SGD"}],
+    ids=str,
+)  # fmt: skip
+def test_a_change_that_starts_again_can_be_undone(change):
+    playground = Playground()
+    before, after = ask(playground, steps=9), ask(playground, **change)
+    assert (after["steps"], after["undo"]) == (0, 9)
+    for seed in range(2, 30):  # as in drawing, which makes many short runs
+        ask(playground, steps=1, seed=seed)
+    while (back := ask(playground, "frame", 0, {"undo": True}))["undo"]:
+        assert back["steps"] == 1
+    assert (back["runs"], back["history"]) == (before["runs"], before["history"])
+
+
+@pytest.mark.parametrize("steps", [3, 200, 299, 430])
+def test_a_weight_that_is_picked_late_has_the_trail_that_it_would_have_had(steps):
+    model = nn.Sequential(nn.Linear(2, 4), nn.BatchNorm1d(4), nn.Dropout(), nn.Linear(4, 2))
+    frames, follow = [], {"follow": ["3.weight", 5]}
+    for early in (follow, {}):
+        playground = own(model, *minigrad.datasets.moons())
+        for taken in range(0, steps, 70):
+            ask(playground, "frame", min(70, steps - taken), early, lr=1 / (50 + taken))
+        frames.append([ask(playground, "frame", more, follow) for more in (0, 1)])
+    assert frames[0] == frames[1] and len(frames[1][0]["trail"]) == min(steps, 200)
+
+
+def test_the_step_that_diverged_can_be_seen():
+    playground = Playground()
+    frame = ask(playground, steps=50, optimizer="SGD", lr="1e4")
+    step = int(re.search(r"at step (\d+)", frame["runs"][0]["stopped"])[1])
+    assert frame["equations"] and frame["trail"][-1]["step"] == step - 1
+    shown = ask(playground, "walkthrough")
+    size = re.search(r"run away, to ([\d.]+)e\+0?(\d+)", frame["runs"][0]["stopped"])
+    assert shown["step"] == step and re.search(rf"{size[1][:3]}\d*e{size[2]}", shown["html"])
+    assert ask(playground, steps=50, lr="0.1")["steps"] == 50
+
+
+def test_a_racer_that_is_not_shown_gets_its_findings_on_time():
+    alone, racing = Playground(), Playground()
+    for _ in range(4):
+        expected = ask(alone, steps=5, lr="3", activation="Tanh")["findings"]
+        ask(racing, steps=5, optimizer_b="Adam", lr_b="3", activation="Tanh")
+    assert ask(racing, "frame", 0, {"shown": 1})["findings"] == expected != []
+
+
+@pytest.mark.parametrize(("optimizer", "lr"), settings.RATES.items())
+def test_the_rate_that_comes_with_an_optimizer_suits_it(optimizer, lr):
+    playground = Playground()
+    frames = [ask(playground, steps=100, optimizer=optimizer, lr=lr) for _ in range(5)]
+    assert not frames[-1]["findings"] and frames[-1]["runs"][0]["training"]["loss"] < 0.66
+
+
+def test_a_warning_about_the_users_model_is_given_at_their_line_and_on_the_page():
+    model = nn.Sequential(nn.Linear(2, 2), nn.Softmax(1))
+    with pytest.warns(UserWarning, match="softmax") as caught:
+        playground = own(model, *minigrad.datasets.moons())
+    assert [warning.filename for warning in caught] == [__file__]
+    assert ask(playground, "controls")["warnings"] == [str(caught[0].message)]
+    with pytest.warns(UserWarning, match="untrained"):
+        assert playground.model[0].weight.equal(model[0].weight)
+
+
+def test_a_run_that_was_dropped_is_not_passed_off_as_a_new_one():
+    playground = Playground()
+    for page in range(9):
+        ask(playground, "frame", 1, {"page": page})
+    assert ask(playground, "code", 0, {"page": 0, "has_run": True}) == {"is_lost": True}
 
 
 def test_the_walkthrough_is_of_the_step_that_was_just_taken():
@@ -164,7 +273,7 @@ MEMORY_IN_USE = """
 import gc, tracemalloc
 from minigrad.playground import runs, session
 
-runs.LONGEST_CURVE = runs.STEPS_FOLLOWED = 10
+runs.LONGEST_CURVE = runs.STEPS_FOLLOWED = runs.STEPS_BETWEEN_CHECKPOINTS = 10
 playground = session.Playground()
 tracemalloc.start()
 for _ in range(3):
@@ -216,6 +325,7 @@ def test_a_stalled_run_says_so_and_its_first_cure_works(stuck):
     assert before["has_stalled"] and "nn." not in str(before["findings"])
     cure = ask(playground, "trials", **stuck)["cures"][0]["settings"]
     assert ask(playground, **stuck)["runs"] == before["runs"]
+    ask(playground, "frame", 0, {"reset": True}, **cure)
     after = after_1000_steps(stuck | cure)["runs"][0]["training"]
     assert after["accuracy"] > 0.9 > before["runs"][0]["training"]["accuracy"]
 

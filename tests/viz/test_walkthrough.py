@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minigrad as mg
-from minigrad import Op
+from minigrad import Op, nn
 from tests.catalog import CASES, example
 from tests.helpers import AWKWARD_NAMES, assert_close, classifier_loss, leaf
 
@@ -30,7 +30,9 @@ def test_every_equation_shown_holds(name, data):
         return np.array(" ".join(tile["rows"]).split(), float).reshape(eval(tile["shape"] or "()"))
 
     rows = [row for step in shown["steps"] if step["phase"] == "backward" for row in step["rows"]]
-    for terms in (row["terms"] for row in rows if row["terms"][1]["sign"] in "×@"):
+    for terms in (
+        row["terms"] for row in rows if row["terms"][1:] and row["terms"][1]["sign"] in "×@"
+    ):
         if any(shown["tiles"][term["tile"]]["cut"] for term in terms):
             continue
         a, b, result = map(array, terms[:3])
@@ -141,6 +143,124 @@ def test_a_convolution_shows_one_output_as_its_patch_times_the_kernel():
     assert numbers == [["0 1", "3 4"], ["1 0", "2 -1"], ["0 0", "6 -4"], ["2"]]
 
 
+def numbers_of(shown, term):
+    tile = shown["tiles"][term["tile"]]
+    return np.array(" ".join(tile["rows"]).split(), float).reshape(tile["dims"])
+
+
+def rows_of(shown):
+    return [row for step in shown["steps"] for row in step["rows"]]
+
+
+def test_a_convolution_and_a_pooling_take_one_step_forward_and_one_back():
+    model = nn.Sequential(nn.Conv2d(1, 1, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten())
+    image = mg.arange(36.0).view(1, 1, 6, 6)
+    shown = data_of(nn.Linear(4, 1)(model(image)))
+    titles = [step["title"].split(",")[0] for step in shown["steps"]]
+    assert (
+        titles[:5] == titles[:5:-1] == ["convolution", "ReLU", "max pooling", "reshape", "linear"]
+    )
+    first = shown["steps"][0]["rows"][0]["terms"][0]
+    assert_close(numbers_of(shown, first), image)
+    assert first["marked"] == [0, 1, 2, 6, 7, 8, 12, 13, 14]
+    notes = " ".join(row.get("note", "") for row in rows_of(shown))
+    assert "kernel was used at 16 positions" in notes and "largest element of a window" in notes
+
+
+@pytest.mark.parametrize("frozen", ["", "x", "w", "b"])
+@pytest.mark.parametrize(
+    ("shape", "kernel", "settings"),
+    [
+        ((2, 2, 4, 4), (2, 2, 2, 3), {"padding": 1, "stride": 2}),
+        ((2, 4, 4), (4, 1, 2, 2), {"groups": 2, "dilation": 2}),
+        ((2, 4, 5), (2, 2, 2), {"groups": 2, "padding": "same"}),
+    ],
+)
+def test_a_convolutions_worked_sums_and_its_gradients_are_right(shape, kernel, settings, frozen):
+    shapes = {"x": shape, "w": kernel, "b": kernel[:1]}
+    given = {
+        k: mg.tensor(mg.randn(s), requires_grad=k != frozen, name=k) for k, s in shapes.items()
+    }
+    out = getattr(nn.functional, f"conv{len(kernel) - 2}d")(*given.values(), **settings)
+    shown = data_of(loss := (out * out).sum())
+    loss.backward()
+    rows = {row.get("heading"): row for row in rows_of(shown)}
+    assert len(shown["steps"]) == 7 and len(shown["nodes"]) == 6
+    for name in given.keys() - {frozen}:
+        assert not rows[f"to {name}"]["partial"]
+        assert_close(
+            numbers_of(shown, rows[f"to {name}"]["terms"][-1]), given[name].grad, rtol=1e-3
+        )
+    *_, total, bias, _ = (numbers_of(shown, x) for x in shown["steps"][0]["rows"][1]["terms"])
+    assert total + bias == pytest.approx(out.flatten()[0].item(), abs=2e-3)
+    if frozen != "w":
+        *_, total, every = rows["to w"]["terms"]
+        expected = given["w"].grad.flatten()[every["marked"][0]].item()
+        assert numbers_of(shown, total) == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_convolution_that_is_written_to_or_goes_wrong_is_still_shown():
+    w = leaf(np.ones((1, 1, 2, 2)), np.float32, name="w")
+    image = mg.ones(1, 3, 3)
+    loss = nn.functional.conv2d(image, w).add_(1).sum()
+    image += 1
+    shown = data_of(loss)
+    assert numbers_of(shown, rows_of(shown)[-1]["terms"][-1]).ravel().tolist() == [4] * 4
+    shown = data_of(nn.functional.avg_pool2d(nn.functional.conv2d(image * 1e38, w), 2))
+    assert shown["nodes"][shown["fault"]["node"]]["title"] == "convolution"
+
+
+@pytest.mark.parametrize(
+    ("kind", "words"),
+    [(nn.RNN, "h at time 2"), (nn.LSTM, "forget gate f"), (nn.GRU, "update gate z at time 3")],
+)
+@pytest.mark.parametrize("shape", [(3, 2), (3, 5, 2)])
+def test_a_recurrent_layer_names_its_time_steps_and_explains_the_shared_weight(kind, words, shape):
+    shown = data_of(kind(2, 2)(mg.randn(shape))[0][-1].sum())
+    text = json.dumps(shown)
+    assert words in text and "batch" not in json.dumps(rows_of(shown))
+    notes = [row["note"] for row in rows_of(shown) if row.get("heading") == "to weight_hh_l0"]
+    assert [note[-2] for note in notes] == ["3", "2", "1"] and "all 3 time steps" in notes[0]
+    assert "weight_ih_l0 was used at all 3 time steps" in text
+
+
+def test_time_steps_of_stacked_layers_that_run_both_ways_on_packed_sequences():
+    packed = nn.utils.rnn.pack_padded_sequence(mg.randn(2, 2, 1), [2, 1])
+    shown = data_of(nn.RNN(1, 1, 2, bidirectional=True)(packed)[0].data.sum())
+    forward = [step["title"] for step in shown["steps"] if step["phase"] == "forward"]
+    assert [title[-6] for title in forward if title.startswith("tanh")] == list("1221" * 2)
+
+
+def test_zero_times_inf_is_explained_and_unnamed_operands_are_told_apart():
+    shown = data_of(leaf([0.0, 4]).sqrt()[1] * (leaf(2) + leaf(3)))
+    rows = {row.get("heading"): row for row in rows_of(shown)}
+    assert {"to parameter (1)", "to parameter (2)"} < rows.keys()
+    assert "does not use that element" in rows["to parameter"]["note"]
+
+
+def test_a_nan_far_down_is_shown_beside_its_cause(open_page):
+    x = np.ones((64, 3))
+    x[50, 1] = -1
+    page = open_page(mg.walkthrough((leaf(x) * 2).log().sum()).html)
+    page.click("#fault")
+    assert page.locator(".readout").all_inner_texts() == ["[50, 1] = -2", "[50, 1] = NaN"]
+
+
+def test_on_a_phone_each_steps_boxes_are_in_view_and_can_be_read(open_page):
+    page = open_page(mg.walkthrough(nn.LSTM(2, 2)(mg.randn(3, 2))[0].sum()).html)
+    page.set_viewport_size({"width": 390, "height": 844})
+    while page.is_enabled("#next"):
+        page.keyboard.press("ArrowRight")
+        assert page.evaluate("""() => {
+            const view = byId("viewport").getBoundingClientRect();
+            return [...document.querySelectorAll(".touched, .node.active")].every((node) => {
+                const { left, right, top, bottom, width } = node.getBoundingClientRect();
+                const isInside = left >= view.left && right <= view.right;
+                return isInside && top >= view.top && bottom <= view.bottom && width > 100;
+            });
+        }""")
+
+
 def test_it_needs_no_graphviz_and_no_two_boxes_overlap(monkeypatch):
     monkeypatch.setenv("PATH", "")
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
@@ -161,10 +281,10 @@ def test_the_words_of_a_step():
     shown = data_of(loss + (w**2 * -10.385).sum() + (mg.ones(5, 2) + b).sum())
     rows = {row.get("heading"): row for step in shown["steps"] for row in step["rows"]}
     assert shown["tiles"][rows["to w"]["gradient"]]["size"] == "-62.31"
-    assert "b was used for each of the 5 rows of the batch" in rows["to b"]["note"]
+    assert "b was used for each of the 5 rows." in rows["to b"]["note"]
     tile = shown["tiles"][rows["to z"]["gradient"]]
     assert tile["layout"] == "2 blocks of 40 × 3, one under another"
-    assert tile["cut"] == "the last 48 of 80 rows are left out"
+    assert tile["cut"] == "only rows 0 to 31 of 80"
     assert "to to" not in str(rows) and "--" not in rows["to z"]["rule"]
 
 

@@ -6,16 +6,16 @@ from layers import cross_entropy, make_layer, mlp  # noqa: F401
 from optimizers import Adam, compute_gradient  # noqa: F401
 
 
+def predict(x, weights):
+    """Return an array with the class, 0 or 1, that the network chooses for each row of x."""
+    raise NotImplementedError
+
+
 def train(x, targets, rng):
     """Make a network, train it, and return its weights as a list of arrays: [w1, b1, w2, ...].
 
     x has a row for each point in the plane. targets has a row of [1, 0] or [0, 1] for each.
     """
-    raise NotImplementedError
-
-
-def predict(x, weights):
-    """Return an array with the class, 0 or 1, that the network chooses for each row of x."""
     raise NotImplementedError
 
 

@@ -105,9 +105,13 @@ def _convolve(
         patches.name = "input patches"
     result = kernels @ patches
     result = result if bias is None else result + bias.reshape(*each, outputs // groups, 1)
-    return as_one_box(
-        _as_images(result, outputs, places, x), start, "convolution", weight.shape[1:]
-    )
+    result = _as_images(result, outputs, places, x)
+    size = weight.shape[2:]
+
+    def cut(array: Any) -> Any:  # for the walkthrough's worked examples
+        return _patches(who, tensor(array), size, *steps)[0].numpy()
+
+    return as_one_box(result, start, "convolution", cut, input=x, kernel=weight, bias=bias)
 
 
 def _channels_fix(shape: Sizes, wanted: int, count: int) -> str:
@@ -208,17 +212,18 @@ def avg_pool2d(
         inside = full((*x.shape[:-3], 1, *x.shape[-2:]), 1)
         divisor = _patches("avg_pool2d", inside, *window)[0].sum(-2)
     averages = _as_images(patches.sum(-2) / divisor, len(patches), places, x)
-    return as_one_box(averages, start, "average pooling")
+    return as_one_box(averages, start, "average pooling", input=x)
 
 
 def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
     """Average over patches that are sized to give `output_size`. None keeps a length."""
-    start, x = tick(), _images("adaptive_avg_pool2d", input, 2)
+    x = given = _images("adaptive_avg_pool2d", input, 2)
+    start = tick()
     if isinstance(output_size, Sequence) and len(output_size) == 2:
         output_size = [old if new is None else new for new, old in zip(output_size, x.shape[-2:])]
     for dim, length in zip((-2, -1), sizes_of("output_size", output_size, 2)):
         x = _averaged(x, x.ndim + dim, length)
-    return as_one_box(x, start, "average pooling")
+    return as_one_box(x, start, "average pooling", input=given)
 
 
 def _averaged(x: Tensor, dim: int, new: int) -> Tensor:

@@ -18,9 +18,11 @@ function ticks([low, high], count) {
 function axes(canvas, across, up, { top = 6, xTitle = "", yText = short, yTicks, under, isSquare } = {}) {
   const { pen, width, height } = penFor(canvas);
   const area = [44, top, Math.max(1, width - 56), Math.max(1, height - top - (xTitle ? 30 : 17))];
+  const isBare = isSquare && width < 200; // too small to spare room for numbers
+  if (isBare) area.splice(0, 4, 1, 1, width - 2, height - 2);
   if (isSquare) {
     const side = Math.min(area[2], area[3]);
-    area.splice(0, 4, 44 + (area[2] - side) / 2, top + (area[3] - side) / 2, side, side);
+    area.splice(0, 4, area[0] + (area[2] - side) / 2, area[1] + (area[3] - side) / 2, side, side);
     top = area[1];
   }
   const [left, , w, h] = area;
@@ -28,17 +30,17 @@ function axes(canvas, across, up, { top = 6, xTitle = "", yText = short, yTicks,
     left + (w * (x - across[0])) / (across[1] - across[0]),
     top + (h * (up[1] - y)) / (up[1] - up[0]),
   ];
-  const unplace = ({ offsetX, offsetY }) => [
-    across[0] + clamp((offsetX - left) / w, 0, 1) * (across[1] - across[0]),
-    up[1] - clamp((offsetY - top) / h, 0, 1) * (up[1] - up[0]),
-  ];
+  const unplace = (event) => {
+    const [x, y] = pointerOn(event);
+    return [across[0] + ((x - left) / w) * (across[1] - across[0]), up[1] - ((y - top) / h) * (up[1] - up[0])];
+  };
   under?.(pen, area);
-  for (const y of yTicks ?? ticks(up, Math.max(4.5, h / 30))) {
+  for (const y of isBare ? [] : yTicks ?? ticks(up, Math.max(4.5, h / 30))) {
     const [, at] = place([0, y]);
     if (!under) stroke(pen, [[left, at], [left + w, at]], y === 0 && !yTicks ? "#c3c9d3" : "#e8ebf0");
     write(pen, yText(y), left - 4, at, "right");
   }
-  for (const x of ticks(across, Math.max(3, w / 55))) write(pen, short(x, 6), place([x, 0])[0], top + h + 10);
+  for (const x of isBare ? [] : ticks(across, Math.max(3, w / 55))) write(pen, short(x, 6), place([x, 0])[0], top + h + 10);
   write(pen, xTitle, left + w / 2, top + h + 23);
   Object.assign(pen, { strokeStyle: "#c3c9d3", lineWidth: 1 }).strokeRect(...area);
   return { pen, area, place, unplace };
@@ -50,8 +52,8 @@ function clipTo(pen, area) {
   pen.clip();
 }
 
-// Each series is {name, points, colour, dash}, and its points are [step, value].
-function lineChart(canvas, series, { log = false, xTitle = "", steps } = {}) {
+// Each series is {name, points, colour, dash}, and its points are [step, value]. Each mark is [step, words].
+function lineChart(canvas, series, { log = false, xTitle = "", steps, marks = [] } = {}) {
   const usable = ([, y]) => Number.isFinite(y) && (!log || y > 0);
   const lines = series.map(({ points }) => points.filter(usable).map(([x, y]) => [x, log ? Math.log10(y) : y]));
   const [first, last] = steps ?? span(lines.flat().map(([x]) => x));
@@ -79,5 +81,14 @@ function lineChart(canvas, series, { log = false, xTitle = "", steps } = {}) {
     stroke(pen, lines[i].map(place), colour, 1.5, dash);
     pen.fillStyle = colour;
     if (lines[i].length) pen.fillRect(...place(lines[i].at(-1)).map((at) => at - 2), 4, 4);
+  });
+  marks.forEach(([step, words], i) => {
+    const [at] = place([step, 0]);
+    stroke(pen, [[at, area[1]], [at, area[1] + area[3]]], COLOURS[1], 1, [2, 3]);
+    const side = at > area[0] + area[2] / 2 ? -1 : 1;
+    if (i < marks.length - 3) return; // more would cover the curve
+    const corner = [at + 4 * side, area[1] + area[3] - 8 - 13 * (i % 3)];
+    Object.assign(pen, { textAlign: side < 0 ? "right" : "left", strokeStyle: "#fff", lineWidth: 4 }).strokeText(words, ...corner);
+    write(pen, words, ...corner, pen.textAlign, COLOURS[1]);
   });
 }

@@ -1,5 +1,13 @@
 // The settings, which Python describes, and the dialog for code, walkthroughs and trials.
 
+// A new function brings its own start. A new optimizer brings its own rate, unless the user has typed one.
+function thatSuit(name, value, { setup, settings }) {
+  if (name === "function") return Object.fromEntries(setup.starts[value].map((at, axis) => ["xy"[axis], String(at)]));
+  const rate = name.replace("optimizer", "lr");
+  const isUsual = rate !== name && settings[rate] === (setup.rates[settings[name]] ?? settings[rate]);
+  return isUsual && setup.rates[value] ? { [rate]: setup.rates[value] } : {};
+}
+
 function settingsPanel(parent, app) {
   const form = add(parent, "form", { className: "settings", onsubmit: (event) => event.preventDefault() });
   const groups = {};
@@ -8,10 +16,7 @@ function settingsPanel(parent, app) {
     if (!groups[group]) add((groups[group] = add(form, "fieldset")), "legend", { textContent: group });
     const input = labelled(groups[group], label, choices.length ? "select" : "input", { name, autocomplete: "off" });
     if (choices.length) setOptions(input, choices.map((choice) => [choice]));
-    input.onchange = () => {
-      const [x, y] = name === "function" ? app.setup.starts[input.value].map(String) : [];
-      app.change({ [name]: input.value, ...(x && { x, y }) });
-    };
+    input.onchange = () => app.change({ [name]: input.value, ...thatSuit(name, input.value, app) });
     return { ...control, input };
   });
   const steps = add(form, "fieldset");
@@ -20,18 +25,20 @@ function settingsPanel(parent, app) {
   speed.value = app.speed;
   speed.onchange = () => (app.speed = Number(speed.value));
 
-  return () => {
+  // Only what has changed is written, so that a frame does not undo the user's typing.
+  return (changed) => {
     steps.hidden = app.view !== "network";
     for (const { input, name, view, needs } of inputs) {
-      input.value = app.settings[name];
+      if (changed.includes(name)) input.value = app.settings[name];
       input.parentNode.hidden = needs.length > 0 && !needs.slice(1).includes(app.settings[needs[0]]);
       input.closest("fieldset").hidden = view !== app.view;
     }
   };
 }
 
-function dialogIn(parent, applyCure) {
+function dialogIn(parent, address, applyCure) {
   const dialog = add(parent, "dialog");
+  address?.guard(dialog);
   const header = add(dialog, "header");
   const title = add(header, "h2");
   const link = add(header, "a", { textContent: "Download" });
@@ -47,6 +54,7 @@ function dialogIn(parent, applyCure) {
     URL.revokeObjectURL(link.href);
     dialog.className = file ? "" : "short";
     Object.assign(link, { hidden: !file, download: file, href: URL.createObjectURL(new Blob([text])) });
+    address?.opened();
     dialog.showModal();
   }
 

@@ -59,8 +59,18 @@ function resized(canvas, width, height) {
   return canvas.getContext("2d");
 }
 
+// Pictures are laid out for a page with 12-pixel text, and grow with the page's own.
+function zoomOf(canvas) {
+  return parseFloat(getComputedStyle(canvas).fontSize) / 12 || 1;
+}
+
+function pointerOn({ target, offsetX, offsetY }) {
+  return [offsetX / zoomOf(target), offsetY / zoomOf(target)];
+}
+
 function penFor(canvas) {
-  const [width, height, scale] = [canvas.clientWidth, canvas.clientHeight, devicePixelRatio];
+  const zoom = zoomOf(canvas);
+  const [width, height, scale] = [canvas.clientWidth / zoom, canvas.clientHeight / zoom, devicePixelRatio * zoom];
   const pen = resized(canvas, Math.round(width * scale), Math.round(height * scale));
   pen.reset();
   pen.scale(scale, scale);
@@ -112,6 +122,15 @@ function shade(pen, cells, columns, ...rectangle) {
 
 function clamp(value, low, high) {
   return Math.max(low, Math.min(high, value));
+}
+
+function count(number) {
+  return number.toLocaleString("en");
+}
+
+// In a race, a panel says which racer it is about.
+function ofRacer(title, frame) {
+  return frame?.runs.length > 1 ? `${title}: ${frame.runs[frame.shown].name}` : title;
 }
 
 // Python sends null for an inf or NaN.

@@ -12,7 +12,7 @@ function indexText(shape, index) {
 }
 
 function followPanel(parent, app) {
-  const { section, header } = panel(parent, "follow", "Follow one weight");
+  const { section, header, title } = panel(parent, "follow", "Follow one weight");
   const name = add(header, "select", { name: "weight", ariaLabel: "Parameter" });
   const index = labelled(header, "element", "input", { name: "element", type: "number", min: 0 });
   const place = add(header, "small");
@@ -21,16 +21,18 @@ function followPanel(parent, app) {
     index.value = clamp(Math.round(index.value), 0, index.max);
     app.look({ follow: [name.value, Number(index.value)] });
   };
+  let last = null; // the weight in the latest frame
   const body = add(section, "div", { className: "body" });
   const canvases = ["Gradient and its average", "Average square", "Update"].map((label) => canvasIn(body, label));
   const equations = add(body, "table", { className: "equations" });
 
   return (frame) => {
+    say(title, ofRacer("Follow one weight", frame));
     const [followed, element] = frame?.followed ?? [];
     const shape = frame?.weights.find(([key]) => key === followed)?.[1] ?? [];
     setOptions(name, (frame?.weights ?? []).map(([key]) => [key]));
     index.max = shape.reduce((a, b) => a * b, 1) - 1;
-    if (!app.sight.follow || document.activeElement !== name) name.value = followed ?? "";
+    if (followed !== last || !name.value) name.value = last = followed ?? "";
     if (document.activeElement !== index) index.value = element ?? 0;
     const [trail, lines] = [frame?.trail ?? [], frame?.equations ?? []];
     const when = lines.length ? `at step t = ${trail.at(-1).step}` : "has no step to show";

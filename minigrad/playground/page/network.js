@@ -34,7 +34,8 @@ function drawNetwork(canvas, { columns, links, is_plane }, [followedName, follow
       Object.assign(pen, { strokeStyle: GREY, lineWidth: 1 }).strokeRect(...square);
     });
     const role = i === 0 ? "in" : i === columns.length - 1 ? "out" : "units";
-    write(pen, count > units.length ? `${units.length} of ${count}` : `${count} ${role}`, at(i, 0)[0], height - 6);
+    const words = count > units.length ? `${units.length} of ${count}` : `${count} ${role}`;
+    write(pen, width / columns.length < 48 ? count : words, at(i, 0)[0], height - 6);
   });
   return wires;
 }
@@ -51,16 +52,17 @@ function networkPanel(parent, app) {
   const legend = add(header, "small");
   const canvas = canvasIn(section, "The network's units and weights");
   let wires = [];
-  canvas.onclick = ({ offsetX, offsetY }) => {
-    const distances = wires.map((wire) => distanceToWire(wire, offsetX, offsetY));
+  canvas.onclick = (event) => {
+    const distances = wires.map((wire) => distanceToWire(wire, ...pointerOn(event)));
     const nearest = wires[distances.indexOf(Math.min(...distances))];
     if (nearest) app.look({ follow: [nearest.name, nearest.index] });
   };
   return (frame) => {
     setOptions(shown, (frame?.runs ?? []).map(({ name }, i) => [i, name]));
-    Object.assign(shown, { hidden: shown.length < 2, value: app.sight.shown });
+    shown.hidden = shown.length < 2;
+    if (document.activeElement !== shown) shown.value = frame?.shown;
     const over = frame?.network?.is_plane ? "over the plane" : "for 32 samples";
-    say(legend, frame?.network ? `${frame.network.is_part ? "Linear layers only: " : ""}each unit's activation ${over}; orange is +, blue −, blank is a unit that is always 0; click a weight` : "");
+    say(legend, frame?.network ? `${frame.network.is_part ? "Linear layers only: " : ""}each unit's output ${over}: orange +, blue −, blank always 0. Click a weight.` : "");
     wires = frame?.network ? drawNetwork(canvas, frame.network, frame.followed) : [];
     if (frame?.network) return;
     const { pen, width, height } = penFor(canvas);
@@ -69,20 +71,20 @@ function networkPanel(parent, app) {
 }
 
 function layersPanel(parent) {
-  const { section, header } = panel(parent, "layers", "Layers");
+  const { section, header, title } = panel(parent, "layers", "Layers");
   add(header, "small", { textContent: "root mean square; bars run from 1e-6 to 100" });
   const scroller = add(section, "div", { className: "scroller", tabIndex: 0, role: "group", ariaLabel: "Layers" });
-  const findings = add(scroller, "table", { className: "findings" });
   const table = add(scroller, "table", { className: "sizes" });
+  const findings = add(scroller, "table", { className: "findings" });
   return (frame) => {
+    say(title, ofRacer("Layers", frame));
     const layers = frame?.layers ?? [];
     const texts = layers.map(([name, ...sizes]) => [name, ...sizes.map((size) => (size === null ? "" : short(size, 2)))]);
-    fillTable(table, [["", "activation", "its gradient", "weight grad."], ...texts]).slice(1).forEach((cells, i) => {
+    fillTable(table, [["", "output", "its grad.", "w. grad."], ...texts]).slice(1).forEach((cells, i) => {
       for (const j of [1, 2, 3]) cells[j].style.setProperty("--bar", `${clamp((Math.log10(layers[i][j]) + 6) / 8, 0, 1) * 100}%`);
     });
-    const now = frame?.runs[Math.min(frame.runs.length - 1, frame.shown)].steps;
-    const notes = (frame?.findings ?? []).map(({ first, last, text, advice }) =>
-      last === now ? [`Since step ${first}. ${text} ${advice}`, "alarm"] : [`Steps ${first} to ${last}, now past. ${text}`, ""],
+    const notes = (frame?.findings ?? []).map(({ first, last, is_now, text, advice }) =>
+      is_now ? [`Since step ${first}. ${text} ${advice}`, "alarm"] : [`Steps ${first} to ${last}, now past. ${text}`, ""],
     );
     if (frame?.has_stalled) notes.unshift(['The run has stalled: its loss has almost stopped falling. Click "Why is it stuck?".', "alarm"]);
     if (frame && !notes.length) notes.push(["diagnose finds no problem in these layers. It does not judge the rate or the network's size.", ""]);

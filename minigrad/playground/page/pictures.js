@@ -68,7 +68,10 @@ function predictionsPanel(parent, app) {
   const tools = add(section, "div", { className: "tools" });
   const pencil = labelled(tools, "Click to add", "select", { name: "pencil" });
   setOptions(pencil, [[0, "blue dots"], [1, "orange squares"]]);
-  button(tools, "clear", "Clear", () => app.change({ points: "" }));
+  const earlier = []; // the points as they were before each stroke
+  const remember = () => earlier.push(app.settings.points);
+  const undo = button(tools, "unstroke", "Undo stroke", () => app.change({ points: earlier.pop() }));
+  button(tools, "clear", "Clear", () => (remember(), app.change({ points: "" })));
   let cursor = [0, 0];
   let last = null;
 
@@ -88,11 +91,14 @@ function predictionsPanel(parent, app) {
     canvas.onpointerdown = canvas.onpointermove = (event) => {
       if (!isDrawing() || event.buttons !== 1) return;
       const at = canvas.unplace(event);
-      if (event.type === "pointerdown" || !last || Math.hypot(at[0] - last[0], at[1] - last[1]) > 0.15) addPoint(at);
+      if (event.type === "pointerdown") last = null;
+      if (at.some((x, axis) => x !== clamp(x, ...app.setup.square[axis]))) return; // beside the square
+      if (!last) remember();
+      if (!last || Math.hypot(at[0] - last[0], at[1] - last[1]) > 0.15) addPoint(at);
     };
     canvas.onfocus = canvas.onblur = app.redraw;
     canvas.onkeydown = (event) => {
-      if (event.key === "Enter") addPoint(cursor);
+      if (event.key === "Enter") remember(), addPoint(cursor);
       if (!ARROWS[event.key]) return;
       event.preventDefault();
       cursor = cursor.map((at, axis) => clamp(at + ARROWS[event.key][axis] / 5, ...app.setup.square[axis]));
@@ -102,6 +108,7 @@ function predictionsPanel(parent, app) {
 
   return (frame) => {
     tools.hidden = !isDrawing();
+    undo.disabled = !earlier.length;
     const blank = { picture: { kind: "classes", box: app.setup.square, classes: [], shades: [], points: [], isBlank: isDrawing() } };
     const runs = frame?.runs ?? [blank];
     keep(figures, runs.length, newFigure).forEach((figure, i) => {
@@ -121,7 +128,8 @@ function predictionsPanel(parent, app) {
 }
 
 function lossPanel(parent) {
-  const canvas = canvasIn(panel(parent, "loss", "Loss at each step").section, "Training and held-out loss against the step");
+  const label = "Training and held-out loss against the step.";
+  const canvas = canvasIn(panel(parent, "loss", "Loss at each step").section, label);
   return (frame) => {
     const runs = frame?.runs ?? [];
     const series = runs.flatMap(({ name, curve, steps, training, held_out }, i) =>
@@ -134,6 +142,7 @@ function lossPanel(parent) {
     );
     const losses = series.flatMap(({ points }) => points.map(([, loss]) => loss));
     const [low, high] = span(losses);
-    lineChart(canvas, series, { log: low >= 0 && high > 10 * low });
+    lineChart(canvas, series, { log: low >= 0 && high > 10 * low, marks: frame?.changes });
+    canvas.ariaLabel = [label, ...(frame?.changes ?? []).map(([step, words]) => `From step ${step}: ${words}.`)].join(" ");
   };
 }

@@ -1,61 +1,58 @@
 // The whole page. `send` carries a request to Python, and returns its answer; both are JSON text.
+// Python holds the run and its settings. The page holds only what it has not sent yet.
 
 const FRAME_MILLISECONDS = 40;
+const PATIENCE_MILLISECONDS = 3000;
 
-export async function mount(host, send, ownsAddress) {
-  const page = String(Math.random());
-  const ask = async (request) => JSON.parse(await send(JSON.stringify({ page, ...request })));
+// `ownsTab` is false in a notebook. `silence` is what to say when Python does not answer.
+export async function mount(host, send, { ownsTab = true, silence = "Python is taking long to answer." } = {}) {
+  const address = ownsTab ? tabAddress() : null;
+  const ask = async (request) => JSON.parse(await send(JSON.stringify({ page: address?.page, ...request })));
   const setup = await ask({ ask: "controls" });
   const defaults = Object.fromEntries(setup.controls.map((control) => [control.name, control.default]));
 
-  // `wishes` is what the user has asked for since the last request went out.
-  let wishes = {};
-  let [frame, raceStep, isPlaying, isBusy, isGone, isRefused, problem] = [null, 0, true, false, false, false, ""];
-  const app = { setup, settings: defaults, view: "network", speed: 10, sight: { shown: 0 }, race: null, redraw };
+  // What the user has asked for since the last request went out, and the settings that Python has not taken yet.
+  let [wishes, unsent] = [{}, {}];
+  let [frame, raceStep, problem, notice] = [null, 0, "", ""];
+  let [isPlaying, isBusy, isGone, isRefused, isSilent] = [true, false, false, false, false];
+  const app = { setup, settings: { ...defaults }, view: "network", speed: 10, race: null, redraw, look: wish };
 
-  app.look = (sight) => {
-    Object.assign(app.sight, sight);
-    wish({ look: true });
-  };
   app.complain = (text) => {
     problem = text;
     redraw();
   };
-  app.change = (changes, view = app.view) => {
-    if (["layers", "data", "optimizer_b"].some((name) => name in changes)) app.sight = { shown: 0 };
-    Object.assign(app, { view, settings: { ...app.settings, ...changes } });
-    showSettings();
-    if (ownsAddress) writeAddress();
-    wish({ look: true });
+  app.change = (changes, more = {}) => {
+    unsent = { ...unsent, ...changes };
+    adopt(changes);
+    wish({ look: true, ...more });
   };
 
-  const root = add(host, "div", { className: `minigrad-playground ${ownsAddress ? "whole" : ""}` });
+  const root = add(host, "div", { className: `minigrad-playground ${ownsTab ? "whole" : ""}` });
   const bar = add(root, "nav");
-  add(bar, "h1", { textContent: "minigrad" });
+  const [tabBar, transport, actions] = ["tabs", "transport", "actions"].map((className) => add(bar, "div", { className }));
+  add(tabBar, "h1", { textContent: "minigrad" });
   const tabs = { network: "Train a network", function: "Race on a function" };
-  const tabButtons = Object.entries(tabs).map(([view, text]) => button(bar, `${view}-view`, text, () => app.change({}, view)));
-  const play = button(bar, "play", "Pause", () => {
-    isPlaying = !isMoving();
-    if (hasDiverged()) wishes.reset = true;
-    if (app.view === "function" && raceStep === app.race?.steps) raceStep = 0;
-    wish({});
+  const tabButtons = Object.entries(tabs).map(([view, text]) =>
+    button(tabBar, `${view}-view`, text, () => ((app.view = view), app.change({}, { playing: isPlaying }))),
+  );
+  const play = button(transport, "play", "Pause", () => {
+    if (app.view === "function" && raceStep === app.race?.steps && !isMoving()) return wish({ playing: true, reset: true });
+    wish({ playing: !isMoving(), ...(hasDiverged() && { reset: true }) });
   });
-  button(bar, "step", "Step", () => pauseAnd({ steps: (wishes.steps ?? 0) + 1 }));
-  button(bar, "reset", "Reset", () => (hasDiverged() ? pauseAnd : wish)({ reset: true, steps: 0 }));
-  const counter = add(bar, "span", { className: "counter" });
-  const backward = button(bar, "backward", "See this backward pass", () => pauseAnd({ open: "walkthrough" }));
-  const why = button(bar, "trials", "Why is it stuck?", () => pauseAnd({ open: "trials" }));
-  button(bar, "code", "Get the code", () => pauseAnd({ open: "code" }));
+  button(transport, "step", "Step", () => wish({ playing: false, steps: (wishes.steps ?? 0) + 1 }));
+  button(transport, "reset", "Reset", () => wish({ reset: true, steps: 0, ...(hasDiverged() && { playing: false }) }));
+  const counter = add(transport, "span", { className: "counter" });
+  const undo = button(actions, "undo", "", () => ((unsent = {}), wish({ undo: true, playing: false })));
+  const opener = (name, text, open) => button(actions, name, text, () => wish({ playing: false, open }));
+  const networkButtons = [opener("backward", "See this backward pass", "walkthrough"), opener("trials", "Why is it stuck?", "trials")];
+  opener("code", "Get the code", "code");
   const message = add(root, "p", { className: "message", role: "alert" });
   const main = add(root, "div", { className: "main" });
   const showSettings = settingsPanel(main, app);
   const views = { network: add(main, "div", { className: "network-view" }), function: add(main, "div", { className: "function-view" }) };
   const panels = [predictionsPanel, lossPanel, networkPanel, layersPanel, followPanel].map((make) => make(views.network, app));
   const showRace = surfacePanels(views.function, app);
-  const dialog = dialogIn(root, (cure) => {
-    isPlaying = true;
-    app.change(cure);
-  });
+  const dialog = dialogIn(root, address, (cure) => app.change(cure, { playing: true, reset: true }));
   if (setup.is_own) {
     add(root, "small", { textContent: "This trains a copy of your model. The trained one is .model, on what play() returns." });
   }
@@ -63,36 +60,52 @@ export async function mount(host, send, ownsAddress) {
   function isMoving() {
     if (!isPlaying) return false;
     if (app.view === "function") return Boolean(app.race) && raceStep < app.race.steps;
-    return Boolean(frame) && !isRefused && !hasDiverged();
+    return Boolean(frame) && !isRefused && !isBlank() && !hasDiverged();
+  }
+
+  function isBlank() {
+    return app.settings.data === "drawn" && !app.settings.points;
   }
 
   function hasDiverged() {
-    return app.view === "network" && Boolean(frame?.runs.every((run) => run.stopped));
+    return app.view === "network" && !isBlank() && Boolean(frame?.runs.every((run) => run.stopped));
   }
 
   function redraw() {
-    const isNetwork = app.view === "network";
+    const [isNetwork, shown] = [app.view === "network", isBlank() ? null : frame];
     Object.keys(tabs).forEach((view, i) => {
       tabButtons[i].ariaPressed = String(view === app.view);
       views[view].hidden = view !== app.view;
     });
-    backward.hidden = why.hidden = !isNetwork;
-    say(play, isMoving() ? "Pause" : "Play");
-    const stops = isNetwork ? (frame?.runs ?? []).map((run) => run.stopped) : [];
-    say(message, [problem, ...stops].filter(Boolean).join(" "));
-    const step = isNetwork ? Math.max(0, ...(frame?.runs ?? []).map((run) => run.steps)) : raceStep;
-    say(counter, `step ${step.toLocaleString("en")}`);
-    if (isNetwork) panels.forEach((show) => show(frame));
+    for (const element of networkButtons) Object.assign(element, { hidden: !isNetwork, disabled: !shown });
+    undo.hidden = !(isNetwork && shown?.undo);
+    say(undo, `Undo: back to step ${count(shown?.undo ?? 0)}`);
+    say(play, isSilent ? "Waiting" : isMoving() ? "Pause" : "Play");
+    const ofRuns = isNetwork ? [...(shown?.runs ?? []).map((run) => run.stopped), ...setup.warnings] : [];
+    say(message, [isSilent && silence, problem, notice, ...ofRuns].filter(Boolean).join(" "));
+    say(counter, `step ${count(isNetwork ? (shown?.steps ?? 0) : raceStep)}`);
+    if (isNetwork) panels.forEach((show) => show(shown));
     else showRace(app.race, raceStep);
   }
 
-  function pauseAnd(more) {
-    isPlaying = false;
-    wish(more);
+  function adopt(settings) {
+    const changed = Object.keys(settings).filter((name) => settings[name] !== app.settings[name]);
+    Object.assign(app.settings, settings);
+    showSettings(changed);
+    address?.write({ view: app.view, ...app.settings }, { view: "network", ...defaults });
+  }
+
+  // Take a frame from Python, whichever view asked for it.
+  function show(answer) {
+    frame = answer;
+    if (app.view === "network" && !("playing" in wishes)) isPlaying = answer.is_playing;
+    adopt({ ...answer.history.at(-1)[1], ...unsent });
+    address?.keep({ history: answer.history, steps: answer.steps });
   }
 
   function wish(more) {
     Object.assign(wishes, more);
+    isPlaying = more.playing ?? isPlaying;
     redraw();
     if (!isBusy) work();
   }
@@ -102,10 +115,11 @@ export async function mount(host, send, ownsAddress) {
     isBusy = true;
     while (!isGone && (Object.keys(wishes).length || isMoving())) {
       const pause = new Promise((resolve) => setTimeout(resolve, FRAME_MILLISECONDS));
-      const wanted = wishes;
+      const { open, ...wanted } = wishes;
       wishes = {};
       try {
-        await (wanted.open ? openDialog(wanted) : app.view === "network" ? train(wanted) : race(wanted));
+        await (app.view === "network" ? train(wanted) : race(wanted));
+        if (open && !problem) await openDialog(open);
       } catch (error) {
         [problem, isPlaying] = [error.message, false];
       }
@@ -115,72 +129,98 @@ export async function mount(host, send, ownsAddress) {
     isBusy = false;
   }
 
-  async function openDialog({ open, ...rest }) {
-    if (Object.keys(rest).length) await (app.view === "network" ? train(rest) : race(rest));
+  async function openDialog(open) {
     if (open === "trials") dialog.waitForTrials();
-    const request = ask({ ask: open, view: app.view, settings: app.settings, ...app.sight });
+    const request = ask({ ask: open, ...(app.view === "network" ? { has_run: true } : { view: app.view, settings: app.settings }) });
     const answer = await request.catch((error) => ({ error: error.message }));
+    if (answer.is_lost) return wish({ open });
     if (!answer.error) return dialog[open](answer);
     problem = answer.error;
     dialog.close();
   }
 
-  async function train({ steps, reset, look }) {
-    if (app.settings.data === "drawn" && !app.settings.points) return ([frame, problem] = [null, ""]);
-    const count = steps ?? (isPlaying && !look ? app.speed : 0);
-    const sight = { ...app.sight };
-    const answer = await ask({ ask: "frame", settings: app.settings, steps: count, exactly: steps > 0, reset, ...sight });
+  async function askForFrame(request) {
+    const timer = setTimeout(() => ((isSilent = true), redraw()), PATIENCE_MILLISECONDS);
+    return ask({ ask: "frame", ...request }).finally(() => {
+      clearTimeout(timer);
+      isSilent = false;
+    });
+  }
+
+  async function train({ steps, look, lost, ...rest }) {
+    if (isBlank() && !rest.undo) return (problem = "");
+    if (lost) await remake(lost);
+    const settings = unsent;
+    const request = { settings, steps: steps ?? (isPlaying && !look ? app.speed : 0), exactly: steps > 0, ...rest };
+    let answer = await askForFrame({ ...request, has_run: Boolean(frame) });
+    if (answer.is_lost) {
+      await remake(frame);
+      answer = await askForFrame({ playing: isPlaying, ...request });
+    }
     [isRefused, problem] = [Boolean(answer.error), answer.error ?? ""];
-    if (!isRefused) frame = { ...answer, shown: sight.shown };
+    if (isRefused) return;
+    unsent = Object.fromEntries(Object.entries(unsent).filter(([name, text]) => settings[name] !== text));
+    show(answer);
+  }
+
+  // A run depends only on its settings, so one that Python has lost can be taken again, step by step.
+  async function remake({ history, steps: goal }) {
+    const isWanted = () => !(isGone || wishes.reset);
+    for (const [i, [, settings]] of history.entries()) {
+      const end = history[i + 1]?.[0] ?? goal;
+      let answer = await askForFrame({ settings, reset: i === 0, playing: isPlaying });
+      while (!answer.error && answer.steps < end && !answer.runs.every((run) => run.stopped) && isWanted()) {
+        [frame, notice] = [answer, `Python lost this run, so it is being made again, up to step ${count(goal)}. Reset stops that.`];
+        redraw();
+        notice = "";
+        answer = await askForFrame({ steps: end - answer.steps, exactly: true });
+      }
+    }
   }
 
   async function race({ steps, reset, look }) {
     if (look || !app.race) {
-      const answer = await ask({ ask: "frame", view: "function", settings: app.settings });
+      const answer = await askForFrame({ view: "function", settings: app.settings });
       [app.race, problem] = answer.error ? [null, answer.error] : [answer, ""];
     }
-    const moved = look || reset ? 0 : raceStep + (steps ?? 2);
+    const moved = look || reset ? 0 : raceStep + (steps ?? (isPlaying ? 2 : 0));
     raceStep = Math.min(moved, app.race?.steps ?? 0);
   }
 
-  function writeAddress() {
-    const all = { view: app.view, ...app.settings };
-    const changed = Object.entries(all).filter(([name, value]) => value !== { view: "network", ...defaults }[name]);
-    clearTimeout(writeAddress.timer); // browsers limit how often the address may change
-    writeAddress.timer = setTimeout(() => history.replaceState(null, "", `#${new URLSearchParams(changed)}`), 100);
+  // A link starts its own set-up, unless that is the one that is running.
+  function follow(link) {
+    app.view = link.get("view") === "function" ? "function" : "network";
+    const settings = Object.fromEntries(Object.entries(defaults).map(([name, usual]) => [name, link.get(name) ?? usual]));
+    const running = frame?.history.at(-1)[1] ?? address.kept?.history.at(-1)[1];
+    const isRunning = running && Object.keys(running).every((name) => running[name] === settings[name]);
+    app.change(settings, isRunning ? {} : { reset: true, playing: true });
+    return isRunning;
   }
 
-  function readAddress() {
-    const given = new URLSearchParams(ownsAddress ? location.hash.slice(1) : "");
-    const settings = Object.entries(defaults).map(([name, usual]) => [name, given.get(name) ?? usual]);
-    app.change(Object.fromEntries(settings), given.get("view") === "function" ? "function" : "network");
-  }
-
-  if (ownsAddress) addEventListener("hashchange", readAddress);
   const resizing = new ResizeObserver(() => requestAnimationFrame(redraw));
   resizing.observe(root);
-  readAddress();
-  return () => {
-    isGone = true;
-    resizing.disconnect();
+  showSettings(Object.keys(defaults));
+  isBusy = true;
+  const first = await askForFrame({ has_run: true });
+  if (first.runs) show(first);
+  if (address) {
+    const [link, lost] = [address.read(), first.is_lost && address.kept];
+    // With a bare address, a second tab joins the run of the user's own model.
+    if ((link.size || !(first.runs && setup.is_own)) && follow(link) && lost) wishes.lost = lost;
+    address.onChange(follow);
+  }
+  isBusy = false;
+  wish({ look: true });
+
+  return {
+    overhear(text) {
+      const answer = JSON.parse(text);
+      if (answer.runs) show(answer), redraw();
+      if (isMoving() && !isBusy) work();
+    },
+    unmount() {
+      isGone = true;
+      resizing.disconnect();
+    },
   };
 }
-
-// In a notebook, anywidget calls this, and the widget's own messages carry the requests.
-export default {
-  render({ model, el }) {
-    let [id, resolve] = [null, null];
-    model.on("msg:custom", (reply) => reply.id === id && resolve(reply.answer));
-    const send = (request) =>
-      new Promise((done) => {
-        [id, resolve] = [String(Math.random()), done];
-        model.send({ id, request });
-      });
-    // Or JupyterLab would take the keys.
-    el.dataset.lmSuppressShortcuts = "true";
-    el.onkeydown = (event) => event.stopPropagation();
-    const waiting = add(el, "p", { textContent: "Waiting for the kernel. If it has restarted, run this cell again." });
-    const mounted = mount(el, send, false).finally(() => waiting.remove());
-    return () => mounted.then((unmount) => unmount());
-  },
-};

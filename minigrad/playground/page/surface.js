@@ -24,7 +24,7 @@ function surfacePanels(parent, app) {
     canvas.setPointerCapture(event.pointerId);
     canvas.onpointermove(event);
   };
-  canvas.onpointermove = (event) => app.race && event.buttons === 1 && moveTo(unplace(event));
+  canvas.onpointermove = (event) => app.race && event.buttons === 1 && moveTo(unplace(event).map((at, axis) => clamp(at, ...(app.race.box[axis] ?? [0, 0]))));
   canvas.onkeydown = (event) => {
     if (!ARROWS[event.key] || !app.race) return;
     event.preventDefault();
@@ -49,7 +49,17 @@ function surfacePanels(parent, app) {
       if (isCurve) trail.slice(-25).forEach((at) => marker(pen, ...at, i, 2, true));
       else stroke(pen, trail, COLOURS[i], 2, DASHES[i]);
     });
-    trails.forEach((trail, i) => marker(pen, ...trail.at(-1), i, 9 - 1.3 * i));
+    // A racer that has left the picture stays at its edge, hollow, and says so.
+    const [left, top, width, height] = frame.area;
+    const areOutside = trails.map((trail, i) => {
+      const [x, y] = trail.at(-1);
+      const isOutside = !(x >= left && x <= left + width && y >= top && y <= top + height);
+      const at = isOutside ? [clamp(x || 0, left + 10, left + width - 10), clamp(y || 0, top + 10, top + height - 10)] : [x, y];
+      marker(pen, ...at, i, 9 - 1.3 * i, isOutside);
+      const [across, down] = [at[0] < left + width / 2 ? 1 : -1, at[1] < top + height / 2 ? 1 : -1];
+      if (isOutside) write(pen, `${paths[i].name} has left the picture`, at[0] + 14 * across, at[1] + 14 * i * down, across > 0 ? "left" : "right", "#1c2430");
+      return isOutside;
+    });
     const [x] = place([Number(app.settings.x), 0]);
     const y = isCurve ? trails[0][0][1] : place([0, Number(app.settings.y)])[1];
     for (const way of [8, -8]) stroke(pen, [[x - 8, y - way], [x + 8, y + way]], "#000", 3);
@@ -62,10 +72,10 @@ function surfacePanels(parent, app) {
       dash: DASHES[i],
     }));
     lineChart(chart, series, { log: range[0] >= 0, xTitle: "step", steps: [0, race.steps] });
-    const rows = paths.map(({ name, lr, x, f, diverged_at }) => {
+    const rows = paths.map(({ name, lr, x, f, diverged_at }, i) => {
       const t = Math.min(step, f.length - 1);
       const hasDiverged = diverged_at && step >= diverged_at;
-      const where = hasDiverged ? `diverged at step ${diverged_at}` : x[t].map((at) => short(at)).join(", ");
+      const where = hasDiverged ? `diverged at step ${diverged_at}` : x[t].map((at) => short(at)).join(", ") + (areOutside[i] ? ", off the picture" : "");
       return [name, short(lr), where, hasDiverged ? "overflowed" : short(f[t], 4)];
     });
     fillTable(table, [["", "rate", "position", "f"], ...rows]).slice(1).forEach(([cell], i) => {

@@ -27,18 +27,19 @@ function indexOf(dims, row, column) {
   return `[${index.join(", ")}]`;
 }
 
-function drawTable(figure, cells, dims, largest) {
+function drawTable(figure, cells, { dims }, largest, marked) {
   const isWide = cells[0]?.length > 4;
   const table = add(figure, "table", isWide ? "wide" : "");
   cells.forEach((row, i) => {
     const line = add(table, "tr", dims.length > 2 && i && i % dims.at(-2) === 0 ? "block" : "");
-    for (const text of row) {
-      add(line, "td", "number", isWide ? shorter(text) : text).style.background = colour(text, largest * 1.7);
-    }
+    row.forEach((text, j) => {
+      const cell = add(line, "td", marked.has(i * row.length + j) ? "number marked" : "number", isWide ? shorter(text) : text);
+      cell.style.background = colour(text, largest * 1.7);
+    });
   });
 }
 
-function drawHeatMap(figure, cells, dims, largest) {
+function drawHeatMap(figure, cells, { dims, start: [top, left], focus }, largest, marked) {
   const [height, width] = [cells.length, cells[0].length];
   const [across, down] = [width, height].map((count) => Math.max(7, Math.min(16, Math.floor(160 / count))));
   const canvas = Object.assign(add(figure, "canvas"), { width: width * across, height: height * down, tabIndex: 0 });
@@ -54,12 +55,14 @@ function drawHeatMap(figure, cells, dims, largest) {
       line.forEach((text, x) => {
         pen.fillStyle = colour(text, largest);
         pen.fillRect(x * across, y * down, across, down);
+        pen.fillStyle = "#1c2430";
+        if (marked.has((top + y) * dims.at(-1) + left + x)) pen.fillRect((x + 0.5) * across - 1.5, (y + 0.5) * down - 1.5, 3, 3);
       });
       pen.fillStyle = "#566070";
-      if (dims.length > 2 && y && y % dims.at(-2) === 0) pen.fillRect(0, y * down, canvas.width, 1);
+      if (dims.length > 2 && y && (top + y) % dims.at(-2) === 0) pen.fillRect(0, y * down, canvas.width, 1);
     });
     pen.strokeRect(column * across + 0.5, row * down + 0.5, across - 1, down - 1);
-    readout.textContent = `${indexOf(dims, row, column)} = ${cells[row][column]}`;
+    readout.textContent = `${indexOf(dims, top + row, left + column)} = ${cells[row][column]}`;
   }
 
   canvas.onpointerdown = canvas.onpointermove = ({ offsetX, offsetY }) =>
@@ -71,14 +74,15 @@ function drawHeatMap(figure, cells, dims, largest) {
     event.stopPropagation();
     choose(row + move[0], column + move[1]);
   };
-  choose(0, 0);
+  choose(focus[0] - top, focus[1] - left);
 }
 
-function drawNumbers(figure, { rows, dims, shape, brief, layout, cut }) {
+function drawNumbers(figure, tile, marked) {
+  const { rows, shape, brief, layout, cut } = tile;
   const cells = rows.map((row) => (row ? row.split(" ") : []));
   const largest = Math.max(0, ...cells.flat().map(Math.abs).filter(Number.isFinite));
-  const isSmall = Math.max(cells.length, cells[0]?.length ?? 0) <= LARGEST_TABLE || !cells[0]?.length;
+  const isSmall = !cells[0]?.length || (!cut && Math.max(cells.length, cells[0].length) <= LARGEST_TABLE);
   if (!shape) return add(figure, "div", "scalar number", cells[0][0]);
-  (isSmall ? drawTable : drawHeatMap)(figure, cells, dims, largest);
+  (isSmall ? drawTable : drawHeatMap)(figure, cells, tile, largest, new Set(marked));
   for (const line of [isSmall ? shape : `${shape}, ${brief}`, layout, cut]) if (line) add(figure, "small", "", line);
 }

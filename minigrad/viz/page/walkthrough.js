@@ -3,6 +3,7 @@
 const { nodes, edges, steps, tiles, size, box, fault } = JSON.parse(byId("data").textContent);
 const PHASES = { forward: "Forward", seed: "Turn around", backward: "Backward" };
 const SECONDS_PER_STEP = 1.5;
+const SMALLEST_ZOOM = 0.8; // below which the boxes' text is hard to read
 let current = 0;
 let timer = null;
 
@@ -26,10 +27,10 @@ function addSvg(parent, tag, attributes) {
 
 // The graph
 
-function drawEdge({ points }) {
+function drawEdge({ points }, parent = byId("edges")) {
   const at = [];
   for (let i = 0; i < points.length; i += 2) at.push([points[i], points[i + 1]]);
-  const group = addSvg(byId("edges"), "g", {});
+  const group = addSvg(parent, "g", {});
   addSvg(group, "path", { d: `M${at[0]}C${at.slice(1).join(" ")}` });
   for (const [name, tip, from] of [["head", at.at(-1), at.at(-2)], ["tail", at[0], at[1]]]) {
     const angle = (Math.atan2(tip[1] - from[1], tip[0] - from[0]) * 180) / Math.PI;
@@ -39,10 +40,13 @@ function drawEdge({ points }) {
   return group;
 }
 
-function drawNode({ role, title, at }, id) {
-  const element = add(byId("graph"), "div", `node ${role}`);
-  const place = { left: at[0] - box[0] / 2, top: at[1] - box[1] / 2, width: box[0], height: box[1] };
+function put(element, [x, y]) {
+  const place = { left: x - box[0] / 2, top: y - box[1] / 2, width: box[0], height: box[1] };
   for (const [side, pixels] of Object.entries(place)) element.style[side] = `${pixels}px`;
+}
+
+function drawNode({ role, title }, id) {
+  const element = add(byId("graph"), "div", `node ${role}`);
   add(element, "div", "name", title);
   add(element, "div", "value");
   add(element, "div", "gradient");
@@ -63,24 +67,39 @@ function jumpToNode(id, isForward) {
 
 // A number is made smaller if need be, and never cut short.
 function write(line, text) {
-  if (line.textContent === text) return;
+  if (line.textContent === text || !line.clientWidth) return;
   line.textContent = text;
   line.style.fontSize = "";
   if (line.scrollWidth > line.clientWidth) line.style.fontSize = `${(11.5 * line.clientWidth) / line.scrollWidth}px`;
 }
 
-// Bring these boxes into view together, shrinking the graph if they need it.
-function frame(ids) {
-  const viewport = byId("viewport");
-  byId("graph").style.zoom = 1;
-  const room = [viewport.clientWidth, viewport.clientHeight];
-  const spans = [0, 1].map((axis) => ids.map((id) => nodes[id].at[axis]));
-  const needed = spans.map((span, axis) => Math.max(...span) - Math.min(...span) + box[axis] + 16);
-  const fit = Math.min(1, ...needed.map((length, axis) => room[axis] / length));
-  const zoom = Math.max(0.45, fit);
-  byId("graph").style.zoom = zoom;
-  const middles = spans.map((span) => (fit < zoom ? span[0] : (Math.max(...span) + Math.min(...span)) / 2));
-  viewport.scrollTo(...middles.map((middle, axis) => middle * zoom + 8 - room[axis] / 2));
+// Bring a step's boxes into view. If they lie too far apart for that, show only them, side by side.
+function frame(active, others) {
+  const [viewport, graph] = [byId("viewport"), byId("graph")];
+  const layOut = (centres, [width, height]) => {
+    Object.assign(graph.style, { width: `${width}px`, height: `${height}px`, zoom: 1 });
+    nodeElements.forEach((element, id) => (element.hidden = !centres[id]) || put(element, centres[id]));
+    const spans = [0, 1].map((axis) => [active, ...others].map((id) => centres[id][axis]));
+    const ends = spans.map((span) => [Math.min(...span), Math.max(...span)]);
+    const room = [viewport.clientWidth, viewport.clientHeight];
+    const fit = Math.min(1, ...ends.map(([low, high], axis) => room[axis] / (high - low + box[axis] + 16)));
+    const zoom = (graph.style.zoom = Math.max(SMALLEST_ZOOM, fit));
+    viewport.scrollTo(...ends.map(([low, high], axis) => ((low + high) / 2) * zoom + 8 - room[axis] / 2));
+    return fit >= SMALLEST_ZOOM;
+  };
+  closeUp.replaceChildren();
+  const fits = layOut(nodes.map(({ at }) => at), size);
+  graph.classList.toggle("close-up", !fits);
+  if (fits) return;
+  const column = Math.max(1, others.length) * (box[1] + 6);
+  const [width, height] = [2 * box[0] + 50, Math.max(column, viewport.clientHeight - 17)]; // so the page does not jump
+  const centres = { [active]: [width - box[0] / 2, height / 2] };
+  others.forEach((id, i) => {
+    const [y, end] = [(height - column) / 2 + (i + 0.5) * (box[1] + 6), height / 2 + ((i + 0.5) / others.length - 0.5) * box[1] * 0.7];
+    centres[id] = [box[0] / 2, y];
+    drawEdge({ points: [box[0], y, box[0] + 25, y, box[0] + 25, end, box[0] + 50, end] }, closeUp).classList.add("active");
+  });
+  layOut(centres, [width, height]);
 }
 
 function showGraph(step) {
@@ -91,6 +110,7 @@ function showGraph(step) {
     for (const row of past.rows) if ("to" in row) gradients.set(row.to, row);
   }
   const touched = step.rows.flatMap((row) => row.edges ?? []);
+  frame(step.node, [...new Set(touched)]);
   nodes.forEach((node, id) => {
     const known = node.role !== "result" || computed.has(id);
     const row = gradients.get(id);
@@ -105,7 +125,6 @@ function showGraph(step) {
   edges.forEach((edge, i) => {
     edgeElements[i].classList.toggle("active", edge.to === step.node && touched.includes(edge.from));
   });
-  frame([step.node, ...touched]);
 }
 
 function showRow({ heading, rule, note, terms, partial }) {
@@ -116,13 +135,13 @@ function showRow({ heading, rule, note, terms, partial }) {
   if (rule) add(header, "span", partial ? "partial" : "final", partial ? "more parts will arrive" : "final gradient");
   if (note) add(row, "p", "note", note);
   let line = add(row, "div", "terms");
-  for (const { sign, caption, tile, role } of terms) {
+  for (const { sign, caption, tile, role, marked } of terms) {
     if (role === "again") line = add(row, "div", "terms");
     const term = add(line, "div", "term");
     if (sign) add(term, "span", "sign", sign);
     const figure = add(term, "figure", role);
     add(figure, "figcaption", "", caption);
-    drawNumbers(figure, tiles[tile]);
+    drawNumbers(figure, tiles[tile], marked);
   }
 }
 
@@ -201,8 +220,8 @@ byId("play").onclick = playOrPause;
 byId("slider").max = steps.length - 1;
 byId("slider").oninput = (event) => jump(Number(event.target.value));
 
-Object.assign(byId("graph").style, { width: `${size[0]}px`, height: `${size[1]}px` });
-const edgeElements = edges.map(drawEdge);
+const closeUp = addSvg(byId("edges"), "g", { class: "near" });
+const edgeElements = edges.map((edge) => drawEdge(edge));
 const nodeElements = nodes.map(drawNode);
 if (fault) {
   byId("fault").hidden = false;
@@ -211,6 +230,11 @@ if (fault) {
 }
 window.onhashchange = () => jump((Number(location.hash.match(/^#step=(\d+)$/)?.[1]) || 1) - 1);
 new ResizeObserver(() => showGraph(steps[current])).observe(document.documentElement);
+// In a notebook, the frame is as tall as the step needs.
+if ("inline" in document.body.dataset && window.frameElement) {
+  document.body.style.height = "auto";
+  new ResizeObserver(() => (frameElement.style.height = `${document.body.offsetHeight + 2}px`)).observe(document.body);
+}
 // The playground opens the page where the backward pass starts.
 if (document.body.dataset.start) jump(steps.findIndex((step) => step.phase === document.body.dataset.start));
 else window.onhashchange();

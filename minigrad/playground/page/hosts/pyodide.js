@@ -13,7 +13,7 @@ const send = (request) =>
     worker.postMessage(request);
   });
 
-mount(document.body, send, true).then(
+mount(document.body, send).then(
   () => loading.remove(),
   (error) => (loading.textContent = `Python could not start. ${error.message}`),
 );

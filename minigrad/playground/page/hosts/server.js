@@ -6,5 +6,5 @@ async function send(body) {
   return response.text();
 }
 
-await mount(document.body, send, true);
+await mount(document.body, send);
 document.getElementById("loading").remove();

@@ -1,0 +1,98 @@
+"""What a page is showing: its runs, the settings that they have had, and the runs before those."""
+
+import itertools
+import math
+import time
+from typing import Any
+
+from minigrad.playground import problems, settings
+from minigrad.playground.runs import Run
+
+MOST_UNDONE = 10  # earlier experiments that are kept
+
+
+class Experiment:
+    """One run, or two in a race, from their start."""
+
+    def __init__(self, own: problems.Problem | None, typed: dict[str, str]) -> None:
+        choices = settings.read(settings.NETWORK, typed)
+        self.typed = {0: typed}  # the page's text, by the step from which it holds
+        self.choices = {0: choices}  # the same, as checked values; the runs share this
+        problem = own or problems.chosen(choices)
+        suffixes = [""] if choices["optimizer_b"] == "none" else ["", "_b"]
+        self.runs = [Run(problem, self.choices, suffix) for suffix in suffixes]
+        if len({run.name for run in self.runs}) < len(self.runs):
+            for number, run in enumerate(self.runs, 1):
+                run.label = f"{run.name} {number}"
+
+    @property
+    def steps(self) -> int:
+        return max(run.steps for run in self.runs)
+
+    @property
+    def latest(self) -> dict[str, str]:
+        return self.typed[max(self.typed)]
+
+    def go_on_with(self, typed: dict[str, str]) -> bool:
+        """Apply new settings to the running networks, if that makes sense. Tell whether it did."""
+        old, new = self.choices[max(self.choices)], settings.read(settings.NETWORK, typed)
+        changed = {name for name in new if new[name] != old[name]}
+        # A run that has diverged has no weights worth going on from.
+        of_stopped = {name for run in self.runs if run.stopped for name in run.own_settings()}
+        if changed & (settings.STARTS_AGAIN | of_stopped):
+            return False
+        step = self.steps if changed else max(self.typed)
+        self.typed[step], self.choices[step] = typed, new
+        return True
+
+    def changes(self) -> list[tuple[int, str]]:
+        """Return each step at which settings were changed, with their new values in words."""
+        found = []
+        for (_, old), (step, new) in itertools.pairwise(self.choices.items()):
+            words = [
+                f"{run.label}: " * (len(self.runs) > 1 and name != "batch")
+                + settings.brief(name.removesuffix("_b"), new[name])
+                for run in self.runs
+                for name in run.own_settings()
+                if new[name] != old[name]
+            ]
+            found += [(step, ", ".join(dict.fromkeys(words)))] * bool(words)
+        return found
+
+    def train(self, steps: int, seconds: float = math.inf) -> None:
+        deadline = time.monotonic() + seconds
+        for step in range(1, steps + 1):
+            is_last = step == steps or time.monotonic() > deadline
+            for run in self.runs:
+                run.step(is_last)
+            if is_last:
+                break
+
+
+class Page:
+    """All that a view of the page needs, so that a new view can take over from an old one."""
+
+    def __init__(self, own: problems.Problem | None, typed: dict[str, str]) -> None:
+        self.own, self.earlier = own, list[Experiment]()
+        self.experiment = Experiment(own, settings.as_typed(typed))
+        self.is_playing, self.racer = True, 0
+
+    @property
+    def shown(self) -> Run:
+        return self.experiment.runs[min(self.racer, len(self.experiment.runs) - 1)]
+
+    def change(self, changes: dict[str, Any], resets: bool) -> None:
+        old = self.experiment
+        typed = settings.as_typed(old.latest | changes)
+        if resets or not old.go_on_with(typed):
+            self.experiment = Experiment(self.own, typed)
+            for run, old_run in zip(self.experiment.runs, old.runs):
+                if old_run.is_chosen and run.has_weight(*old_run.followed):
+                    run.follow(*old_run.followed)
+            self.earlier += [old] * bool(old.steps)
+            if len(self.earlier) > MOST_UNDONE:  # drawing makes many short runs
+                self.earlier.remove(min(self.earlier[:-1], key=lambda x: x.steps))
+
+    def undo(self) -> None:
+        if self.earlier:
+            self.experiment, self.is_playing = self.earlier.pop(), False

@@ -1,0 +1,62 @@
+"""Making one item of the ops in a box, such as a convolution's, so that it takes one step."""
+
+from collections import defaultdict
+from typing import TypeAlias
+
+from minigrad.checks.notes import NotedNode, OneBox
+from minigrad.checks.stamps import written_since
+from minigrad.core.engine import Array, unbroadcast
+from minigrad.viz.snapshot import Item, Snapshot
+
+Parts: TypeAlias = dict[NotedNode, dict[int, Array]]  # each rule's result, by node and position
+
+
+def merge_boxes(snapshot: Snapshot, parts: Parts) -> dict[Item, OneBox]:
+    """Change the snapshot and `parts`, so that each box's last item stands for all of it.
+
+    Return those items, each with its box.
+    """
+    members: dict[OneBox, list[Item]] = defaultdict(list)
+    for item in snapshot.results:
+        if item.node.box:
+            members[item.node.box].append(item)
+    faulty = snapshot.fault and snapshot.fault[0]
+    merged = {items[-1]: box for box, items in members.items() if _is_whole(box, items)}
+    for last, box in merged.items():
+        inside = members[box]
+        operands = [_operand(snapshot, node, role, last) for role, node in box.operands.items()]
+        arrived: dict[int, Array] = {}
+        for item in inside:
+            for position, part in parts.pop(item.node, {}).items():
+                if (source := item.operands[position]) in operands and isinstance(source, Item):
+                    i = operands.index(source)
+                    arrived[i] = arrived.get(i, 0) + unbroadcast(part, source.value.shape)
+        parts[last.node] = dict(sorted(arrived.items()))
+
+        for source in {source for item in inside for source in item.sources}:
+            source.users = [user for user in source.users if user not in inside]
+        for operand in dict.fromkeys(operands):
+            operand.users.append(last)
+        last.operands, last.title = [*operands], last.name or box.label
+        kept = [item for item in snapshot.items if item.users or item is snapshot.output]
+        if snapshot.fault and faulty and faulty not in kept:
+            vars(snapshot)["fault"] = faulty, *_ = last, *snapshot.fault[1:]
+        snapshot.items = kept
+    snapshot.results = [item for item in snapshot.items if item.role == "result"]
+    return merged
+
+
+def _is_whole(box: OneBox, items: list[Item]) -> bool:
+    """A later write, to the result or to an operand, leaves the ops to be shown one by one."""
+    is_closed = all(user in items for item in items[:-1] for user in item.users)
+    is_changed = any(written_since(x.value, items[0].node.number) for x in box.operands.values())
+    return items[-1].node.number == box.end and is_closed and not is_changed
+
+
+def _operand(snapshot: Snapshot, node: NotedNode, role: str, user: Item) -> Item:
+    """An operand that needs no gradient is not in the graph yet: only its patches are."""
+    if found := next((item for item in snapshot.items if item.node is node), None):
+        return found
+    item = Item("input", node, node.value, node.name, node.name or role)
+    snapshot.items.insert(snapshot.items.index(user), item)
+    return item
