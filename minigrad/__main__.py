@@ -10,9 +10,11 @@ from pathlib import Path
 import minigrad
 from minigrad import course, nn, optim, plot
 from minigrad.course import checker, exercises, gradebook, handouts
+from minigrad.course.export import add_course
 from minigrad.course.report import IN_A_TERMINAL
-from minigrad.playground.export import export
+from minigrad.playground.export import add_playground
 from minigrad.plot.style import panels
+from minigrad.web import building
 
 EPOCHS = 60
 
@@ -62,9 +64,20 @@ def demo(folder: Path) -> None:
             print(f"Skipped {name}. {error}")
 
 
+def export(folder: Path, add_page: Callable[[Path], None]) -> None:
+    with building.new_site(folder) as site:
+        building.add_python(site)
+        add_page(site)
+    print(building.how_to_try(folder))
+
+
 def take_course(args: argparse.Namespace) -> int:
     if args.solution is not None:
         print(course.solution(args.solution))
+        return 0
+    if args.export:
+        added = exercises.prepare(args.exercise, checker.seed_from(args.seed))
+        export(args.export, lambda site: add_course(site, site, added))
         return 0
     if args.mark:
         if args.folder or args.step is not None or args.watch or args.json or args.hint:
@@ -92,9 +105,7 @@ def take_course(args: argparse.Namespace) -> int:
 
 def open_playground(args: argparse.Namespace) -> int:
     if args.export:
-        export(args.export)
-        print(f"Wrote {args.export}. Put it on any web host, or try it with:")
-        print(f"python -m http.server --bind 127.0.0.1 --directory {args.export}")
+        export(args.export, lambda site: add_playground(site, site))
     else:
         minigrad.play(port=args.port, browser=not args.no_browser)
     return 0
@@ -144,6 +155,9 @@ def main() -> int:
         action="append",
         default=[],
         help="add an exercise of your own; may be given several times",
+    )
+    command.add_argument(
+        "--export", metavar="DIR", type=Path, help="build a site that needs no Python"
     )
     command.set_defaults(run=take_course)
 

@@ -16,7 +16,7 @@ ORDER = [
     *[{part} for part in ["accelerator", "core", "ops", "checks", "tensors", "autograd"]],
     {"nn", "optim", "utils", "datasets", "checkpoint", "testing"},
     {"viz"},
-    {"plot", "training"},
+    {"plot", "training", "web"},
     {"course", "playground"},
 ]
 STUDENTS_FILES = set(ROOT.glob("minigrad/course/*/*.py"))

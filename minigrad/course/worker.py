@@ -30,14 +30,20 @@ PATIENCE = 10  # code that waits, and so uses no processor time, gets this many 
 class Printed(io.BytesIO):
     """Keeps the end of what the student's code prints, and which line printed first."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, limit: int = LAST_PRINTED) -> None:
         super().__init__()
-        self.folder, self.end, self.line = folder, b"", ""
+        self.folder, self.limit, self.end, self.line = folder, limit, b"", ""
 
     def write(self, data: Any) -> int:
-        self.end = (self.end + bytes(data))[-LAST_PRINTED:]
+        self.end = (self.end + bytes(data))[-self.limit :]
         self.line = self.line or own_line(traceback.extract_stack(), self.folder)
         return len(data)
+
+    @contextlib.contextmanager
+    def capturing(self) -> Iterator[None]:
+        stream = io.TextIOWrapper(self, "utf-8", "replace", "\n", write_through=True)
+        with contextlib.redirect_stdout(stream), contextlib.redirect_stderr(stream):
+            yield
 
     def event(self) -> Event:
         return {"printed": self.end.decode(errors="replace"), "printed_at": self.line}
@@ -64,10 +70,8 @@ def _repeatable() -> Iterator[Callable[[], None]]:
 
 def work(progress: Progress, printed: Printed, tell: Callable[[Event], None]) -> None:
     """Mark what is left to mark. A browser calls this too, and keeps the time itself."""
-    stream = io.TextIOWrapper(printed, "utf-8", "replace", "\n", write_through=True)
     with (
-        contextlib.redirect_stdout(stream),
-        contextlib.redirect_stderr(stream),
+        printed.capturing(),
         warnings.catch_warnings(action="ignore"),  # an overflow shows in the result
         _repeatable() as reseed,
     ):

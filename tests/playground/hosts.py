@@ -11,7 +11,6 @@ import sys
 import threading
 import time
 
-from minigrad.playground.export import export
 from minigrad.playground.server import Server
 from minigrad.playground.session import Playground
 from tests.helpers import ROOT
@@ -37,7 +36,11 @@ def on_the_server(folder):
 
 @contextlib.contextmanager
 def in_pyodide(folder):
-    export(folder / "site")
+    subprocess.run(
+        [sys.executable, "-m", "minigrad", "play", "--export", folder / "site"],
+        cwd=ROOT,
+        check=True,
+    )
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
     with running(http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler)) as server:
         yield f"http://127.0.0.1:{server.server_port}/site/"

@@ -24,6 +24,7 @@ def step(page):
 
 def train(page, steps=50):
     """Play for at least so many more steps, and pause. Return the step and the loss."""
+    expect(page.locator(".predictions").first).to_contain_text("training: loss")
     play, goal = page.locator("[name=play]").first, step(page) + steps
     if play.inner_text() == "Play" and step(page):
         play.click()

@@ -1,0 +1,120 @@
+"""Build one folder for any web host: the manual, with the course and the playground inside it."""
+
+import argparse
+import importlib
+import importlib.metadata
+import inspect
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from blocks import PAGES, ROOT
+
+import minigrad
+from minigrad import nn
+from minigrad.course import exercises
+from minigrad.course.export import add_course
+from minigrad.course.steps import STEPS
+from minigrad.playground.export import add_playground
+from minigrad.web import building
+
+MODULES = [
+    "", ".autograd", ".autograd.functional", ".nn", ".nn.functional", ".nn.init", ".nn.utils",
+    ".nn.utils.rnn", ".optim", ".optim.lr_scheduler", ".utils.data", ".datasets", ".plot",
+    ".course",
+]  # fmt: skip
+WITH_METHODS = (minigrad.Tensor, nn.Module, minigrad.optim.Optimizer)
+
+OPEN_THEM = """
+<p><b>With nothing to install:</b> <a href="course/index.html">take the course</a>, or
+<a href="playground/index.html">open the playground</a>.</p>
+
+"""
+LIVE_WALKTHROUGH = """<iframe src="../walkthrough.html" title="A live walkthrough"
+style="width: 100%; height: 720px; border: 1px solid #c3c9d3"></iframe>"""
+
+
+def contents(pages):
+    return "\n```{toctree}\n:hidden:\n\n" + "\n".join(pages) + "\n```\n"
+
+
+def manual_pages():
+    """Return the repository's pages, with what only a web site needs."""
+    pages = {page.relative_to(ROOT).as_posix(): page.read_text("utf-8") for page in PAGES}
+    readme = pages.pop("README.md")
+    listed = re.findall(r"(?m)^\| \[([^]]+)\]\((\S+)\.md\) \|", readme.partition("## Docs")[2])
+    entries = [f"{title} <{page}>" for title, page in listed] + ["reference/index"]
+    pages["index.md"] = readme.replace("\n**", f"{OPEN_THEM}**", 1) + contents(entries)
+    lessons = [step.lesson for step in STEPS.values()]
+    others = {page.name for page in ROOT.glob("docs/tour/*.md")} - {"README.md", *lessons}
+    pages["docs/tour/README.md"] += contents([*lessons, *sorted(others)])
+    for page in ("docs/tour/README.md", "docs/playground.md"):
+        links = OPEN_THEM.replace('href="', 'href="' + "../" * page.count("/"))
+        pages[page] = pages[page].replace("\n\n", f"\n{links}", 1)
+    picture = r"!\[[^]]*\]\(pictures/walkthrough.png\)"
+    pages["docs/seeing.md"] = re.sub(picture, LIVE_WALKTHROUGH, pages["docs/seeing.md"])
+    return pages
+
+
+def reference_pages():
+    """Return a page for each public module, which Sphinx fills from signatures and docstrings."""
+    pages = {}
+    for name in (f"minigrad{module}" for module in MODULES):
+        module = importlib.import_module(name)
+        own = [x for x, v in vars(module).items() if getattr(v, "__module__", "") == name]
+        lines = [name, "=" * len(name), "", f".. module:: {name}", ""]
+        for member in sorted(getattr(module, "__all__", own), key=str.lower):
+            value = getattr(module, member)
+            if member[0] == "_" or not str(getattr(value, "__module__", "")).startswith("minigrad"):
+                continue
+            if inspect.isclass(value):
+                lines += [f".. autoclass:: {member}", "   :members:"]
+                lines += ["   :inherited-members:"] * (value in WITH_METHODS) + [""]
+            elif callable(value):
+                lines += [f".. autofunction:: {member}", ""]
+        pages[f"reference/{name}.rst"] = "\n".join(lines)
+    index = "# Signatures and docstrings\n\n```{toctree}\n:maxdepth: 1\n\n"
+    return pages | {
+        "reference/index.md": index + "\n".join(f"minigrad{x}" for x in MODULES) + "\n```"
+    }
+
+
+def add_manual(site):
+    with tempfile.TemporaryDirectory() as name:
+        pages = Path(name, "pages")
+        building.write(pages, manual_pages() | reference_pages())
+        shutil.copytree(ROOT / "docs/pictures", pages / "docs/pictures")
+        options = ["--fail-on-warning", "-q", "-c", ROOT / "docs", "-d", Path(name, "cache")]
+        if subprocess.run([sys.executable, "-m", "sphinx", *options, pages, site]).returncode:
+            raise ValueError("the manual has the faults above, so no site was written.")
+    for package in ("sphinx", "furo"):
+        file = next(x for x in importlib.metadata.files(package) if "licenses" in x.parts)
+        building.write(site, {f"licences/{package}.txt": file.read_binary()})
+
+    minigrad.manual_seed(0)
+    x, y = minigrad.datasets.moons(8)
+    model = nn.MLP([2, 8, 2])
+    loss = nn.functional.cross_entropy(model(x), y)
+    minigrad.walkthrough(loss).save(site / "walkthrough.html")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="a new or empty one")
+    parser.add_argument(
+        "--exercise", metavar="FILE", type=Path, action="append", default=[], help="add your own"
+    )
+    args = parser.parse_args()
+    try:
+        with building.new_site(args.folder) as site:
+            added = exercises.prepare(args.exercise, seed=0)
+            add_manual(site)
+            building.add_python(site)
+            add_course(site / "course", site, added)
+            add_playground(site / "playground", site)
+    except (ValueError, OSError) as error:
+        parser.error(str(error))
+    print(building.how_to_try(args.folder))

@@ -1,0 +1,59 @@
+// Showing what a check or a run gave. Text only ever enters as text, so the student's cannot become markup.
+
+const STOPPED = {
+  "by you": "You stopped it.",
+  timeout: "It was stopped after ten minutes. Look for a loop that never ends.",
+  crash: "Python stopped while it ran your code, as it does if memory runs out, or if a very deep graph is freed. It has started again.",
+};
+
+export function add(parent, tag, properties = {}) {
+  return parent.appendChild(Object.assign(document.createElement(tag), properties));
+}
+
+function paragraph(parent, textContent, className = "") {
+  if (textContent) add(parent, "p", { textContent, className });
+}
+
+function folded(parent, title, tag, textContent) {
+  const details = add(parent, "details");
+  add(details, "summary", { textContent: title });
+  add(details, tag, { textContent });
+}
+
+function showPrinted(parent, printed) {
+  if (!printed) return;
+  paragraph(parent, "Your code printed:", "aside");
+  add(parent, "pre", { textContent: printed, className: "printed" });
+}
+
+// `goTo` gets a file and a line.
+export function showCheck(parent, answer, solutions, goTo) {
+  parent.replaceChildren();
+  paragraph(parent, answer.verdict ?? STOPPED[answer.stopped], `verdict ${answer.passed ? "passes" : "fails"}`);
+  for (const text of answer.advice ?? []) paragraph(parent, text, "advice");
+  const rows = add(parent, "dl");
+  for (const [textContent, text] of Object.entries(answer.rows ?? {})) {
+    add(rows, "dt", { textContent });
+    add(add(rows, "dd"), "pre", { textContent: text });
+  }
+  if (answer.place) add(parent, "button", { textContent: `Go to line ${answer.place[1]} of ${answer.place[0]}`, onclick: () => goTo(...answer.place) });
+  if (answer.hint) folded(parent, "Hint", "p", answer.hint);
+  const part = answer.failure?.part;
+  if (solutions[part]) folded(parent, `Our solution to ${part}`, "pre", solutions[part]);
+  paragraph(parent, answer.stand_ins, "aside");
+  showPrinted(parent, answer.printed);
+  parent.scrollTop = 0;
+}
+
+export function showRun(parent, command, { printed, error, stopped, pictures }) {
+  parent.replaceChildren();
+  paragraph(parent, command, "aside");
+  if (printed) add(parent, "pre", { textContent: printed, className: "printed" });
+  if (error) add(parent, "pre", { textContent: error, className: "fails" });
+  paragraph(parent, STOPPED[stopped], "verdict fails");
+  for (const [alt, src] of Object.entries(pictures ?? {})) {
+    paragraph(parent, alt, "aside");
+    add(parent, "img", { alt, src }); // as an image, an SVG cannot run a script
+  }
+  if (pictures && !(printed || error || Object.keys(pictures).length)) paragraph(parent, "It ran, and printed nothing.");
+}

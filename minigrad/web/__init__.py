@@ -1,0 +1,1 @@
+"""What the static pages share: Python itself, which Pyodide runs in the browser."""
