@@ -23,6 +23,7 @@ PACKAGE = Path(minigrad.__file__).parent
 project, release = "minigrad", minigrad.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.linkcode"]
 html_theme, html_title = "furo", "minigrad"
+html_favicon = "icon.svg"
 html_copy_source = html_show_copyright = False
 myst_heading_anchors = 3
 default_role = "code"  # the docstrings put code between single backticks

@@ -290,7 +290,7 @@ def test_a_broken_link_fails_the_build(link, site, tmp_path):
         shutil.copytree(ROOT / name, tmp_path / name)
     shutil.copy(ROOT / "README.md", tmp_path)
     (tmp_path / "docs/adam.md").write_text(f"{(ROOT / 'docs/adam.md').read_text()}\n[x]({link})")
-    script = "import build_site; build_site.MODULES[:] = ['.datasets']; build_site.add_manual(build_site.Path('site'))"
+    script = "from build_site import *; MODULES[:] = ['.datasets']; add_manual(Path('site'))"
     done = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path / "docs", capture_output=True, text=True
     )
