@@ -8,6 +8,7 @@ import inspect
 import posixpath
 import re
 import sys
+import textwrap
 from pathlib import Path
 
 from pygments import highlight
@@ -90,14 +91,22 @@ def as_plain_text(app, what, name, obj, options, lines):
     """A docstring is prose with `code`, examples and indented equations. It has no other markup."""
     paragraphs = "\n".join(lines).split("\n\n")
     for i, text in enumerate(paragraphs):
-        if text.startswith(" "):
-            paragraphs[i] = f"::\n\n{text}"
+        is_equations = "=" in text.partition("\n")[0] and not text.rstrip().endswith((".", ":"))
+        if text.startswith(" ") or (i and is_equations and not text.startswith(">>>")):
+            paragraphs[i] = f"::\n\n{textwrap.indent(text, '    ')}"
         elif not text.startswith(">>>"):
             paragraphs[i] = re.sub(r"(`[^`]*`)|([*|_])", lambda m: m[1] or f"\\{m[2]}", text)
     lines[:] = "\n\n".join(paragraphs).split("\n")
 
 
+def with_short_types(app, what, name, obj, options, *signature):
+    """NumPy spells out an array's type at great length."""
+    pattern = r"ndarray\[tuple\[[^]]*\], ~?numpy\.dtype\[[^]]*\]\]"
+    return tuple(text and re.sub(pattern, "ndarray", text) for text in signature)
+
+
 def setup(app):
+    app.connect("autodoc-process-signature", with_short_types)
     app.connect("autodoc-process-docstring", as_plain_text)
     app.connect("source-read", link_to_source)
     app.connect("html-collect-pages", source_pages)

@@ -13,6 +13,7 @@ import lesson_pictures
 from blocks import PAGES, ROOT, blocks, pictures
 from playwright.sync_api import sync_playwright
 
+from minigrad.course.steps import solution_source
 from minigrad.playground.server import Server
 from minigrad.playground.session import Playground
 from minigrad.viz.rendering import Drawing
@@ -66,6 +67,21 @@ def photograph_pages(folder):
             page.goto(f"{server.address}#optimizer_b=SGD")
             page.get_by_text(re.compile(r"^step [6-9]\d\d")).wait_for()
             page.screenshot(path=folder / "playground.png")
+        photograph_course(page, folder / "site", folder / "course.png")
+
+
+def photograph_course(page, site, path):
+    subprocess.run([sys.executable, "-m", "minigrad", "course", "--export", site], check=True)
+    page.route("**/*", lambda route: route.fulfill(path=site / route.request.url.split("/", 3)[3]))
+    page.goto("http://127.0.0.1/index.html#3-backward.md")
+    for file, old, new in [("slopes", "", ""), ("engine", "gradients.get(parent, 0) + ", "")]:
+        page.select_option("#file", f"{file}.py")
+        code = solution_source(file).replace(old, new)
+        page.evaluate("text => ace.edit('editor').setValue(text, -1)", code)
+    page.evaluate("ace.edit('editor').scrollToLine(41)")
+    page.click("#check")
+    page.wait_for_selector("#result .verdict", timeout=90_000)
+    page.screenshot(path=path)
 
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -67,6 +67,7 @@ def test_every_example_is_run_here_and_is_in_the_index():
     assert all(f"({path.name})" in index for path in ROOT.glob("examples/[0-9]*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", EXAMPLES)
 def test_example(number, tmp_path):
     arguments, figures = EXAMPLES[number]

@@ -110,6 +110,7 @@ JOBS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", JOBS.values(), ids=JOBS)
 def test_eight_times_the_job_costs_about_eight_times_as_much(job):
     job(50)  # so that nothing is loaded or cached while it is measured

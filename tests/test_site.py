@@ -154,9 +154,19 @@ def test_code_that_hangs_crashes_or_holds_markup_does_no_harm(browser, address):
         picture = f"<svg xmlns='http://www.w3.org/2000/svg'>{SCRIPT}</svg>"
         paste(page, "slopes", f'open("a.svg", "w").write("{picture}")\nraise OSError("{SCRIPT}")')
         assert f"OSError: {SCRIPT}" in result_of(page, "#run")
-        paste(page, "slopes", "while True: print('again')")
-        page.click("#run")
-        expect(page.locator("#result")).to_contain_text("again")
+        paste(page, "slopes", "import numpy\nnumpy.asarray = None")
+        result_of(page, "#run")
+        paste(page, "slopes", solution_source("slopes"))
+        assert "Step 1 passes" in result_of(page, "#check")
+        for source in (
+            "while True: print('again')",
+            "for i in range(3000): print(i)\nprint('again')\nwhile True: pass",
+        ):
+            paste(page, "slopes", source)
+            page.click("#run")
+            expect(page.locator("#result")).to_contain_text("again")
+            assert "You stopped it" in result_of(page, "#stop")
+        page.click("#run")  # while Python is starting again
         assert "You stopped it" in result_of(page, "#stop")
         assert page.evaluate("window.hacked") is None
 

@@ -272,6 +272,7 @@ def report_on(make, seed):
     return minigrad.troubleshoot(**make(), progress=False)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:step.. did nothing", "ignore:step.. is using")
 @pytest.mark.parametrize("name", FAULTS)
 def test_the_cause_comes_first(name):
@@ -280,12 +281,14 @@ def test_the_cause_comes_first(name):
     assert words in "".join(report.findings[:1]), report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HEALTHY)
 def test_a_healthy_run_has_no_finding(name):
     report = report_on(HEALTHY[name], seed=list(HEALTHY).index(name))
     assert report.findings == [], report
 
 
+@pytest.mark.slow
 def test_it_changes_nothing_and_gives_the_same_answer_again():
     x, y, _ = data("moons")
     layers = nn.Linear(2, 8), nn.BatchNorm1d(8), nn.ReLU(), nn.Dropout(), nn.Linear(8, 2)

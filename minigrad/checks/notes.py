@@ -28,10 +28,12 @@ class TimeStep(NamedTuple):
     """A note on a recurrent layer's new state, for the walkthrough."""
 
     name: str  # "h" or "c"
+    suffix: str  # of its layer's weights, such as "_l0_reverse"
     time: int  # from 1
     length: int  # of the sequence
     start: int  # the cell's nodes have higher numbers than this
     input: int  # the number of the node with this step's input
+    before: int  # and of the node with the same state before this step
 
 
 class NotedNode(Node):

@@ -7,7 +7,7 @@ import numpy as np
 
 import minigrad
 from minigrad import nn, optim
-from minigrad.course.problems import PASS_ACCURACY, spirals
+from minigrad.course.problems import PASS_ACCURACY, TRAINING_POINTS, spirals
 
 FAULTS = {
     1: "rate too high",
@@ -52,7 +52,7 @@ def goal(number: int) -> str:
 
 def _data(number: int, rng: np.random.Generator, n: int | None = None) -> tuple[Any, Any]:
     if number != NOISY:
-        return spirals(rng, n or 600)
+        return spirals(rng, n or TRAINING_POINTS)
     # Only the first of 12 features tells the class, and one label in ten is flipped.
     x = rng.normal(size=(n or 200, 12))
     return x, ((x[:, 0] > 0) ^ (rng.random(len(x)) < 0.1)).astype(np.int64)

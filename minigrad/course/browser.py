@@ -7,7 +7,6 @@ import linecache
 import os
 import re
 import secrets
-import shutil
 import sys
 import time
 import traceback
@@ -15,6 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
 from minigrad.course import worker
@@ -24,7 +24,7 @@ from minigrad.course.report import Report
 
 FOLDER = Path("/course")
 LAST_PRINTED = 20_000  # bytes
-MOST_PICTURES = 12
+MOST_PICTURES, SECONDS_PER_WRITE = 12, 1e-4
 
 tqdm.monitor_interval = 0  # or it would start a thread, and a browser has none
 
@@ -34,21 +34,21 @@ class _Live(worker.Printed):
 
     def __init__(self, tell: Callable[[Event], None]) -> None:
         super().__init__(FOLDER, LAST_PRINTED)
-        self.tell_page, self.writes, self.told_at = tell, 0, 0.0
+        self.tell_page, self.next_time = tell, 0.0
 
     def write(self, data: Any) -> int:
-        count, self.writes = super().write(data), self.writes + 1
-        if self.writes < 2000 or time.monotonic() > self.told_at + 0.2:
-            self.tell_page(self.event())
-            self.told_at = time.monotonic()
-        return count
+        while time.monotonic() < self.next_time:  # or a loop that prints would flood the page
+            pass
+        self.next_time = time.monotonic() + SECONDS_PER_WRITE
+        self.tell_page({"written": bytes(data[-LAST_PRINTED:]).decode(errors="replace")})
+        return super().write(data)
 
 
 def answer(text: str, tell: Callable[[str], None]) -> str:
     """Answer a request in JSON, which has all the student's files. `tell` gets each event."""
     request = json.loads(text)
-    os.chdir("/")
-    shutil.rmtree(FOLDER, ignore_errors=True)
+    for picture in (*FOLDER.glob("*.svg"), *FOLDER.glob("*.png")):  # so only new ones are shown
+        picture.unlink()
     for name, content in request["files"].items():
         (FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
         (FOLDER / name).write_text(content, "utf-8", "replace")
@@ -83,7 +83,7 @@ def _run(arguments: list[str], printed: _Live) -> dict[str, Any]:
     """Run a file as `python file.py ...` would, and return the pictures that it saved."""
     path, sys.argv, error = FOLDER / arguments[0], arguments, ""
     names = {"__name__": "__main__", "__file__": str(path)}
-    with printed.capturing():
+    with printed.capturing(), np.errstate():
         try:
             code = compile(path.read_bytes(), path, "exec")
             exec(code, names | {"__builtins__": StudentsCode(FOLDER).builtins})

@@ -12,10 +12,15 @@ import numpy as np
 
 # A case that ends in these words is compared with finite differences, and not with our solution.
 MEASURED = "# against finite differences"
-LONG_CHAIN = "for _ in range(3000)"
+LONG_CHAIN, MANY_FORKS = "for _ in range(3000):", "for _ in range(50):  # 2**50 paths"
 SECONDS = 4  # of processor time for one case, after which it counts as an endless loop
 
 Shape: TypeAlias = tuple[int, ...]
+
+
+def is_slow(case: str) -> bool:
+    """With a mistake in the code, a case with a long loop could take for ever."""
+    return "for _ in range" in case
 
 
 class Draw:
@@ -100,11 +105,8 @@ class Part(NamedTuple):
     tolerance: float = 1e-6
     ours: tuple[str, ...] = ()  # later parts that this one calls, for which ours always stand in
     answer: Callable[[str], Any] | None = None  # to a case of a teacher's exercise
-
-    @property
-    def trains(self) -> bool:
-        """No other part builds on one that trains, and any one of its cases is enough to pass."""
-        return self.seconds > SECONDS
+    # No other part builds on one that trains, and any one of its cases is enough to pass.
+    trains: bool = False
 
 
 def part(step: int, name: str, hint: str, **settings: Any) -> Callable[[Cases], Part]:

@@ -18,8 +18,8 @@ from minigrad.course.progress import Progress
 from minigrad.course.report import Report
 from minigrad.course.steps import HERE, STEPS
 
-# Seconds with no event, as a multiple of the case's limit. The worker keeps its own time, but it
-# cannot during one long call into C. This is longer than worker.PATIENCE, so that it goes second.
+# The worker stops itself, but it cannot during one long call into C. We then kill it after this
+# many times the case's limit, which must be more than worker.PATIENCE.
 LONGEST_SILENCE = 12
 # Idle BLAS threads spin, which would count as the student's processor time.
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
@@ -93,7 +93,7 @@ def _run_worker(progress: Progress, scratch: Path) -> list[dict[str, Any]]:
                         deadline = time.monotonic() + LONGEST_SILENCE * event["seconds"]
         finally:
             worker.kill()
-    # This changes nothing if the last part has its result.
+    # Progress ignores this last event for a part that has its result already.
     return [*events, {"stopped": "timeout" if is_running else "crash"}]
 
 

@@ -60,7 +60,9 @@ def _of_kinds(got: Any, right: Any) -> Relation | None:
         return "node-for-array", f"You give a Node, and not {wanted}. A Node's array is its .value."
     if callable(got):
         return "not-called", "You give a function or an op itself. Call it, with brackets."
-    kind = f"a {type(got).__name__}" if is_list else "an array" if is_numeric(got) else show(got)
+    kind = f"a {type(got).__name__}" if is_list else show(got)
+    if is_numeric(got):
+        kind = "an array" if np.ndim(got) else "one number"
     return "wrong-type", f"You give {kind}, where {wanted} is needed."
 
 

@@ -32,6 +32,8 @@ EXPLANATIONS = [
      "operator-on-node",
      "{0} does not work on this Node. To have the graph remember, use one of your ops. To compute "
      "with plain arrays, take the Node's .value."),
+    (r"indices must be|used as indices|only integers|interpreted as an integer|only integer scalar",
+     "not-an-index", "An index or a size must be a whole number, and this is something else."),
     (r"(?:type |not |instances of .*)'?Node\b|'Node' object is not (?:subscr|iter)|has no len.*Node"
      r"|operand 'Node'|matmul: .*\(has 0,", "node-for-array",
      "This needs an array or a list, and gets a Node or a single number. NumPy works on a Node's "
@@ -40,8 +42,9 @@ EXPLANATIONS = [
      "array-for-node", "Only a Node has .{0}, and this is a plain array, number or list."),
     (r"'(?:int|float)' object has no attribute '(\w+)'", "number-for-array",
      "This is a plain Python number, which has no .{0}. np.asarray makes an array of it."),
-    (r"'(list|tuple|set|dict|generator)' object has no attribute '(\w+)'", "no-such-method",
-     "This is a {0}, and a {0} has no .{1}."),
+    (r"'(?:numpy\.)?(list|tuple|set|dict|generator|ndarray|float64)' object has no "
+     r"attribute '(\w+)'", "no-such-method",
+     "This is of the type {0}, which has no .{1}."),
     (r"module '(\w+)' has no attribute '(\w+)'", "no-such-name",
      "{0} has nothing called {1}. Check the spelling."),
     (r"'([\w.]+)' object has no attribute '(\w+)'", "attribute-not-set",
@@ -88,8 +91,6 @@ EXPLANATIONS = [
      "-1, and a sum takes its axis away unless you pass keepdims=True."),
     (r"Cannot interpret '\d+' as a data type", "sizes-not-a-tuple",
      "A shape is one argument, with brackets of its own: np.zeros((2, 3))."),
-    (r"indices must be|used as indices|only integers|interpreted as an integer|only integer scalar",
-     "not-an-index", "An index or a size must be a whole number, and this is something else."),
     (r"IndexError", "index-out-of-range",
      "An index is too large for what it picks from. Either the index is wrong, or that array or "
      "list is smaller than you meant it to be."),

@@ -89,7 +89,7 @@ def _as_json(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_as_json(item) for item in value]
     if is_numeric(value):
-        return {"array": np.asarray(value).tolist()}
+        return {"array": np.asarray(value).tolist(), "shape": np.shape(value)}
     if isinstance(value, str):
         return value
     raise ValueError(
@@ -101,7 +101,7 @@ def _as_json(value: Any) -> Any:
 def _from_json(value: Any) -> Any:
     if isinstance(value, list):
         return [_from_json(item) for item in value]
-    return np.array(value["array"]) if isinstance(value, dict) else value
+    return np.reshape(value["array"], value["shape"]) if isinstance(value, dict) else value
 
 
 def as_part(step: int, handout: Handout) -> Part:
@@ -124,7 +124,7 @@ def in_folder(folder: Path) -> list[Handout]:
     for path in sorted(folder.glob("exercises/[!.]*.json"), key=lambda path: path.stem):
         try:
             handout = json.loads(path.read_bytes())
-            if handout.keys() < _KEYS or handout["version"] != VERSION:
+            if _KEYS - handout.keys() or handout["version"] != VERSION:
                 raise ValueError("it is from another version of minigrad")
             if handout["name"] != path.stem:
                 raise ValueError(f"it should be called {handout['name']}.json")

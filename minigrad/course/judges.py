@@ -74,7 +74,7 @@ def starting_weights(layer: Any, names: dict[str, Any]) -> Wrong | None:
             f"outputs {gain:.2g} times as large",
             "weights-too-large" if gain > 1 else "weights-too-small",
         )
-    if b.dtype.kind != "f" or np.abs(b).max() > 1:
+    if b.dtype.kind != "f" or not (np.abs(b) <= 1).all():
         return Wrong("biases that are floats, and 0 or small", f"{b[:3]} and so on", "poor-biases")
     return None
 

@@ -84,7 +84,7 @@ class StudentsCode(Code):
             raise Missing(f"There is no {path.name}.")
         module.__file__, sys.modules[file] = str(path), module  # dataclasses look there
 
-        # Ours go where the student's stood, since the lines below may use them at once.
+        # Replace each definition in place, because later lines of the file may use it as they run.
         tree = ast.parse(path.read_bytes(), path)
         wanted = [name for name in HOMES if HOMES[name] == file and name in self.stand_ins]
         for i, statement in enumerate(tree.body):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.course.cases import Wrong
+from minigrad.course.problems import TRAINING_POINTS
 
 KEPT_GRAPHS = 30
 
@@ -41,7 +42,8 @@ class Loop:
             if op is loss_op:
                 self.losses.append(float(node.value))
                 self.batches.add(node.parents[1].value.tobytes())
-                self.graphs += [node] * (len(self.graphs) < KEPT_GRAPHS)
+                if len(self.graphs) < KEPT_GRAPHS:
+                    self.graphs.append(node)
             return node
 
         def noting_step(optimizer: Any, gradients: Any) -> Any:
@@ -84,7 +86,7 @@ class Loop:
             return "other-weights"
         if len(self.losses) < 50 or 0 < steps < 50:
             return "few-steps"
-        if len(self.batches) == 1 and len(self.graphs[0].parents[1].value) != 600:
+        if len(self.batches) == 1 and len(self.graphs[0].parents[1].value) != TRAINING_POINTS:
             return "one-batch"
         start, before, end = self._course()
         if not steps and end > 0.9 * start:

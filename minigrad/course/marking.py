@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.course import differences, errors
-from minigrad.course.cases import MEASURED, Draw, Part
+from minigrad.course.cases import LONG_CHAIN, MEASURED, Draw, Part, is_slow
 from minigrad.course.edits import EDITS
 from minigrad.course.loading import OURS, Code, Missing, StudentsCode
 from minigrad.course.loops import Loop
@@ -50,6 +50,12 @@ class Failure(NamedTuple):
     line: str = ""  # the student's own
     variables: str = ""  # on that line
     suspects: tuple[str, ...] = ()  # earlier parts: with ours in their place, this case passes
+    is_near: bool = False  # a training run missed by so little that it gets another try
+
+    @property
+    def is_from_import(self) -> bool:
+        """Whether the part's file failed as it was loaded, before any of the part's own cases."""
+        return bool(re.fullmatch(r"import \w+", self.input))
 
     def because(self, mistake: str | None) -> "Failure":
         return self._replace(mistake=mistake, advice=ADVICE[mistake]) if mistake else self
@@ -110,15 +116,13 @@ class Marker:
             found.names["loop"] = loop
             if not (failure := self._failure(case, found)):
                 return
-            if not self.is_near:
+            if not failure.is_near:
                 break
         assert failure
         yield failure
 
-    is_near = False  # whether the last verdict was a miss that a sound run could have had
-
     def _failure(self, case: str, found: Outcome) -> Failure | None:
-        failure, self.is_near = None, False
+        failure: Failure | None
         try:
             failure = self._about_error(case, found.error) if found.error else None
             failure = failure or self._about_result(case, found)
@@ -143,8 +147,9 @@ class Marker:
             )
         if not (wrong := self.part.judge(found.value, found.names)):
             return None
-        self.is_near = wrong.is_near
-        return Failure("wrong", case, wrong.expected, wrong.got).because(wrong.mistake)
+        return Failure("wrong", case, wrong.expected, wrong.got, is_near=wrong.is_near).because(
+            wrong.mistake
+        )
 
     def _tolerance(self, case: str) -> float:
         return 1e-5 if case.endswith(MEASURED) else self.part.tolerance
@@ -162,7 +167,7 @@ class Marker:
         return Outcome((for_x, for_y), None, {}, {})
 
     def _is_untouched(self) -> bool:
-        """Tell whether the part is still as it was handed out. Step 9's runs start out wrong."""
+        """Tell whether the part is as it was handed out. Step 9's runs are meant to fail so."""
         path = self.code.folder / f"{self.part.file}.py"
         if self.part.file not in FILES or self.part.trains or not path.is_file():
             return False
@@ -195,7 +200,7 @@ class Marker:
         got = re.sub(r"<(\w+\.)*(\w+) object at 0x\w+>", r"a \2", got)[:500]
         mistake, advice = errors.explanation(error) or (None, None)
         failure = Failure("error", case, "", got, mistake, advice, line)
-        if isinstance(error, RecursionError) and "3000" in case:
+        if isinstance(error, RecursionError) and LONG_CHAIN in case:
             return failure.because("recursion")
         if isinstance(error, KeyError) and not line and "backpropagate(" in case:
             return failure.because("leaf-not-reached")
@@ -239,9 +244,9 @@ class Marker:
 
     def _slip(self, outcomes: dict[str, Outcome], i: int) -> str | None:
         """Describe a slip with which our solution matches the student's on every case."""
-        if self.part.name not in HOMES or len(outcomes) < DRAWS or "in range" in self.cases[i]:
+        if self.part.name not in HOMES or len(outcomes) < DRAWS or is_slow(self.cases[i]):
             return None
-        quick = [case for case in self.cases if "in range" not in case]
+        quick = [case for case in self.cases if not is_slow(case)]
         seen = outcomes | {case: self._run(case) for case in quick if case not in outcomes}
         found = [
             words
@@ -254,7 +259,7 @@ class Marker:
     def _known_mistake(self, found: Outcome, i: int) -> str | None:
         """Name the edited solution that behaves most like the student's, if one is close."""
         tried = self.cases[: i + 1]
-        later = [case for case in self.cases[i + 1 :] if "for _ in range" not in case]  # too slow
+        later = [case for case in self.cases[i + 1 :] if not is_slow(case)]
         seen = {case: self._run(case) for case in tried[:-1] + later} | {tried[-1]: found}
         failed = [case for case in seen if self._failure(case, seen[case])]
         best, best_score = None, (0, 0)
@@ -273,7 +278,7 @@ class Marker:
             one_name, other_name = (x.error and errors.explanation(x.error) for x in (one, other))
             is_alike = (one_name or [None])[0] == (other_name or [None])[0]
             return is_alike and type(one.error) is type(other.error)
-        return are_equal(one.value, other.value, self.part.tolerance, least=0)
+        return are_equal(one.value, other.value, self.part.tolerance, are_wrong=True)
 
     def _suspects(self, case: str) -> tuple[str, ...]:
         """Name the earlier parts for which ours, standing in, make the case pass."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from minigrad.course import judges
 from minigrad.course.broken_runs import FAULTS
-from minigrad.course.cases import LONG_CHAIN, Draw, Part, part
+from minigrad.course.cases import LONG_CHAIN, MANY_FORKS, Draw, Part, part
 
 SCALAR_FORMS = ["add({}, {})", "multiply({}, {})", "multiply({}, {})", "tanh({})", "relu(x)"]
 BROADCASTING_SHAPES = [(2, 3), (3,), (2, 1), (1, 3), ()]
@@ -99,8 +99,8 @@ def _graphs(draw: Draw) -> Iterator[str]:
     yield f"{x}{h}k = tanh(h)\nm = tanh(k)\nloss = multiply(m, h)"
 
 
-_LONG = f"x = loss = Node(0.5)\n{LONG_CHAIN}:\n    loss = multiply(loss, 1.001)"
-_FORKED = "x = loss = Node(0.5)\nfor _ in range(50):  # 2**50 paths\n    loss = add(loss, loss)"
+_LONG = f"x = loss = Node(0.5)\n{LONG_CHAIN}\n    loss = multiply(loss, 1.001)"
+_FORKED = f"x = loss = Node(0.5)\n{MANY_FORKS}\n    loss = add(loss, loss)"
 
 
 @part(
@@ -372,6 +372,7 @@ def _predict(draw: Draw) -> Iterator[str]:
     "Try layers of 2, 32, 32 and 2, and Adam with lr=0.01, for 1,000 steps on 64 points each.",
     judge=judges.spirals,
     seconds=7,
+    trains=True,
 )
 def _train(draw: Draw) -> Iterator[str]:
     for seed in TRIES:
@@ -391,7 +392,9 @@ def _repair(number: int, sign: str, cure: str) -> Iterator[Part]:
         return (f"{start}\ncourse.attempt(run_{number}, {number}, seed={seed})" for seed in TRIES)
 
     yield Part(9, f"fault_{number}", "repairs", sign, lambda _: iter([start]), judges.fault(number))
-    yield Part(9, f"run_{number}", "repairs", cure, tries, judges.repair(number), seconds=7)
+    yield Part(
+        9, f"run_{number}", "repairs", cure, tries, judges.repair(number), seconds=7, trains=True
+    )
 
 
 _HINTS = [

@@ -281,6 +281,7 @@ def _generate(draw: Draw) -> Iterator[str]:
     "It is step 8's loop. Split each batch with next_token_pairs, and give gpt the Nodes.",
     judge=judges.sorting,
     seconds=25,
+    trains=True,
 )
 def _train_gpt(draw: Draw) -> Iterator[str]:
     for seed in TRIES:

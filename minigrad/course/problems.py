@@ -9,11 +9,12 @@ import numpy as np
 
 import minigrad
 
+TRAINING_POINTS = 600
 PASS_ACCURACY, PASS_SORTED = 0.95, 0.8
 MOST_CHARACTERS, FEWEST_CHARACTERS, LARGEST_ALPHABET = 5_000_000, 100, 500
 
 
-def spirals(rng: np.random.Generator, n: int = 600) -> tuple[Any, Any]:
+def spirals(rng: np.random.Generator, n: int = TRAINING_POINTS) -> tuple[Any, Any]:
     """Return fresh points on two spirals, and their classes, as NumPy arrays."""
     x, y = minigrad.datasets.spirals(n, seed=int(rng.integers(2**32)))
     return x.double().numpy(), y.numpy()

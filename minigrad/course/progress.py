@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from minigrad.course.cases import Part
+from minigrad.course.cases import MANY_FORKS, Part
 from minigrad.course.exercises import Handout, as_part
 from minigrad.course.loading import StudentsCode
-from minigrad.course.marking import Failure, Marker, loading_case, with_companions
+from minigrad.course.marking import Failure, Marker, with_companions
 from minigrad.course.steps import PARTS, STEPS, Step
 
 # {"part", "case", "seconds"} before a case runs, {"part", "failure"} for a part's result,
@@ -25,7 +25,7 @@ class Progress:
     folder: str
     seed: int
     step: int | None = None  # the only one that is asked about
-    marks_all: bool = False  # and does not stop at the first failure
+    marks_all: bool = False  # go on after a failure, as --mark does
     exercises: list[Handout] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
 
@@ -45,14 +45,14 @@ class Progress:
                 found[event["part"]] = event["failure"] and Failure(*event["failure"])
             elif "stopped" in event:
                 failure = Failure(event["stopped"], last["case"], line=event.get("line", ""))
-                is_forked = event["stopped"] == "timeout" and "2**50" in last["case"]
+                is_forked = event["stopped"] == "timeout" and MANY_FORKS in last["case"]
                 found.setdefault(last["part"], failure.because("every-path" if is_forked else None))
         results: dict[Part, Failure | None] = {}
         unloadable: dict[str, Failure] = {}  # all the parts of such a file fail alike
         for part in self._wanted():
             if part.file in unloadable or part.name in found:
                 result = results[part] = unloadable.get(part.file) or found[part.name]
-                if result and result.input == loading_case(part):
+                if result and result.is_from_import:
                     unloadable[part.file] = result
         return results
 
@@ -78,7 +78,7 @@ class Progress:
         for part, failure in self.results().items():
             if failure and part in PARTS:
                 names |= {*failure.suspects} or {part.name}
-                names |= {f"{part.file}.py"} if failure.input == loading_case(part) else set()
+                names |= {f"{part.file}.py"} if failure.is_from_import else set()
         return with_companions(frozenset(names))
 
     def run(self, tell: Callable[[Event], None]) -> None:

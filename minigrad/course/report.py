@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from minigrad.course.cases import Part
-from minigrad.course.marking import Failure, loading_case
+from minigrad.course.marking import Failure
 from minigrad.course.progress import Progress
 from minigrad.course.steps import HOMES, PARTS
 
@@ -69,6 +69,7 @@ class Report:
         failure = None
         if self.part and self.failure:
             failure = {"step": self.part.step, "part": self.part.name, **self.failure._asdict()}
+            del failure["is_near"]
             failure["lesson"] = str(self._lesson(self.part))
         done = sum(step["status"] == "passed" for step in steps)
         found = {"passed": bool(self), "steps_passed": done, "steps": steps, "failure": failure}
@@ -111,7 +112,7 @@ class Report:
             everything = f"All {len(self.progress.steps)} steps pass. Your own engine runs a GPT."
             return f"Step {self.progress.step} passes." if self.progress.step else everything
         part, kind = self.part, self.failure.kind
-        if self.failure.input == loading_case(part) and kind in ("error", "timeout", "unwritten"):
+        if self.failure.is_from_import and kind in _WHILE_LOADING:
             words = VERDICTS["error" if kind == "unwritten" else kind]
             return f"Step {part.step}: {part.file}.py, while it was being imported, {words}"
         done = [
@@ -124,7 +125,7 @@ class Report:
         """Return the evidence for the verdict, by its heading."""
         if not (self.part and (failure := self.failure)):
             return {}
-        case = "" if failure.input == loading_case(self.part) else failure.input
+        case = "" if failure.is_from_import else failure.input
         rows = {"Input": case, "Expected": failure.expected, "Got" if case else "Why": failure.got}
         rows |= {"At": failure.line, "Where": failure.variables}
         return {name: text for name, text in rows.items() if text}
@@ -138,7 +139,7 @@ class Report:
                 "This input passes if our code takes the place of your "
                 f"{' and your '.join(suspects)}. So look there first."
             )
-        if self.failure.input == loading_case(self.part) and self.failure.kind in _WHILE_LOADING:
+        if self.failure.is_from_import and self.failure.kind in _WHILE_LOADING:
             texts.append(
                 "The checker imports your file, which runs every line outside a function. Put any "
                 'lines that only try things out under `if __name__ == "__main__":`.'

@@ -42,7 +42,8 @@ def run(case: str, code: Code) -> Outcome:
 
     names = {"np": np, "course": course, "_note": note_argument}
     names |= {"__name__": "case", "__builtins__": code.builtins}
-    _NEVER_FREED.extend([names] * (LONG_CHAIN in case))
+    if LONG_CHAIN in case:
+        _NEVER_FREED.append(names)
     try:
         names |= {name: code.lookup(name) for name in used}
         exec(compiled, names)
@@ -121,12 +122,14 @@ def is_numeric(value: Any) -> bool:
     return is_array or isinstance(value, int | float)
 
 
-def are_equal(one: Any, other: Any, tolerance: float = 1e-6, least: float = 0.01) -> bool:
-    """The tolerance is relative to the largest element of `other`, or to `least` if that is
-    more."""
+def are_equal(one: Any, other: Any, tolerance: float = 1e-6, are_wrong: bool = False) -> bool:
+    """The tolerance is relative to the largest element of `other`, or to 0.01 if that is more.
+
+    If both results `are_wrong`, 1e-10 is another mistake than 0, while inf and NaN are the same.
+    """
     if isinstance(one, tuple | list) and isinstance(other, tuple | list):
         return len(one) == len(other) and all(
-            are_equal(a, b, tolerance, least) for a, b in zip(one, other)
+            are_equal(a, b, tolerance, are_wrong) for a, b in zip(one, other)
         )
     if not (is_numeric(one) and is_numeric(other)):
         return one is other or (isinstance(one, str) and isinstance(other, str) and one == other)
@@ -135,9 +138,9 @@ def are_equal(one: Any, other: Any, tolerance: float = 1e-6, least: float = 0.01
     one, other = np.asarray(one, float), np.asarray(other, float)
     if (one == other).all():
         return True
-    both_bad = ~np.isfinite(one) & ~np.isfinite(other)
-    scale = np.abs(other[np.isfinite(other)]).max(initial=least)
-    return bool((np.isclose(one, other, rtol=0, atol=tolerance * scale) | both_bad).all())
+    scale = np.abs(other[np.isfinite(other)]).max(initial=0 if are_wrong else 0.01)
+    are_close = np.isclose(one, other, rtol=0, atol=tolerance * scale, equal_nan=True)
+    return bool((are_close | (are_wrong & ~np.isfinite(one) & ~np.isfinite(other))).all())
 
 
 def show(value: Any) -> str:

@@ -6,6 +6,7 @@ It reads a Progress from one file, and appends a line of JSON to another for eac
 import contextlib
 import io
 import json
+import math
 import os
 import random
 import sys
@@ -19,7 +20,6 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.course.cases import SECONDS
 from minigrad.course.progress import Event, Progress
 from minigrad.course.running import own_line
 
@@ -90,20 +90,21 @@ def work(progress: Progress, printed: Printed, tell: Callable[[Event], None]) ->
 def main(job: Path, log: Path) -> None:
     progress = Progress(**json.loads(job.read_text()))
     folder, file = Path(progress.folder), log.open("a", buffering=1)
-    printed, limit = Printed(folder), [SECONDS, time.process_time(), time.monotonic()]
+    printed, processor_deadline, clock_deadline = Printed(folder), math.inf, math.inf
     sys.path.append(progress.folder)
 
     def tell(event: Event) -> None:
+        nonlocal processor_deadline, clock_deadline
         file.write(json.dumps(event) + "\n")
         if "case" in event:
-            limit[:] = event["seconds"], time.process_time(), time.monotonic()
+            processor_deadline = time.process_time() + event["seconds"]
+            clock_deadline = time.monotonic() + PATIENCE * event["seconds"]
 
     def keep_time() -> None:
         while True:
             time.sleep(0.1)
-            seconds, worked, waited = limit
-            is_endless = time.process_time() - worked > seconds
-            if is_endless or time.monotonic() - waited > PATIENCE * seconds:
+            is_endless = time.process_time() > processor_deadline
+            if is_endless or time.monotonic() > clock_deadline:
                 frame = sys._current_frames()[threading.main_thread().ident or 0]
                 line = own_line(traceback.extract_stack(frame), folder)
                 tell(printed.event())

@@ -123,9 +123,10 @@ class _Recurrent(Module):
             is_short = sizes and len(x_t) < len(state[0])
             old = tuple(part[: len(x_t)] for part in state) if is_short else state
             start, new = tick(), self._cell(x_t, w_hh, b_hh, *old)
-            for name, part in zip("hc", new):
+            for name, before, part in zip("hc", old, new):
                 if node := part.grad_fn:
-                    node.time_step = TimeStep(name, t, len(steps), start, node_of(x_t).number)
+                    numbers = start, node_of(x_t).number, node_of(before).number
+                    node.time_step = TimeStep(name, suffix, t, len(steps), *numbers)
             state = tuple(cat([a, b[len(a) :]]) for a, b in zip(new, state)) if is_short else new
             hs.append(new[0])
         return cat(hs[::order]) if sizes else stack(hs[::order], time), state

@@ -39,7 +39,8 @@ class Experiment:
         changed = {name for name in new if new[name] != old[name]}
         # A run that has diverged has no weights worth going on from.
         of_stopped = {name for run in self.runs if run.stopped for name in run.own_settings()}
-        if changed & (settings.STARTS_AGAIN | of_stopped):
+        of_others = {name for run in self.runs if not run.stopped for name in run.own_settings()}
+        if changed & (settings.STARTS_AGAIN | (of_stopped - of_others)):
             return False
         step = self.steps if changed else max(self.typed)
         self.typed[step], self.choices[step] = typed, new
@@ -56,7 +57,8 @@ class Experiment:
                 for name in run.own_settings()
                 if new[name] != old[name]
             ]
-            found += [(step, ", ".join(dict.fromkeys(words)))] * bool(words)
+            if words:
+                found.append((step, ", ".join(dict.fromkeys(words))))
         return found
 
     def train(self, steps: int, seconds: float = math.inf) -> None:
@@ -89,10 +91,14 @@ class Page:
             for run, old_run in zip(self.experiment.runs, old.runs):
                 if old_run.is_chosen and run.has_weight(*old_run.followed):
                     run.follow(*old_run.followed)
-            self.earlier += [old] * bool(old.steps)
+            if old.steps:
+                self.earlier.append(old)
             if len(self.earlier) > MOST_UNDONE:  # drawing makes many short runs
                 self.earlier.remove(min(self.earlier[:-1], key=lambda x: x.steps))
 
     def undo(self) -> None:
+        """Bring back the latest earlier run. The present one goes to the far end of the list."""
         if self.earlier:
+            if self.experiment.steps:
+                self.earlier.insert(0, self.experiment)
             self.experiment, self.is_playing = self.earlier.pop(), False

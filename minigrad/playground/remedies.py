@@ -69,12 +69,12 @@ def investigate(run: Run, is_own: bool) -> dict[str, Any]:
     return {
         "verdict": verdict,
         "cures": [
-            {"text": f"With {trial.name}, {fall(control, trial)}.", "settings": _as_typed(change)}
+            {"text": f"With {trial.name}, {fall(control, trial)}.", "settings": _as_text(change)}
             for trial, change in helped[:3]
         ],
         "table": [[trial.name, show(trial.loss), show(trial.held_out)] for trial in lab.trials],
     }
 
 
-def _as_typed(change: Choices) -> dict[str, str]:
+def _as_text(change: Choices) -> dict[str, str]:
     return {name: str(value) for name, value in change.items()}

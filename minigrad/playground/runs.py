@@ -81,7 +81,7 @@ class Run:
         return loss_fn(model(x[batch]), y[batch])
 
     def step(self, is_last: bool = False) -> None:
-        """Take a step, unless the run has stopped. A frame's last one can be shown afterwards."""
+        """Take a step. If it `is_last` in a frame, first save the state, for its equations."""
         if self.stopped:
             return
         self.before = self._checkpoint() if is_last else None
@@ -93,6 +93,11 @@ class Run:
         except FloatingPointError as error:
             self._stop(_without_lines(str(error).partition(" Check that")[0]))
             return
+        except Exception:  # the step has used up random numbers, and may have changed buffers
+            twin, self.before, self.last_tried = self._repeated(self.steps), None, self.steps
+            self.model, self.weights = twin.model, twin.weights
+            self.optimizer, self.context = twin.optimizer, twin.context
+            raise
         self.steps += 1
         if self.steps % STEPS_BETWEEN_CHECKPOINTS == 0:
             self.checkpoints.append(self._checkpoint())
@@ -119,10 +124,13 @@ class Run:
         states = self.model.state_dict(), self.optimizer.state_dict()
         return Checkpoint(self.steps, *states, self.context.run(minigrad.get_rng_state))
 
-    def _repeated(self, steps: int, noted: int = 0) -> "Run":
-        """Return a copy of this run as it was after so many steps, with a trail of the last few."""
+    def _repeated(self, steps: int, trail_length: int = 0) -> "Run":
+        """Return a copy of this run as it was after so many steps, by taking the last ones
+        again."""
         kept = [*self.checkpoints, *filter(None, [self.before])]
-        start = max((x for x in kept if x.steps <= max(0, steps - noted)), key=lambda x: x.steps)
+        start = max(
+            (x for x in kept if x.steps <= max(0, steps - trail_length)), key=lambda x: x.steps
+        )
         twin = Run(self.problem, self.history, self.suffix)
         twin.model.load_state_dict(start.weights)
         twin.optimizer.load_state_dict(start.optimizer)
@@ -226,9 +234,12 @@ class Run:
         for before, step in itertools.pairwise(x for x in self.history if x < self.steps):
             (old, old_size), (new, size) = self.settings_at(before), self.settings_at(step)
             options = keywords({name: new[name] for name in new if new[name] != old[name]})
-            lines = [f"optimizer.param_groups[0].update({options})"] * bool(options)
-            lines += [f"batch_size = {size}"] * (size != old_size)
-            yield from [f"    if step == {step}:"] * bool(lines) + [" " * 8 + x for x in lines]
+            if (old, old_size) != (new, size):
+                yield f"    if step == {step}:"
+            if options:
+                yield f"        optimizer.param_groups[0].update({options})"
+            if size != old_size:
+                yield f"        batch_size = {size}"
 
 
 def _without_lines(message: str) -> str:

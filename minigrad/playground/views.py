@@ -11,12 +11,11 @@ from minigrad import Tensor, nn
 from minigrad.playground.problems import Problem, rounded
 from minigrad.playground.runs import Run
 from minigrad.viz.formatting import number, size
+from minigrad.viz.tiles import Json
 
 CELLS, UNIT_CELLS = 56, 14  # across the square, and across one unit's picture
 UNITS_DRAWN, LAYERS_DRAWN, MOST_CLASSES = 8, 14, 20
 DRAWN_SQUARE = [[-2.0, 2.0], [-2.0, 2.0]]
-
-Json = dict[str, Any]
 
 
 def extent(problem: Problem, is_drawn: bool) -> list[list[float]] | None:

@@ -13,7 +13,7 @@ from minigrad.viz.tiles import Json, Tiles
 
 FORMULAS = {
     "convolution": "each output = Σ patch × kernel{bias}",
-    "average pooling": "each output = the mean of its window",
+    "average pooling": "each output = its window's sum / n",
     "max pooling": "each output = the largest in its window",
 }
 
@@ -91,8 +91,8 @@ class ImageStep:
             return "g is spread over each window", [upstream, result], note
         if self.roles[position] == "input":
             note = (
-                "An element of the input lies in several patches. From each, it gets that output's "
-                "gradient times the weight that met it there."
+                "Each patch that holds an element of the input gives it that output's gradient, "
+                "times the weight that met it there. These parts add up."
             )
             return (
                 "Σ g × weight",
@@ -119,7 +119,7 @@ class ImageStep:
             self.term("×", f"what weight {index} met at each position", _squeezed(met), "local"),
             self.term("=", "products", _squeezed(upstream * met)),
             self.term("→", "their sum", (upstream * met).sum()),
-            self.term("", "the same for every weight", found, "again", marked=[flat]),
+            self.term("", "every weight's sum", found, "again", marked=[flat]),
         ]
 
 

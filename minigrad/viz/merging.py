@@ -1,4 +1,5 @@
-"""Making one item of the ops in a box, such as a convolution's, so that it takes one step."""
+"""A convolution runs as several ops, which share a box. Merging them gives a walkthrough one
+step."""
 
 from collections import defaultdict
 from typing import TypeAlias
@@ -35,26 +36,31 @@ def merge_boxes(snapshot: Snapshot, parts: Parts) -> dict[Item, OneBox]:
 
         for source in {source for item in inside for source in item.sources}:
             source.users = [user for user in source.users if user not in inside]
-        for operand in dict.fromkeys(operands):
+        for operand in operands:
             operand.users.append(last)
         last.operands, last.title = [*operands], last.name or box.label
         kept = [item for item in snapshot.items if item.users or item is snapshot.output]
         if snapshot.fault and faulty and faulty not in kept:
-            vars(snapshot)["fault"] = faulty, *_ = last, *snapshot.fault[1:]
+            _, label, sentence = snapshot.fault
+            if faulty.role == "input":  # the patches, which were cut from the first operand
+                sentence = sentence.replace(faulty.title, operands[0].title)
+            faulty = operands[0] if faulty.role == "input" else last
+            snapshot.fault = faulty, label, sentence
         snapshot.items = kept
     snapshot.results = [item for item in snapshot.items if item.role == "result"]
     return merged
 
 
 def _is_whole(box: OneBox, items: list[Item]) -> bool:
-    """A later write, to the result or to an operand, leaves the ops to be shown one by one."""
+    """Tell whether the ops can be one step: nothing was written to, and no operand comes twice."""
     is_closed = all(user in items for item in items[:-1] for user in item.users)
+    are_distinct = len({*box.operands.values()}) == len(box.operands)
     is_changed = any(written_since(x.value, items[0].node.number) for x in box.operands.values())
-    return items[-1].node.number == box.end and is_closed and not is_changed
+    return items[-1].node.number == box.end and is_closed and are_distinct and not is_changed
 
 
 def _operand(snapshot: Snapshot, node: NotedNode, role: str, user: Item) -> Item:
-    """An operand that needs no gradient is not in the graph yet: only its patches are."""
+    """Find an operand's item. One that needs no gradient has none yet, so make it."""
     if found := next((item for item in snapshot.items if item.node is node), None):
         return found
     item = Item("input", node, node.value, node.name, node.name or role)

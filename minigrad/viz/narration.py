@@ -72,7 +72,7 @@ class Steps:
         ]
 
     def _titles(self, snapshot: Snapshot) -> dict[Item, str]:
-        """Give each box its title. Where two operands of one op would read alike, number them."""
+        """Give each box its title. Number two operands, or two states, that would read alike."""
         titles = {item: formatting.heading(item) for item in snapshot.items}
         titles |= {item: step.label for item, step in self._images.items() if not item.name}
         titles |= {item: title for item, title in self._times.titles.items() if not item.name}
@@ -82,6 +82,8 @@ class Steps:
             for source in item.sources
             if any(titles[x] == titles[source] for x in item.sources if x is not source)
         }
+        timed = collections.Counter(titles[item] for item in self._times.titles)
+        alike |= {item for item in self._times.titles if timed[titles[item]] > 1}
         counts = collections.Counter[str]()
         for item in filter(alike.__contains__, snapshot.items):
             counts[titles[item]] += 1
@@ -155,15 +157,17 @@ class Steps:
             else:
                 rule, terms = self._chain_rule(item, position, g, found)
                 rule = self._times.rule(item, position) or rule
-                notes += [_ZERO_TIMES_INF] * self._hides_an_inf(terms)
+                if self._hides_an_inf(terms):
+                    notes.append(_ZERO_TIMES_INF)
             over_time = self._times.why_a_sum(name, operand, item)
-            notes += [over_time] * bool(over_time)
+            notes.append(over_time)
             total = unbroadcast(found, operand.value.shape)
             if found.shape != total.shape:
                 axes = _broadcast_axes(found.shape, total.shape)
                 caption = f"summed over broadcast {'axis' if len(axes) == 1 else 'axes'}"
                 terms.append(self._term("→", f"{caption} {str(axes)[1:-1]}", total, "summed"))
-                notes += [_why_a_sum(name, found.shape, axes)] * (not over_time)
+                if not over_time:
+                    notes.append(_why_a_sum(name, found.shape, axes))
             if operand in self._sums:  # an equation of its own, on a new line
                 terms.append(self._term("", "this path's part", total, "again"))
                 terms.append(self._term("+", "arrived earlier", self._sums[operand], "earlier"))
@@ -175,7 +179,7 @@ class Steps:
                     )
             self._sums[operand] = total
             self._arrived[operand] += 1
-            row = {"heading": f"to {name}", "rule": rule, "note": " ".join(notes)}
+            row = {"heading": f"to {name}", "rule": rule, "note": " ".join(filter(None, notes))}
             rows.append(
                 self._finish(row | {"terms": terms, "edges": [self.ids[operand]]}, operand, total)
             )

@@ -1,9 +1,8 @@
 """A walkthrough's words for recurrent layers: which time step an op belongs to, and the gates."""
 
-from collections import Counter
-
 import numpy as np
 
+from minigrad.checks.notes import TimeStep
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array, Op
 from minigrad.nn import GRU, LSTM, RNN
@@ -46,36 +45,41 @@ class Times:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.of: dict[Item, int] = {}  # counted from 1
-        self.length: dict[Item, int] = {}  # of the sequence, for every op in such a layer
+        self.length: dict[Item, int] = {}  # of the sequence, for the ops that belong to one
         self.titles: dict[Item, str] = {}
-        states = [item for item in snapshot.results if item.node.time_step]
-        for state in states:
-            step, layer = state.node.time_step, state.calls and state.calls[-1].module
-            assert step is not None
-            cell = [x for x in snapshot.results if step.start < x.node.number <= state.node.number]
-            names = next((x for kind, x in _NAMES.items() if isinstance(layer, kind)), {})
-            seen = Counter[Op]()
-            for item in cell:
-                self.of[item] = step.time
-                seen[item.op] += 1
-                name = item.node.time_step and item.node.time_step.name
-                if name := name or "".join(names.get(item.op, [])[seen[item.op] - 1 :][:1]):
-                    self.titles[item] = f"{name} at time {step.time}"
-                for source in item.sources:
-                    if source.node.number == step.input:
-                        self.of[source] = step.time
-                        self.titles[source] = f"x's part at time {step.time}"
-                        self.titles |= dict.fromkeys(source.sources, ALL_OF_X)
-                    elif source.role == "input" and not source.name and source not in self.titles:
-                        is_c = item.op is lstm_memory
-                        self.titles[source] = f"{'c' if is_c else 'h'} at the start"
-            in_layer = (x for x in snapshot.results if x.calls[-1:] == state.calls[-1:])
-            self.length |= dict.fromkeys(in_layer, step.length)
-        for item in self.length:
-            if item.op is shapes.stack and len(item.sources) == self.length[item] > 1:
+        self._layers: dict[Item, str] = {}  # in words, if the module has several
+        for state in snapshot.results:
+            if step := state.node.time_step:
+                cell = [
+                    x for x in snapshot.results if step.start < x.node.number <= state.node.number
+                ]
+                self._label_cell(cell, step)
+        for item in snapshot.results:
+            if item.op is shapes.stack and _is_every_h(item.sources):
                 self.titles[item] = "h at all times"
-            elif item.op is core_ops.add and all(x.role == "parameter" for x in item.sources):
-                self.titles[item] = "both biases"
+            elif self.titles.get(item) == ALL_OF_X and item.sources[-1].node.op is core_ops.add:
+                self.titles |= dict.fromkeys(item.sources[2:], "the biases' sum")
+
+    def _label_cell(self, cell: list[Item], step: TimeStep) -> None:
+        """Label the ops of one time step, up to the one that makes the new state."""
+        layer = cell[-1].calls and cell[-1].calls[-1].module
+        table = next((x for kind, x in _NAMES.items() if isinstance(layer, kind)), {})
+        unused = {op: iter(names) for op, names in table.items()}
+        for item in cell:
+            self.of[item], self.length[item] = step.time, step.length
+            if getattr(layer, "num_layers", 1) > 1 or getattr(layer, "bidirectional", False):
+                self._layers[item] = step.suffix.replace("_l", ", layer ").replace("_", ", ")
+            if item.op in unused and (name := next(unused[item.op], "")):
+                self.titles[item] = f"{name} at time {step.time}"
+            for source in item.sources:
+                if source.node.number == step.input:
+                    self.of[source] = step.time
+                    self.length |= dict.fromkeys([source, *source.sources], step.length)
+                    self.titles[source] = f"x's part at time {step.time}"
+                    self.titles |= dict.fromkeys(source.sources, ALL_OF_X)
+                elif source.node.number == step.before and source.role == "input":
+                    self.titles[source] = f"{step.name} at the start"
+        self.titles[cell[-1]] = f"{step.name} at time {step.time}"
 
     def operand_names(self, item: Item) -> list[str]:
         """A cell's linear op takes the last h as its input, and often x's part as its bias."""
@@ -96,16 +100,19 @@ class Times:
         return "x's part does not depend on h, so it is worked out for all the time steps at once."
 
     def words(self, item: Item) -> str:
-        return f", time step {self.of[item]} of {self.length[item]}" if item in self.of else ""
+        if item not in self.of:
+            return ""
+        return f"{self._layers.get(item, '')}, time step {self.of[item]} of {self.length[item]}"
 
     def why_a_sum(self, name: str, operand: Item, user: Item) -> str:
         """Explain the sum in the gradient of an operand that all the time steps share."""
         if user in self.of and operand.role == "parameter":
-            times = {self.of[other] for other in operand.users if other in self.of}
-            return (
-                f"{name} is the same at all {len(times)} time steps, so its gradient is the sum of "
-                f"a part from each. This is the part from time step {self.of[user]}."
-            ) * (len(times) > 1)
+            uses = sum(other in self.of for other in operand.users)
+            if uses > 1:
+                return (
+                    f"{name} was used at {uses} time steps in all, so its gradient is the sum of "
+                    f"a part from each. This is the part from time step {self.of[user]}."
+                )
         is_all_at_once = self.titles.get(user) == ALL_OF_X
         if is_all_at_once and operand is not user.operands[0] and self.length[user] > 1:
             return (
@@ -113,6 +120,12 @@ class Times:
                 "is a sum over them."
             )
         return ""
+
+
+def _is_every_h(items: list[Item]) -> bool:
+    steps = [item.node.time_step for item in items]
+    expected = [("h", time, len(items)) for time in range(1, len(items) + 1)]
+    return [step and (step.name, step.time, step.length) for step in steps] == expected
 
 
 def gate_terms(tiles: Tiles, gates: Array, prefix: str = "") -> list[Json]:

@@ -28,6 +28,7 @@ def test_a_graph_is_freed_without_the_cycle_collector(no_collector, run_backward
     assert [reference() for reference in held] == [None] * 4
 
 
+@pytest.mark.slow
 def test_memory_is_flat_when_losses_are_kept(no_collector):
     w, losses, used = leaf(np.zeros(5000)), [], []
     optimizer = mg.optim.Adam([w])

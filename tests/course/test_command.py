@@ -40,6 +40,7 @@ def test_a_folder_that_is_handed_out_links_only_to_itself(tmp_path):
             assert ".." not in target and (lesson.parent / target).exists(), (lesson, target)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", [OURS, OTHER_STYLE])
 def test_a_right_solution_passes(source, tmp_path):
     result = course(student(tmp_path, source=source), "--json")
@@ -59,6 +60,7 @@ def run(folder, *arguments):
     return subprocess.check_output([sys.executable, *arguments], cwd=folder, encoding="utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "kind", "words"),
     [
@@ -89,6 +91,7 @@ def test_a_loop_inside_one_call_is_stopped_too(tmp_path, monkeypatch):
     assert minigrad.course.check(tmp_path).failure.kind == "timeout"
 
 
+@pytest.mark.slow
 def test_time_in_which_the_code_does_not_run_is_not_held_against_it(tmp_path):
     """A process that a busy machine keeps waiting looks just like one that sleeps."""
     student(tmp_path, ("slopes", "import numpy", "import time\ntime.sleep(5)\nimport numpy"))
@@ -96,10 +99,10 @@ def test_time_in_which_the_code_does_not_run_is_not_held_against_it(tmp_path):
 
 
 def test_code_that_waits_for_ever_is_stopped_and_is_not_told_of_a_loop(tmp_path):
-    impatient = "import __main__, time\n__main__.PATIENCE = 0.1\ntime.sleep(1e6)"
+    impatient = "import __main__, time\n__main__.PATIENCE = 0.1\ndef slope(*_): time.sleep(1e6)"
     report = minigrad.course.check(student(tmp_path, ("slopes", "", impatient)))
     assert report.failure.kind == "waiting"
-    assert "line 3: time.sleep" in str(report) and "loop" not in str(report)
+    assert "time.sleep" in str(report) and "loop" not in str(report)
 
 
 def test_a_terminal_that_lacks_a_character_still_gets_the_report(tmp_path):
@@ -178,6 +181,7 @@ def test_the_student_sees_their_own_graph_and_boundary(tmp_path):
     assert len(ElementTree.parse(tmp_path / "boundary.svg").getroot()) > 600
 
 
+@pytest.mark.slow
 def test_the_students_gpt_sorts_and_shows_its_attention(tmp_path):
     assert float(re.search(r"([\d.]+)%", run(with_our_solution(tmp_path, 13), "gpt.py"))[1]) > 90
     cells = ElementTree.parse(tmp_path / "attention.svg").findall("*[@fill-opacity]")
@@ -201,6 +205,7 @@ def test_a_text_that_will_not_do(content, words, tmp_path):
         minigrad.course.read_text(tmp_path / "text")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "finding"),
     [(1, "too high"), (2, "poor"), (3, "poor"), (4, "overfits"), (5, "Vanishing")],

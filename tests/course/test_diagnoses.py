@@ -169,6 +169,7 @@ WRONG = [
     ("make_layer", "weights-off-centre", START, "(rng.random((n_in, n_out)) - 0.4) * bound"),
     ("make_layer", "weights-misshapen", "bound, n_out)]", "bound, n_in)]"),
     ("make_layer", "poor-biases", "rng.uniform(-bound, bound, n_out)", "np.zeros(n_out, int)"),
+    ("make_layer", "poor-biases", "rng.uniform(-bound, bound, n_out)", "np.full(n_out, np.nan)"),
     ("Node", "unhashable-node", "class Node:", "class Node:\n    __hash__ = None"),
     ("ancestors", "nodes-compared", "return done", "return sorted(done)"),
     ("ancestors", "not-nodes", "return done", "return [n.value for n in done]"),
@@ -248,6 +249,7 @@ def mark(name, folder, seed=0):
     return [None, *marking.Marker(PART[name], code, seed, lambda case: None).failures()][-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "mistake", "old", "new"), WRONG, ids=lambda x: str(x)[:20])
 def test_a_wrong_solution_gets_its_own_diagnosis(tmp_path, name, mistake, old, new):
     student(tmp_path, (PART[name].file, old, new))
@@ -257,6 +259,7 @@ def test_a_wrong_solution_gets_its_own_diagnosis(tmp_path, name, mistake, old, n
         assert bool(failure.advice) == bool(mistake)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EDITS)
 def test_no_two_of_the_checkers_own_mistakes_are_confused(name, tmp_path):
     for seed, (mistake, *edits) in enumerate(EDITS[name]):
@@ -271,6 +274,7 @@ def test_all_advice_can_be_reached_and_all_mistakes_have_some():
     assert edited <= ADVICE.keys() <= edited | {row[1] for row in WRONG} | {"every-path"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in PART if name in HOMES])
 def test_each_part_is_unwritten_as_shipped_even_if_all_the_rest_is_right(name, tmp_path):
     file = PART[name].file
@@ -279,6 +283,7 @@ def test_each_part_is_unwritten_as_shipped_even_if_all_the_rest_is_right(name, t
     assert failure.kind == ("wrong" if name.startswith("run_") else "unwritten")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "suspect", "edit"),
     [
@@ -344,7 +349,7 @@ def test_an_error_comes_with_what_each_variable_was(tmp_path):
     ("line", "name"),
     [
         ("{np.ones(1)}", "unhashable"), ("None.rules", "none-used"), ("[].sort()[0]", "none-used"),
-        ("Node(1).shape", "node-for-array"), ("np.sum(Node(1)) + [1][Node(1)]", "node-for-array"),
+        ("Node(1).shape", "node-for-array"), ("float(Node(1))", "node-for-array"),
         ("Node(1) * 2", "operator-on-node"), ("-Node(1)", "operator-on-node"),
         ("np.ones(1).value", "array-for-node"), ("(1.0).shape", "number-for-array"),
         ("set().append(1)", "no-such-method"), ("np.zeroes", "no-such-name"),
@@ -360,6 +365,7 @@ def test_an_error_comes_with_what_each_variable_was(tmp_path):
         ("np.broadcast_to(1, 2)[0] = 2", "read-only"), ("np.ones(2) ^ 2", "caret-for-power"),
         ("a = {1}\nfor x in a: a.add(x + 1)", "changed-in-loop"), ("[1] * 0.5", "list-for-array"),
         ("-np.ones(1, bool)", "bools-for-numbers"), ("1 / 0", "divides-by-zero"),
+        ("[1][Node(1)]", "not-an-index"), ("np.ones(2).append(1)", "no-such-method"),
         ("def f(): f()\nf()", "calls-itself"),
     ],
 )  # fmt: skip

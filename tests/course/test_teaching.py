@@ -29,6 +29,7 @@ def passed(row):
     return steps
 
 
+@pytest.mark.slow
 def test_a_class_is_marked_in_one_run(tmp_path):
     slip = "slopes", "0.5 * (right", "(right"
     scribble = "slopes", "import numpy", "open(__file__ + '.txt', 'w').write('x')\nimport numpy"
@@ -58,6 +59,7 @@ def test_a_class_is_marked_in_one_run(tmp_path):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("failed", "edit"),
     [
@@ -94,6 +96,7 @@ def test_a_zip_cannot_write_outside_its_copy_or_be_huge(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_documented_exercise_is_handed_out_without_its_solution_and_marked(tmp_path):
     (tmp_path / "rmsprop.py").write_text(RMSPROP, "utf-8-sig", newline="\r\n")
     assert course("handout", "--exercise", "rmsprop.py", cwd=tmp_path).returncode == 0
@@ -145,3 +148,23 @@ def test_an_exercise_is_not_left_inside_the_folder_that_is_handed_out(tmp_path):
     (tmp_path / "rmsprop.py").write_text(RMSPROP, "utf-8")
     with pytest.raises(ValueError, match="has your solution in it"):
         exercises.hand_out([tmp_path / "rmsprop.py"], tmp_path, 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("filler", "passes"), [("-np.inf", True), ("np.inf", False), ("np.nan", False)]
+)
+def test_an_exercise_may_expect_an_inf_or_an_empty_array(filler, passes, tmp_path):
+    source = """'Hiding'
+import numpy as np
+def hide(x):
+    # BEGIN SOLUTION
+    return np.where(x > 0, x, -np.inf), x[:0]
+    # END SOLUTION
+def cases(rng):
+    yield 'hide(np.eye(2))'
+"""
+    (tmp_path / "hiding.py").write_text(source)
+    exercises.hand_out([tmp_path / "hiding.py"], tmp_path / "work", 0)
+    (tmp_path / "work/hiding.py").write_text(source.replace("-np.inf", filler))
+    assert bool(minigrad.course.check(tmp_path / "work", step=14)) == passes

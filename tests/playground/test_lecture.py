@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+import minigrad
+from minigrad.playground import problems
 from minigrad.playground import server as server_module
 from tests.playground import hosts
 from tests.playground.visits import (
@@ -96,6 +98,28 @@ def test_a_run_survives_a_reload_and_eight_other_tabs(page, capsys):
             other.goto(page.url)
             expect(other.locator(".predictions")).to_contain_text("training: loss")
     assert_script_repeats(page, *shown, capsys)
+
+
+def test_a_duplicate_of_the_tab_gets_a_copy_of_the_run(page):
+    shown = train(page)
+    with page.expect_popup() as opened:
+        page.evaluate("void open(location.href)")
+    expect(opened.value.locator(".predictions")).to_contain_text("training: loss")
+    opened.value.select_option("[name=data]", "moons")
+    expect(opened.value.locator("[name=undo]")).to_be_visible()
+    page.click("[name=step]")
+    expect(page.locator(".counter")).to_have_text(f"step {shown[0] + 1:,}")
+    expect(page.locator("[name=data]")).to_have_value("spirals")
+
+
+def test_the_run_of_a_users_own_model_survives_a_reload(browser):
+    problem = problems.users_own(minigrad.nn.MLP([2, 8, 2]), *minigrad.datasets.moons(), None)
+    with hosts.served(problem) as server, visit(browser, server.address) as page:
+        type_in(page, "lr", "0.005")
+        shown = train(page)
+        expect(page).to_have_url(f"{server.address}#lr=0.005")
+        page.reload()
+        assert_shows(page, *shown)
 
 
 @pytest.mark.parametrize("reloads", [False, True])

@@ -152,9 +152,20 @@ def test_a_change_that_starts_again_can_be_undone(change):
     assert (after["steps"], after["undo"]) == (0, 9)
     for seed in range(2, 30):  # as in drawing, which makes many short runs
         ask(playground, steps=1, seed=seed)
-    while (back := ask(playground, "frame", 0, {"undo": True}))["undo"]:
-        assert back["steps"] == 1
+    *_, back, latest = frames = [ask(playground, "frame", 0, {"undo": True}) for _ in range(11)]
+    assert [frame["steps"] for frame in frames] == [1] * 9 + [9, 1]
     assert (back["runs"], back["history"]) == (before["runs"], before["history"])
+    assert latest["history"][0][1]["seed"] == "29"
+
+
+def test_a_step_that_raises_leaves_the_run_as_it_was():
+    model, frames = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2)), []
+    for fails in (False, True):
+        playground = own(model, *minigrad.datasets.moons())
+        ask(playground, steps=3)
+        assert not fails or "error" in ask(playground, steps=1, batch="1")
+        frames.append(ask(playground, steps=3, batch="64")["runs"])
+    assert frames[0] == frames[1]
 
 
 @pytest.mark.parametrize("steps", [3, 200, 299, 430])
@@ -228,6 +239,7 @@ def test_racers_start_alike_and_one_that_diverges_stops_alone():
     first, second = ask(playground, steps=5, **choices)["runs"]
     assert (first["stopped"], first["steps"] > second["steps"]) == ("", True)
     assert re.match(r"SGD diverged at step \d\. .* Lower its learning rate", second["stopped"])
+    assert ask(playground, batch="9")["steps"] == 5
     assert not ask(playground, "frame", 0, {"reset": True}, **choices)["runs"][1]["stopped"]
 
 
@@ -285,6 +297,7 @@ print(answer)
 """
 
 
+@pytest.mark.slow
 def test_memory_is_flat():
     """In a process of its own, since the interpreter's caches depend on what has run before."""
     printed = subprocess.check_output([sys.executable, "-c", MEMORY_IN_USE], cwd=ROOT, text=True)
@@ -311,6 +324,7 @@ def test_reloading_the_page_keeps_a_users_run():
     assert ask(playground, "frame", 0, {"page": "second"})["runs"][0]["steps"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "stuck",
     [{"layers": "8, 8, 8, 8, 8, 8", "activation": "Sigmoid"}, {"lr": "1"}, {"layers": ""}],

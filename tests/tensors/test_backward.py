@@ -27,6 +27,7 @@ def test_each_node_of_a_diamond_chain_is_visited_once():
     assert (x.grad.item(), len(visits)) == (2.0**100, 100)
 
 
+@pytest.mark.slow
 def test_a_million_ops_go_backward_and_are_freed():
     x = y = leaf(1)
     for _ in range(1_000_000):

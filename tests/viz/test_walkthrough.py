@@ -208,6 +208,9 @@ def test_a_convolution_that_is_written_to_or_goes_wrong_is_still_shown():
     assert numbers_of(shown, rows_of(shown)[-1]["terms"][-1]).ravel().tolist() == [4] * 4
     shown = data_of(nn.functional.avg_pool2d(nn.functional.conv2d(image * 1e38, w), 2))
     assert shown["nodes"][shown["fault"]["node"]]["title"] == "convolution"
+    shown = data_of(nn.functional.conv2d(image * np.nan, w))
+    assert shown["nodes"][shown["fault"]["node"]]["title"] == "input"
+    assert "patches" not in shown["fault"]["sentence"]
 
 
 @pytest.mark.parametrize(
@@ -220,7 +223,7 @@ def test_a_recurrent_layer_names_its_time_steps_and_explains_the_shared_weight(k
     text = json.dumps(shown)
     assert words in text and "batch" not in json.dumps(rows_of(shown))
     notes = [row["note"] for row in rows_of(shown) if row.get("heading") == "to weight_hh_l0"]
-    assert [note[-2] for note in notes] == ["3", "2", "1"] and "all 3 time steps" in notes[0]
+    assert [note[-2] for note in notes] == ["3", "2", "1"] and "3 time steps in all" in notes[0]
     assert "weight_ih_l0 was used at all 3 time steps" in text
 
 
@@ -229,6 +232,25 @@ def test_time_steps_of_stacked_layers_that_run_both_ways_on_packed_sequences():
     shown = data_of(nn.RNN(1, 1, 2, bidirectional=True)(packed)[0].data.sum())
     forward = [step["title"] for step in shown["steps"] if step["phase"] == "forward"]
     assert [title[-6] for title in forward if title.startswith("tanh")] == list("1221" * 2)
+    assert "tanh, in RNN, layer 1, reverse, time step 2 of 2" in forward
+
+
+def test_a_layer_that_runs_twice_or_is_partly_frozen_is_described_truly():
+    rnn, gru = nn.RNN(1, 1), nn.GRU(1, 1)
+    shown = data_of(rnn(mg.ones(2, 1))[1] + rnn(mg.ones(3, 1))[1])
+    assert "at 5 time steps in all" in str(rows_of(shown))
+    times = [step["title"][-6:] for step in shown["steps"] if step["title"].startswith("tanh")]
+    assert times[:5] == ["1 of 2", "2 of 2", "1 of 3", "2 of 3", "3 of 3"]
+    gru.weight_ih_l0.requires_grad = gru.bias_ih_l0.requires_grad = False
+    titles = [node["title"] for node in data_of(gru(mg.ones(2, 1))[1])["nodes"]]
+    assert sum("at the start" in title for title in titles) == 1
+
+
+def test_a_tensor_that_is_both_image_and_kernel_gets_both_parts():
+    k = leaf([[[[1.0, 2], [3, 4]]]], name="k")
+    shown = data_of(nn.functional.conv2d(k, k))
+    parts = [row["terms"][-1] for row in rows_of(shown) if row.get("heading") == "to k"]
+    assert [numbers_of(shown, x).ravel().tolist() for x in parts] == [[1, 2, 3, 4], [2, 4, 6, 8]]
 
 
 def test_zero_times_inf_is_explained_and_unnamed_operands_are_told_apart():

@@ -33,13 +33,17 @@ const editor = ace.edit("editor", { enableKeyboardAccessibility: true, fontSize:
 const sessions = {};
 let isReplacing = false;
 
-function openFile(name) {
+function sessionOf(name) {
   if (!sessions[name]) {
     const session = (sessions[name] = ace.createEditSession(work.texts[name], "ace/mode/python"));
     session.setOptions({ useWorker: false, newLineMode: "unix", wrap: true });
     session.on("change", () => isReplacing || work.set(name, session.getValue()));
   }
-  editor.setSession(sessions[name]);
+  return sessions[name];
+}
+
+function openFile(name) {
+  editor.setSession(sessionOf(name));
   listFiles(name);
 }
 
@@ -59,8 +63,13 @@ function showChange(name) {
 }
 
 function replace(name, text) {
+  if (work.texts[name] === text) return;
+  if (isCode(name) && name in work.texts) sessionOf(name); // which holds the old text, for Ctrl+Z
   work.set(name, text);
+  work.setPassed((passed = passed.filter((number) => course.steps[number - 1]?.file !== name)));
+  byId("result").replaceChildren();
   showChange(name);
+  showSteps();
 }
 
 function goTo(name, line) {
@@ -118,13 +127,16 @@ async function whileBusy(job) {
   mark(true);
   byId("result").replaceChildren();
   try {
-    await runner.ready();
     await job();
-    showStatus("Ready");
+    showReady();
   } catch (error) {
     failToStart(error);
   }
   mark(false);
+}
+
+function showReady() {
+  runner.ready().then(() => isBusy || showStatus("Ready"), failToStart);
 }
 
 function failToStart(error) {
@@ -133,27 +145,23 @@ function failToStart(error) {
 }
 
 async function check(number) {
-  let printed = "";
-  const answer = await runner.check(allFiles(), number, course.exercises, (event) => {
-    printed = event.printed ?? printed;
-    if (event.case) showStatus(`Checking ${event.part}…`);
-  });
+  const answer = await runner.check(allFiles(), number, course.exercises, (event) => event.case && showStatus(`Checking ${event.part}…`));
   const stepsWith = (wanted) => (answer.steps ?? []).filter(({ status }) => status === wanted).map((entry) => entry.step);
   const now = [...passed.filter((n) => !stepsWith("failed").includes(n)), ...stepsWith("passed")];
   work.setPassed((passed = [...new Set(now)]));
   showSteps();
-  showCheck(byId("result"), { printed, ...answer }, course.solutions, goTo);
+  showCheck(byId("result"), answer, course.solutions, goTo);
   const next = course.steps.find((other) => other.number === (answer.passed ? number && number + 1 : answer.failure?.step));
   if (next && next !== step) add(add(byId("result"), "p"), "a", { href: `#${next.lesson}`, textContent: `Go to step ${next.number}: ${next.title}` });
 }
 
 async function run() {
   const words = [byId("file").value, ...byId("arguments").value.split(/\s+/).filter(Boolean)];
-  let latest = {};
+  const show = (outcome) => showRun(byId("result"), `python ${words.join(" ")}`, outcome);
+  let [printed, shown] = ["", null];
+  const timer = setInterval(() => shown !== printed && show({ printed: (shown = printed) }), 100);
   showStatus(`Running ${words[0]}…`);
-  const show = (more) => showRun(byId("result"), `python ${words.join(" ")}`, (latest = { ...latest, ...more }));
-  show({});
-  show(await runner.run(allFiles(), words, show));
+  show(await runner.run(allFiles(), words, (_, text) => (printed = text)).finally(() => clearInterval(timer)));
 }
 
 // Taking work away, and bringing it back
@@ -174,9 +182,7 @@ async function load(file) {
     if (replaced.length && !confirm(`This replaces your ${replaced.join(", ")}. To keep those, cancel and download your work first.`)) return;
     for (const [name, text] of Object.entries(texts)) replace(name, text);
     const [first] = Object.keys(texts);
-    if (isCode(first)) work.setPassed((passed = []));
-    else byId("arguments").value = first;
-    showSteps();
+    if (!isCode(first)) byId("arguments").value = first;
     const next = isCode(first) ? 'Press "Check all" to see which steps pass.' : "Your code can read it until you leave this page.";
     byId("result").replaceChildren();
     add(byId("result"), "p", { textContent: `Loaded ${Object.keys(texts).join(", ")}. ${next}` });
@@ -213,4 +219,4 @@ document.addEventListener(
 );
 addEventListener("hashchange", showLesson);
 showLesson();
-runner.ready().then(() => isBusy || showStatus("Ready"), failToStart);
+showReady();

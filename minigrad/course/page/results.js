@@ -3,7 +3,7 @@
 const STOPPED = {
   "by you": "You stopped it.",
   timeout: "It was stopped after ten minutes. Look for a loop that never ends.",
-  crash: "Python stopped while it ran your code, as it does if memory runs out, or if a very deep graph is freed. It has started again.",
+  crash: "Python stopped while it ran your code, and is started again. In a browser, a graph thousands of nodes deep can do that.",
 };
 
 export function add(parent, tag, properties = {}) {

@@ -73,7 +73,7 @@ export async function textsIn(file) {
   if (file.size > (isZip ? 10 : 1) * LARGEST_FILE) throw new Error("It is too large. A file may have 5 MB, and a zip 50.");
   const bytes = new Uint8Array(await file.arrayBuffer());
   if (/\.py$/i.test(file.name) && !isCode(file.name)) throw new Error("Give it the name that the course uses, such as engine.py.");
-  const found = isZip ? codeInZip(bytes) : { [file.name.replaceAll(" ", "_")]: bytes };
+  const found = isZip ? codeInZip(bytes) : { [file.name.replaceAll(" ", "_").replace(/^[^.]*$/, "$&.txt")]: bytes };
   return Object.fromEntries(Object.entries(found).map(([name, content]) => [name, decoded(name, content)]));
 }
 

@@ -7,8 +7,13 @@ function tabAddress() {
       return change(sessionStorage);
     } catch {} // without storage, a reload starts a new run
   };
-  // A reload keeps the tab's name, so that it finds its run again.
-  const page = store((storage) => (storage.page ??= Math.random())) ?? Math.random();
+  // A reload keeps the tab's name, so that it finds its run again. A duplicate of the tab gets a copy of
+  // the storage while the name is still in use, and takes a new one.
+  const page = store((storage) => (storage.page = (!storage.inUse && storage.page) || Math.random())) ?? Math.random();
+  const claim = () => store((storage) => (storage.inUse = "yes"));
+  claim();
+  addEventListener("pageshow", claim);
+  addEventListener("pagehide", () => store((storage) => delete storage.inUse));
   let [wanted, timer] = [null, null];
   history.replaceState(null, "");
 

@@ -99,7 +99,8 @@ export async function mount(host, send, { ownsTab = true, silence = "Python is t
   function show(answer) {
     frame = answer;
     if (app.view === "network" && !("playing" in wishes)) isPlaying = answer.is_playing;
-    adopt({ ...answer.history.at(-1)[1], ...unsent });
+    const settings = Object.entries(answer.history.at(-1)[1]).filter(([name]) => name in defaults);
+    adopt({ ...Object.fromEntries(settings), ...unsent });
     address?.keep({ history: answer.history, steps: answer.steps });
   }
 
@@ -153,11 +154,13 @@ export async function mount(host, send, { ownsTab = true, silence = "Python is t
     const settings = unsent;
     const request = { settings, steps: steps ?? (isPlaying && !look ? app.speed : 0), exactly: steps > 0, ...rest };
     let answer = await askForFrame({ ...request, has_run: Boolean(frame) });
-    if (answer.is_lost) {
+    const wasLost = answer.is_lost;
+    if (wasLost) {
       await remake(frame);
       answer = await askForFrame({ playing: isPlaying, ...request });
     }
     [isRefused, problem] = [Boolean(answer.error), answer.error ?? ""];
+    if (wasLost && rest.undo) problem ||= "Python had lost the earlier runs, so there is nothing to undo.";
     if (isRefused) return;
     unsent = Object.fromEntries(Object.entries(unsent).filter(([name, text]) => settings[name] !== text));
     show(answer);
@@ -192,7 +195,7 @@ export async function mount(host, send, { ownsTab = true, silence = "Python is t
     app.view = link.get("view") === "function" ? "function" : "network";
     const settings = Object.fromEntries(Object.entries(defaults).map(([name, usual]) => [name, link.get(name) ?? usual]));
     const running = frame?.history.at(-1)[1] ?? address.kept?.history.at(-1)[1];
-    const isRunning = running && Object.keys(running).every((name) => running[name] === settings[name]);
+    const isRunning = running && Object.keys(settings).every((name) => (running[name] ?? settings[name]) === settings[name]);
     app.change(settings, isRunning ? {} : { reset: true, playing: true });
     return isRunning;
   }
