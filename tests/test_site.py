@@ -214,7 +214,9 @@ def test_the_course_is_one_screen_and_its_pictures_load(browser, address, size):
     ) as page:
         for part in ("#steps", "#lesson", "#editor", "#check", "#result"):
             expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
-        page.wait_for_function("[...document.images].filter((x) => x.naturalWidth).length === 5")
+        page.wait_for_function(
+            "() => [...document.images].filter((x) => x.naturalWidth).length === 5"
+        )
         page.get_by_role("link", name="a GPT", exact=True).click()
         expect(page.locator("#file")).to_have_value("gpt.py")
 

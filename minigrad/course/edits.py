@@ -64,7 +64,8 @@ EDITS: dict[str, Edits] = {
         ("parents-are-values", "self, parents)", "self, [x.value for x in parents])"),
         ("constant-not-wrapped", "x if isinstance(x, Node) else Node(x)", "x"),
         ("forward-gets-nodes", "parent.value for", "parent for"),
-        ("parents-in-a-set", "self, parents)", "self, set(parents))"),
+        *[("parents-in-a-set", "self, parents)", f"self, {unique})")  # a set may have either order
+            for unique in ("set(parents)", "[*dict.fromkeys(parents)]", "[*dict.fromkeys(parents)][::-1]")],
         ("constant-not-wrapped", "self, parents)", "self, operands)"),
     ],
     "multiply": [

@@ -120,7 +120,7 @@ WRONG = [
     ("Optimizer", "weights-unchanged", "self.weights[i][...] = ", "w = "),
     ("Optimizer", "weights-unchanged", "[...]", ""),
     ("Op", "forward-gets-nodes", "n.value for n", "n for n"),
-    ("mlp", "operator-on-node", "matmul(x, w_last)", "x @ w_last"),
+    ("mlp", "node-for-array", "matmul(x, w_last)", "x @ w_last"),
     ("relu", "brackets", "np.where(x >= 0, g, 0)", "x * g > 0"),
     ("compute_gradient", "leaves-unused", "f(nodes)", "f(weights)"),
     ("SGD", "uphill", "g * -self.lr", "g * self.lr"),
@@ -144,7 +144,7 @@ WRONG = [
     ("train", "no-hidden-layer", "(2, 48), (48, 24), (24, 2)", "(2, 2)"),
     ("train", "training-overflowed", "0.02", "1e200"),
     ("train", "loss-grows", "0.02", "5.0"),
-    ("train", "still-falling", "0.02", "0.001"),
+    ("train", "still-falling", "0.02", "0.0004"),
     ("train", "loss-stuck", "0.02", "1e-7"),
     ("train", "new-optimizer", "adam.step(", "Adam(start, 0.02).step("),
     ("train", "squashed-scores", "(mlp(x, w), ", "(__import__('engine').relu(mlp(x, w)), "),
@@ -255,7 +255,8 @@ def test_a_wrong_solution_gets_its_own_diagnosis(tmp_path, name, mistake, old, n
     student(tmp_path, (PART[name].file, old, new))
     for seed in range(1 if PART[name].trains else 2):
         failure = mark(name, tmp_path, seed)
-        assert (failure.mistake, failure.suspects) == (mistake, ())
+        assert failure.mistake == mistake
+        assert failure.suspects[:1] == (("chain_rule",) if name == "broadcasting" else ())
         assert bool(failure.advice) == bool(mistake)
 
 

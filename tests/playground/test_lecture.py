@@ -42,7 +42,7 @@ def script(page):
     page.locator("[name=code]").first.click()
     text = page.input_value("dialog textarea")
     page.click("dialog[open] [name=close]")
-    page.wait_for_function("!history.state?.dialog")
+    page.wait_for_function("() => !history.state?.dialog")
     return text
 
 
@@ -259,7 +259,7 @@ def test_in_jupyterlab_a_drawing_and_a_walkthrough_fit_their_cells(browser, tmp_
         run_all_cells(page)
         expect(page.frame_locator(".jp-Cell iframe").locator("#place")).to_have_text("In[2]:2")
         expect(page.get_by_alt_text("A computation graph")).to_be_in_viewport(ratio=1)
-        page.wait_for_function("document.querySelector('.jp-Cell iframe').offsetHeight < 400")
+        page.wait_for_function("() => document.querySelector('.jp-Cell iframe').offsetHeight < 400")
 
 
 def test_in_marimo_play_returns_and_the_page_trains(browser, tmp_path):
