@@ -82,7 +82,9 @@ def source_pages(app):
         else:
             lexer = PythonLexer() if path.endswith(".py") else TextLexer()
             text = (ROOT / path).read_text("utf-8")
-            body = highlight(text, lexer, HtmlFormatter(linespans="line"))
+            body = highlight(
+                text, lexer, HtmlFormatter(linespans="line", prestyles="font-size: 11.5px")
+            )
         title = html.escape(path)
         yield f"source/{path}", {"title": title, "body": f"<h1>{title}</h1>{body}"}, "page.html"
 

@@ -8,20 +8,25 @@ import minigrad
 
 os.environ["MPLBACKEND"] = "Agg"
 settings.register_profile(
-    "quick",
+    "usual",
     derandomize=True,
     database=None,
     deadline=None,
     max_examples=20,
     suppress_health_check=list(HealthCheck),
 )
-settings.register_profile("thorough", settings.get_profile("quick"), max_examples=300)
-settings.load_profile("quick")
+settings.register_profile("thorough", settings.get_profile("usual"), max_examples=300)
+settings.register_profile("quick", settings.get_profile("usual"), max_examples=5)
 
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail any test that would be skipped")
     parser.addoption("--slow", action="store_true", help="also run the slow sweeps and the browser")
+
+
+def pytest_configure(config):
+    if not config.getoption("--hypothesis-profile"):
+        settings.load_profile("usual" if config.getoption("--slow") else "quick")
 
 
 def pytest_collection_modifyitems(config, items):

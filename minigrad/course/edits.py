@@ -12,6 +12,7 @@ _RISE, _WALK = "f(x + h) - f(x - h)", "reversed(ancestors(root))"
 _ADD = "gradients[parent] = gradients.get(parent, 0) + part"
 _IN_PLACE = """if parent in gradients: gradients[parent] += part
                 else: gradients[parent] = part"""
+_NO_REPEATS = "list(dict.fromkeys(parents))"
 _KNOWN = "gradients[node]", "gradients.get(node, 0)"
 _SHIFT, _SUM = "z - z.max(axis=1, keepdims=True)", "powers.sum(axis=1, keepdims=True)"
 _LOG_P = "shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))"
@@ -65,7 +66,7 @@ EDITS: dict[str, Edits] = {
         ("constant-not-wrapped", "x if isinstance(x, Node) else Node(x)", "x"),
         ("forward-gets-nodes", "parent.value for", "parent for"),
         *[("parents-in-a-set", "self, parents)", f"self, {unique})")  # a set may have either order
-            for unique in ("set(parents)", "[*dict.fromkeys(parents)]", "[*dict.fromkeys(parents)][::-1]")],
+            for unique in ("set(parents)", _NO_REPEATS, f"{_NO_REPEATS}[::-1]")],
         ("constant-not-wrapped", "self, parents)", "self, operands)"),
     ],
     "multiply": [

@@ -57,7 +57,7 @@ def _op(draw: Draw) -> Iterator[str]:
     yield f"{start}[type(parent).__name__ for parent in add(x, x).parents]"
     yield f"{start}z = add(x, y)\nz.parents[0] is x, z.parents[1] is y"
     for other in (b, draw.array(2)):
-        yield f"z = multiply({other}, Node({a}))\nz.value, sum(parent.value for parent in z.parents)"
+        yield f"z = multiply({other}, Node({a}))\nz.value, sum(x.value for x in z.parents)"
     yield f"z = tanh(Node({a / 10}))\nz.value, len(z.parents)"
 
 

@@ -72,14 +72,19 @@ def _prepared(case: str) -> tuple[CodeType, list[str]]:
             _noted(x) if isinstance(x, ast.Name | ast.List | ast.ListComp) else x for x in call.args
         ]
     if isinstance(last := tree.body[-1], ast.Expr):
-        tree.body[-1] = ast.Assign([ast.Name("_result", ast.Store())], last.value)
-    compiled = compile(ast.fix_missing_locations(tree), "<case>", "exec")
+        result = ast.copy_location(ast.Name("_result", ast.Store()), last)
+        tree.body[-1] = ast.copy_location(ast.Assign([result], last.value), last)
+    compiled = compile(tree, "<case>", "exec")
     return compiled, [word for word in words if word in HOMES and word not in imported]
 
 
 def _noted(argument: ast.expr) -> ast.expr:
     text = argument.id if isinstance(argument, ast.Name) else "the list"
-    return ast.Call(ast.Name("_note", ast.Load()), [ast.Constant(text), argument], [])
+    function, label = ast.Name("_note", ast.Load()), ast.Constant(text)
+    call = ast.Call(function, [label, argument], [])
+    for node in (function, label, call):
+        ast.copy_location(node, argument)
+    return call
 
 
 def _copy(argument: Any) -> Any:

@@ -356,7 +356,7 @@ def test_an_error_comes_with_what_each_variable_was(tmp_path):
         ("set().append(1)", "no-such-method"), ("np.zeroes", "no-such-name"),
         ("def f():\n    t += 1\nf()", "used-before-set"), ("import nowhere", "import-failed"),
         ("np.ones(2).shape()", "not-callable"), ("np.zeros(2, 3)", "sizes-not-a-tuple"),
-        ("{1}[0]", "not-indexable"), ("list(3)", "not-iterable"), ("len(3)", "not-iterable"),
+        ("set()[0]", "not-indexable"), ("list(3)", "not-iterable"), ("len(3)", "not-iterable"),
         ("a, b = [1]", "wrong-unpacking"), ("max(np.ones(2), 0)", "array-for-number"),
         ("np.ones(2)[0:1][0] = [1, 2]", "sequence-for-number"),
         ("np.ones(2) @ np.ones(3)", "product-shapes"), ("np.ones(2) + np.ones(3)", "shapes-differ"),
