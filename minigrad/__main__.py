@@ -84,9 +84,8 @@ def take_course(args: argparse.Namespace) -> int:
             raise ValueError("put every folder after --mark, and add only --seed or --exercise.")
         seed = checker.seed_from(args.seed)
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-        return (
-            0 if gradebook.mark_all(args.mark, seed, exercises.prepare(args.exercise, seed)) else 1
-        )
+        added = exercises.prepare(args.exercise, seed)
+        return 0 if gradebook.mark_all(args.mark, seed, added) else 1
     if args.exercise:
         folder = handouts.set_up(args.folder)
         exercises.hand_out(args.exercise, folder, checker.seed_from(args.seed))

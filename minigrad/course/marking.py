@@ -81,8 +81,10 @@ class Marker:
         self.cases = list(part.cases(self.draw))
 
     def failures(self) -> Iterator[Failure]:
-        """Yield nothing if the part passes. Otherwise yield its failure, and then again each time
-        that more is known about it, since looking for the cause may itself run out of time."""
+        """Yield the part's failure, if any, and again whenever more is known about its cause.
+
+        The search for the cause may itself run out of time, and the last one yielded then stands.
+        """
         loaded = self._run(loading_case(self.part))
         if loaded.error:
             yield self._about_error(loading_case(self.part), loaded.error)
@@ -140,16 +142,23 @@ class Marker:
             if text not in right.changed:
                 expected, got = f"{text} as it was: {show(before)}", show(after)
                 return Failure("wrong", case, expected, got).because("input-changed")
-        if not self.part.judge:
-            is_right = are_equal(found.value, right.value, self._tolerance(case))
-            return (
-                None if is_right else Failure("wrong", case, show(right.value), show(found.value))
-            )
-        if not (wrong := self.part.judge(found.value, found.names)):
+        if self.part.judge:
+            if not (wrong := self.part.judge(found.value, found.names)):
+                return None
+            failure = Failure("wrong", case, wrong.expected, wrong.got, is_near=wrong.is_near)
+            return failure.because(wrong.mistake)
+        if are_equal(found.value, right.value, self._tolerance(case)):
             return None
-        return Failure("wrong", case, wrong.expected, wrong.got, is_near=wrong.is_near).because(
-            wrong.mistake
-        )
+        # On the odd random graph that is huge or steep, it is the finite differences that are off.
+        if case.endswith(MEASURED) and self._is_exact(case, found):
+            return None
+        return Failure("wrong", case, show(right.value), show(found.value))
+
+    def _is_exact(self, case: str, found: Outcome) -> bool:
+        """Tell whether f's value and its gradients are both as our solution has them."""
+        exact = run(case, OURS)
+        ours, own = (x.names["f"](x.names["x"], x.names["y"]) for x in (exact, found))
+        return are_equal(own.value, ours.value) and are_equal(found.value, exact.value)
 
     def _tolerance(self, case: str) -> float:
         return 1e-5 if case.endswith(MEASURED) else self.part.tolerance

@@ -327,6 +327,14 @@ def test_borrowed_code_does_not_pass(step, file, source, tmp_path):
     )
 
 
+def test_right_code_passes_where_finite_differences_are_lost_in_rounding(tmp_path):
+    def cases(draw):
+        yield draw.gradients("return add(x, multiply(y, 1e14))", (), ())
+
+    part, code = PART["scalar_graphs"]._replace(cases=cases), StudentsCode(student(tmp_path))
+    assert list(marking.Marker(part, code, 0, lambda case: None).failures()) == []
+
+
 def test_a_file_may_try_minigrad_out(tmp_path):
     trial = "import minigrad\nprint(minigrad.grad(abs)(2.0))\nimport numpy"
     assert check_here(student(tmp_path, ("slopes", "import numpy", trial)), 1)
