@@ -154,7 +154,7 @@ def test_code_that_hangs_crashes_or_holds_markup_does_no_harm(browser, address):
         picture = f"<svg xmlns='http://www.w3.org/2000/svg'>{SCRIPT}</svg>"
         paste(page, "slopes", f'open("a.svg", "w").write("{picture}")\nraise OSError("{SCRIPT}")')
         assert f"OSError: {SCRIPT}" in result_of(page, "#run")
-        paste(page, "slopes", "import numpy\nnumpy.asarray = None")
+        paste(page, "slopes", "import numpy\nnumpy.asarray = numpy.sum = None")
         result_of(page, "#run")
         paste(page, "slopes", solution_source("slopes"))
         assert "Step 1 passes" in result_of(page, "#check")
@@ -165,7 +165,8 @@ def test_code_that_hangs_crashes_or_holds_markup_does_no_harm(browser, address):
             paste(page, "slopes", source)
             page.click("#run")
             expect(page.locator("#result")).to_contain_text("again")
-            assert "You stopped it" in result_of(page, "#stop")
+            result_of(page, "#stop")
+            expect(page.get_by_text("You stopped it")).to_be_in_viewport()
         page.click("#run")  # while Python is starting again
         assert "You stopped it" in result_of(page, "#stop")
         assert page.evaluate("window.hacked") is None

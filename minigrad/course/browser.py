@@ -1,16 +1,21 @@
 """The Python side of the course's web page: checking the student's files, and running one."""
 
 import base64
+import builtins
+import contextlib
 import io
+import itertools
 import json
 import linecache
+import math
 import os
+import random
 import re
 import secrets
 import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -56,8 +61,23 @@ def answer(text: str, tell: Callable[[str], None]) -> str:
     linecache.clearcache()
     sys.stdin = io.StringIO()
     printed = _Live(lambda event: tell(json.dumps(event)))
-    found = _run(request["run"], printed) if "run" in request else _check(request, printed)
+    with _leaving_no_trace():
+        found = _run(request["run"], printed) if "run" in request else _check(request, printed)
     return json.dumps(found | printed.event() if printed.end else found)
+
+
+@contextlib.contextmanager
+def _leaving_no_trace() -> Iterator[None]:
+    """One Python serves every request, so undo a slip such as `np.exp = 2.718` afterwards."""
+    modules = np, np.random, np.linalg, math, random, itertools, builtins
+    saved, limit = [dict(vars(module)) for module in modules], sys.getrecursionlimit()
+    try:
+        with np.errstate(), np.printoptions():
+            yield
+    finally:
+        for module, names in zip(modules, saved):
+            module.__dict__.update(names)
+        sys.setrecursionlimit(limit)
 
 
 def _check(request: dict[str, Any], printed: _Live) -> dict[str, Any]:
@@ -83,7 +103,7 @@ def _run(arguments: list[str], printed: _Live) -> dict[str, Any]:
     """Run a file as `python file.py ...` would, and return the pictures that it saved."""
     path, sys.argv, error = FOLDER / arguments[0], arguments, ""
     names = {"__name__": "__main__", "__file__": str(path)}
-    with printed.capturing(), np.errstate():
+    with printed.capturing():
         try:
             code = compile(path.read_bytes(), path, "exec")
             exec(code, names | {"__builtins__": StudentsCode(FOLDER).builtins})

@@ -97,6 +97,8 @@ def _of_shapes(samples: Sequence[Sample]) -> Iterator[Relation]:
         yield "transposed", f"Your result is the transpose of the right one. {shapes}"
     if got.size == right.size and _holds(samples, lambda s: (s.got.ravel(), s.right.ravel())):
         yield "reshaped", f"The numbers are right, but the shape is not. {shapes}"
+    if not (got.size and right.size):
+        yield "wrong-shape", shapes
     if _holds(samples, lambda s: (s.got, s.right)):
         which = "are not repeated to fill the shape" if got.size < right.size else "are repeated"
         yield "not-broadcast", f"The numbers are right, but they {which}. {shapes}"

@@ -46,6 +46,8 @@ def _random_arrays(arrays: Any, shapes: list[Shape], count: int, redo: Any) -> W
         mistake = "weights-transposed" if is_turned else "weights-misshapen"
         mistake = mistake if all(isinstance(x, np.ndarray) for x in parts) else "not-arrays"
         return Wrong(f"arrays of shapes {shapes}", ", ".join(map(str, found)), mistake)
+    if not all(np.isfinite(array).all() for array in arrays):
+        return Wrong("ordinary numbers", "an array with inf or NaN in it")
     for i, w in enumerate(arrays[:count]):
         if not np.ptp(w, axis=1).all() or not np.ptp(w, axis=0).all():
             return Wrong("weights that differ", "a row or column of equal weights", "equal-weights")
@@ -74,8 +76,12 @@ def starting_weights(layer: Any, names: dict[str, Any]) -> Wrong | None:
             f"outputs {gain:.2g} times as large",
             "weights-too-large" if gain > 1 else "weights-too-small",
         )
-    if b.dtype.kind != "f" or not (np.abs(b) <= 1).all():
-        return Wrong("biases that are floats, and 0 or small", f"{b[:3]} and so on", "poor-biases")
+    if b.dtype.kind != "f" or np.abs(b).max() > 1:
+        return Wrong(
+            "biases that are floats, and 0 or small",
+            f"{b.dtype} biases of up to {np.abs(b).max():g}",
+            "poor-biases",
+        )
     return None
 
 

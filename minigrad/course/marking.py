@@ -213,6 +213,8 @@ class Marker:
             return failure.because("recursion")
         if isinstance(error, KeyError) and not line and "backpropagate(" in case:
             return failure.because("leaf-not-reached")
+        if mistake == "array-for-node" and not line:
+            return failure.because("no-node")
         return failure._replace(variables=errors.variables(error, folder))
 
     def _causes(self, failure: Failure, found: Outcome, i: int) -> Iterator[Failure]:

@@ -37,7 +37,8 @@ ADVICE = {
     "has to line up with its rule, so use a list.",
     "value-not-array": "A Node keeps its value as it came, but later steps need its .shape. Make "
     "it an array.",
-    "no-node": "You return the bare number, so how it was made is forgotten.",
+    "no-node": "You return a bare number or array, and not a Node, so how it was made is "
+    "forgotten.",
     "parents-are-values": "The result's parents are the operands' values. To walk further back, "
     "you will need the Nodes themselves.",
     "constant-not-wrapped": "This works only if every operand is a Node. A plain number has to "

@@ -169,7 +169,7 @@ WRONG = [
     ("make_layer", "weights-off-centre", START, "(rng.random((n_in, n_out)) - 0.4) * bound"),
     ("make_layer", "weights-misshapen", "bound, n_out)]", "bound, n_in)]"),
     ("make_layer", "poor-biases", "rng.uniform(-bound, bound, n_out)", "np.zeros(n_out, int)"),
-    ("make_layer", "poor-biases", "rng.uniform(-bound, bound, n_out)", "np.full(n_out, np.nan)"),
+    ("make_layer", None, "rng.uniform(-bound, bound, n_out)", "np.full(n_out, np.nan)"),
     ("Node", "unhashable-node", "class Node:", "class Node:\n    __hash__ = None"),
     ("ancestors", "nodes-compared", "return done", "return sorted(done)"),
     ("ancestors", "not-nodes", "return done", "return [n.value for n in done]"),
@@ -237,6 +237,7 @@ WRONG = [
     ("gpt", "small-slip", "attention.block(h, *weights[2:7])", "h"),
     ("DerivedOperators", "ints-to-negative-power", "over(self, b)", "self * b**-1"),
     ("DerivedOperators", "leaf-not-reached", "over(self, b)", "over(self, getattr(b, 'value', b))"),
+    ("DerivedOperators", "no-node", "minus(0, self)", "-self.value"),
     ("cross_entropy_rule", "small-slip", "(softmax(z) - targets)", "(out - targets)"),
     # Nothing true can be said of these but the numbers.
     ("multiply", None, "b * g", "b * g + b / g"),

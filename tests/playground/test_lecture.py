@@ -104,7 +104,8 @@ def test_a_duplicate_of_the_tab_gets_a_copy_of_the_run(page):
     shown = train(page)
     with page.expect_popup() as opened:
         page.evaluate("void open(location.href)")
-    expect(opened.value.locator(".predictions")).to_contain_text("training: loss")
+    assert_shows(opened.value, *shown)
+    expect(opened.value.locator("[name=play]")).to_have_text("Play")
     opened.value.select_option("[name=data]", "moons")
     expect(opened.value.locator("[name=undo]")).to_be_visible()
     page.click("[name=step]")
@@ -118,8 +119,14 @@ def test_the_run_of_a_users_own_model_survives_a_reload(browser):
         type_in(page, "lr", "0.005")
         shown = train(page)
         expect(page).to_have_url(f"{server.address}#lr=0.005")
+        with page.context.new_page() as other:
+            other.goto(server.address)
+            assert_shows(other, *shown)
+            type_in(other, "batch", "9")
+            script(other)
         page.reload()
         assert_shows(page, *shown)
+        expect(page.locator("[name=batch]")).to_have_value("9")
 
 
 @pytest.mark.parametrize("reloads", [False, True])

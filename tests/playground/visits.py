@@ -6,7 +6,7 @@ import re
 import pytest
 
 expect = pytest.importorskip("playwright.sync_api").expect
-expect.set_options(timeout=int(__import__("os").environ.get("W", 60_000)))
+expect.set_options(timeout=60_000)
 DESKTOP, PHONE = {"width": 1280, "height": 720}, {"width": 390, "height": 844}
 KERNEL = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
 

@@ -136,6 +136,7 @@ async function whileBusy(job) {
 }
 
 function showReady() {
+  showStatus("Starting Python…");
   runner.ready().then(() => isBusy || showStatus("Ready"), failToStart);
 }
 

@@ -46,6 +46,7 @@ export function showCheck(parent, answer, solutions, goTo) {
 }
 
 export function showRun(parent, command, { printed, error, stopped, pictures }) {
+  const toTheEnd = () => (parent.scrollTop = parent.scrollHeight); // as in a terminal
   parent.replaceChildren();
   paragraph(parent, command, "aside");
   if (printed) add(parent, "pre", { textContent: printed, className: "printed" });
@@ -56,4 +57,5 @@ export function showRun(parent, command, { printed, error, stopped, pictures }) 
     add(parent, "img", { alt, src }); // as an image, an SVG cannot run a script
   }
   if (pictures && !(printed || error || Object.keys(pictures).length)) paragraph(parent, "It ran, and printed nothing.");
+  toTheEnd();
 }

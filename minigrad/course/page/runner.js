@@ -12,7 +12,7 @@ export function pythonRunner(onStatus) {
   let [onEvent, interrupt] = [() => {}, () => {}];
   const download = downloadPython(onStatus);
   const start = () => download.then((startWorker) => startWorker(CODE, (text) => onEvent(JSON.parse(text))));
-  let [python, hasRun] = [start(), false];
+  let python = start();
 
   // Return Python's answer, or {stopped} with the reason why there is none. `listen` gets each event, and
   // all that has been printed so far.
@@ -36,7 +36,7 @@ export function pythonRunner(onStatus) {
     if (outcome.stopped) {
       worker.stop();
       onStatus("Starting Python again…");
-      [python, hasRun] = [start(), false];
+      python = start();
     }
     return outcome;
   }
@@ -44,18 +44,18 @@ export function pythonRunner(onStatus) {
   return {
     ready: () => python,
     stop: () => interrupt("by you"),
-    run: (files, run, listen) => ((hasRun = true), ask({ files, run }, listen)),
+    run: (files, run, listen) => ask({ files, run }, listen),
     // A new worker takes over the events of one that was stopped, as in a terminal.
     async check(files, step, exercises, listen) {
-      let [events, printed] = [[], ""];
+      const events = [];
+      let printed = "";
       const note = (event) => (event.part && events.push(event), listen(event));
       for (;;) {
-        const [count, wasFresh] = [events.length, !hasRun];
+        const count = events.length;
         const answer = await ask({ files, step, exercises, events }, note);
         printed = answer.printed || printed;
-        if (answer.stopped === "crash" && !wasFresh) events = []; // an earlier Run may have spoilt that Python
-        else if (!answer.stopped || answer.stopped === "by you" || events.length === count) return { ...answer, printed };
-        else events.push({ stopped: answer.stopped });
+        if (!answer.stopped || answer.stopped === "by you" || events.length === count) return { ...answer, printed };
+        events.push({ stopped: answer.stopped });
       }
     },
   };

@@ -101,7 +101,7 @@ export async function mount(host, send, { ownsTab = true, silence = "Python is t
     if (app.view === "network" && !("playing" in wishes)) isPlaying = answer.is_playing;
     const settings = Object.entries(answer.history.at(-1)[1]).filter(([name]) => name in defaults);
     adopt({ ...Object.fromEntries(settings), ...unsent });
-    address?.keep({ history: answer.history, steps: answer.steps });
+    address?.keep({ history: answer.history, steps: answer.steps, isPlaying });
   }
 
   function wish(more) {
@@ -173,7 +173,7 @@ export async function mount(host, send, { ownsTab = true, silence = "Python is t
       const end = history[i + 1]?.[0] ?? goal;
       let answer = await askForFrame({ settings, reset: i === 0, playing: isPlaying });
       while (!answer.error && answer.steps < end && !answer.runs.every((run) => run.stopped) && isWanted()) {
-        [frame, notice] = [answer, `Python lost this run, so it is being made again, up to step ${count(goal)}. Reset stops that.`];
+        [frame, notice] = [answer, `Python does not have this run, so it is being made again, up to step ${count(goal)}. Reset stops that.`];
         redraw();
         notice = "";
         answer = await askForFrame({ steps: end - answer.steps, exactly: true });
@@ -190,14 +190,15 @@ export async function mount(host, send, { ownsTab = true, silence = "Python is t
     raceStep = Math.min(moved, app.race?.steps ?? 0);
   }
 
-  // A link starts its own set-up, unless that is the one that is running.
-  function follow(link) {
+  // A link starts its own set-up, unless it only names `run`, which this tab was showing. Tell whether it does.
+  function follow(link, run = frame) {
     app.view = link.get("view") === "function" ? "function" : "network";
-    const settings = Object.fromEntries(Object.entries(defaults).map(([name, usual]) => [name, link.get(name) ?? usual]));
-    const running = frame?.history.at(-1)[1] ?? address.kept?.history.at(-1)[1];
-    const isRunning = running && Object.keys(settings).every((name) => (running[name] ?? settings[name]) === settings[name]);
-    app.change(settings, isRunning ? {} : { reset: true, playing: true });
-    return isRunning;
+    const settings = Object.entries(defaults).map(([name, usual]) => [name, link.get(name) ?? usual]);
+    const running = run?.history.at(-1)[1];
+    const isSame = running && settings.every(([name, text]) => (running[name] ?? text) === text);
+    const changes = settings.filter(([name]) => !(isSame && frame && name in running)); // another tab may have changed those
+    app.change(Object.fromEntries(changes), isSame ? {} : { reset: true, playing: true });
+    return isSame;
   }
 
   const resizing = new ResizeObserver(() => requestAnimationFrame(redraw));
@@ -209,7 +210,7 @@ export async function mount(host, send, { ownsTab = true, silence = "Python is t
   if (address) {
     const [link, lost] = [address.read(), first.is_lost && address.kept];
     // With a bare address, a second tab joins the run of the user's own model.
-    if ((link.size || !(first.runs && setup.is_own)) && follow(link) && lost) wishes.lost = lost;
+    if ((link.size || !(first.runs && setup.is_own)) && follow(link, address.kept ?? frame) && lost) wish({ lost, playing: lost.isPlaying });
     address.onChange(follow);
   }
   isBusy = false;
