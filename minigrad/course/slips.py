@@ -29,29 +29,33 @@ def slipped_solutions(name: str) -> Iterator[tuple[str, Code]]:
     variables = [node.arg for node in nodes if isinstance(node, ast.arg) and node.arg != "self"]
     variables += [n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
     keys = [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+    variables, keys = list(dict.fromkeys(variables)), list(dict.fromkeys(keys))
     for parent in nodes:
-        before = (
-            ast.unparse(parent) if isinstance(parent, ast.Subscript | ast.BinOp | ast.Call) else ""
-        )
         for field, value in ast.iter_fields(parent):
             children = value if isinstance(value, list) else [value]
             for i, child in enumerate(children):
-                for words, other in _slips(
-                    child, [*dict.fromkeys(variables)], [*dict.fromkeys(keys)]
-                ):
+                for words, other in _slips(child, variables, keys):
+                    # Alone, a number or a key says nothing, so quote what stands around it.
+                    is_bare = isinstance(child, ast.Constant) and isinstance(parent, ast.expr)
+                    before = ast.unparse(parent) if is_bare else ""
                     changed = [*children[:i], other, *children[i + 1 :]]
                     setattr(parent, field, changed if isinstance(value, list) else other)
-                    if isinstance(child, ast.Constant) and before:  # alone, a number says nothing
+                    if is_bare:
                         words = f"`{ast.unparse(parent)}` stands in the place of `{before}`"
-                    code = Code()
-                    try:
-                        compiled = compile(ast.fix_missing_locations(tree), OUR_FILE, "exec")
-                        exec(compiled, vars(code.module(HOMES[name])))
-                    except Exception:  # nobody could make this slip and still get numbers
-                        continue
-                    finally:
-                        setattr(parent, field, value)
-                    yield words, code
+                    ast.fix_missing_locations(other)
+                    code = _with_definition(tree, HOMES[name])
+                    setattr(parent, field, value)
+                    if code:
+                        yield words, code
+
+
+def _with_definition(tree: ast.Module, file: str) -> Code | None:
+    code = Code()
+    try:
+        exec(compile(tree, OUR_FILE, "exec"), vars(code.module(file)))
+    except Exception:  # nobody could make this slip and still get numbers
+        return None
+    return code
 
 
 def _slips(node: Any, variables: list[str], keys: list[str]) -> Iterator[tuple[str, ast.AST]]:
