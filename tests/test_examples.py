@@ -104,7 +104,9 @@ def test_the_notebook_shows_everything_inline(tmp_path, monkeypatch):
     nbclient.execute(notebook, cwd=tmp_path)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     kinds = [kind for output in outputs for kind in output.get("data", {})]
-    assert [kinds.count(kind) for kind in ("image/svg+xml", "text/html", "image/png")] == [2, 2, 2]
+    assert [kinds.count(kind) for kind in ("image/svg+xml", "text/html", "image/png")] == [2, 4, 2]
+    pages = [output.get("data", {}).get("text/html", "") for output in outputs]
+    assert sorted(page.split()[0] for page in pages if page) == ["<iframe"] * 2 + ["<img"] * 2
     assert "application/vnd.jupyter.widget-view+json" in kinds
 
 
