@@ -60,9 +60,14 @@ def warn(message: str) -> None:
     )
 
 
+def ipython_shell() -> Any:
+    """Return the running IPython shell, or None. This never imports IPython."""
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+
+
 def describe_line(path: str, number: int) -> str:
     """Write "train.py:7", or in a notebook, whose cells have meaningless file names, "In[3]:7"."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    shell = ipython_shell()
     cell = shell and shell.compile.format_code_name(path)
     return f"{cell[1] if cell else os.path.basename(path)}:{number}"
 

@@ -14,8 +14,13 @@ from minigrad.ops.op import Op
 Sizes = tuple[int, ...]
 
 
+def reach_of(kernel: Sizes, dilation: Sizes) -> Sizes:
+    """Return how many elements a window spans along each axis, with the gaps in it."""
+    return tuple(d * (k - 1) + 1 for k, d in zip(kernel, dilation))
+
+
 def _unfold(x: Array, kernel: Sizes, stride: Sizes, dilation: Sizes) -> Any:
-    axes, reach = tuple(range(1, x.ndim - 1)), [d * (k - 1) + 1 for k, d in zip(kernel, dilation)]
+    axes, reach = tuple(range(1, x.ndim - 1)), reach_of(kernel, dilation)
     windows = np.lib.stride_tricks.sliding_window_view(np.ascontiguousarray(x), reach, axes)
     windows = windows[tuple(slice(None, None, step) for step in (1, *stride, 1, *dilation))]
     return np.moveaxis(windows, range(x.ndim, windows.ndim), axes).copy()

@@ -7,6 +7,7 @@ import weakref
 from typing import Any
 
 from minigrad import nn
+from minigrad.checks.place import ipython_shell
 from minigrad.extras import require
 from minigrad.playground import files, problems
 from minigrad.playground.server import serve
@@ -34,11 +35,10 @@ def play(
     """
     is_own = any(given is not None for given in (model, x, y, loss))
     playground = Playground(problems.users_own(model, x, y, loss) if is_own else None)
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     marimo = sys.modules.get("marimo")
     if marimo and marimo.running_in_notebook():
         marimo.output.append(_widget(playground))
-    elif kernel := getattr(shell, "kernel", None):
+    elif kernel := getattr(ipython_shell(), "kernel", None):
         # A kernel ignores an interrupt between cells, and puts this handler back after each.
         kernel.saved_sigint_handler = _pause_all
         sys.modules["IPython"].display.display(_widget(playground))

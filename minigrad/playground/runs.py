@@ -125,8 +125,7 @@ class Run:
         return Checkpoint(self.steps, *states, self.context.run(minigrad.get_rng_state))
 
     def _repeated(self, steps: int, trail_length: int = 0) -> "Run":
-        """Return a copy of this run as it was after so many steps, by taking the last ones
-        again."""
+        """Return a copy of this run as it was after so many steps, from a checkpoint."""
         kept = [*self.checkpoints, *filter(None, [self.before])]
         start = max(
             (x for x in kept if x.steps <= max(0, steps - trail_length)), key=lambda x: x.steps

@@ -33,7 +33,7 @@ def _patches(
     """Return (channels, kernel size, places × batch), and the shape of the places and the batch."""
     count = len(kernel)
     stride, dilation = sizes_of("stride", stride, count), sizes_of("dilation", dilation, count)
-    reach = [d * (k - 1) + 1 for k, d in zip(kernel, dilation)]
+    reach = windows.reach_of(kernel, dilation)
     if padding == "same" and max(stride) > 1:
         raise ValueError("padding='same' needs a stride of 1. Give the padding as a number.")
     if padding == "same":
@@ -58,7 +58,7 @@ def _patches(
 def _check_room(
     who: str, x: Tensor, kernel: Sizes, margins: list[tuple[int, int]], dilation: Sizes
 ) -> None:
-    reach = tuple(d * (k - 1) + 1 for k, d in zip(kernel, dilation))
+    reach = windows.reach_of(kernel, dilation)
     if any(n + sum(margin) < r for n, margin, r in zip(x.shape[-len(kernel) :], margins, reach)):
         fix = "Use a smaller kernel, more padding, or fewer strides and poolings before it."
         raise wrong_input(who, f"room for its kernel of {reach}", x.shape, fix)
