@@ -15,9 +15,9 @@ from blocks import PAGES, ROOT
 
 import minigrad
 from minigrad import nn
-from minigrad.course import exercises
-from minigrad.course.export import add_course
-from minigrad.course.steps import STEPS
+from minigrad.course.content.steps import STEPS
+from minigrad.course.teaching import exercises
+from minigrad.course.web.export import add_course
 from minigrad.playground.export import add_playground
 from minigrad.web import building
 

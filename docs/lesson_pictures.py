@@ -10,9 +10,9 @@ import numpy as np
 
 import minigrad
 from minigrad import course
-from minigrad.course.steps import HERE
+from minigrad.course.content.steps import HERE
 from minigrad.plot.style import COLOURS
-from minigrad.viz.rendering import Drawing
+from minigrad.viz.draw.rendering import Drawing
 
 BLUE, ORANGE, GREEN, GREY = "#cfe6f5", "#fbdcc4", "#cdeee2", "#f4f6f9"
 

@@ -13,23 +13,24 @@ import lesson_pictures
 from blocks import PAGES, ROOT, blocks, pictures
 from playwright.sync_api import sync_playwright
 
-from minigrad.course.steps import solution_source
+from minigrad.course.content.steps import solution_source
 from minigrad.playground.server import Server
 from minigrad.playground.session import Playground
-from minigrad.viz.rendering import Drawing
+from minigrad.viz.draw.rendering import Drawing
 
 PARTS = {
     "core": "a whole small library",
     "ops": "the other ops",
     "checks": "the safety net",
-    "tensors": "Tensor",
+    "tensors": "Tensor, its graph<br/>and the walk",
     "autograd": "grad, Function,<br/>gradcheck, hessian",
     "nn": "Modules and losses",
-    "optim": "optimizers, schedules",
+    "optim": "optimizers, schedules,<br/>minimize",
     "utils": "DataLoader",
     "datasets": "moons, circles, spirals",
     "checkpoint": "save, load",
-    "training": "fit, minimize",
+    "training": "fit",
+    "troubleshooting": "troubleshoot",
     "viz": "draw, walkthrough,<br/>explain, diagnose",
     "plot": "plots",
 }

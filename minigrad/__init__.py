@@ -4,10 +4,11 @@ import importlib
 import math
 from typing import TYPE_CHECKING, Any
 
-from minigrad import accelerator, autograd, backends, cuda, datasets, nn, optim, testing, utils
+from minigrad import autograd, datasets, nn, optim, testing, utils
 from minigrad.autograd.own_ops import CheckedOp as Op
 from minigrad.autograd.transforms import compute_gradient, grad, hessian, jacobian, value_and_grad
 from minigrad.checks import calls
+from minigrad.compat import accelerator, backends, cuda
 from minigrad.tensors import Tensor, dtypes, random
 from minigrad.tensors.creation import *  # noqa: F403
 from minigrad.tensors.dtypes import (
@@ -46,25 +47,25 @@ _LOADED_ON_USE = {
     "save": "checkpoint",
     "load": "checkpoint",
     "fit": "training.fitting",
-    "minimize": "training.minimizing",
-    "troubleshoot": "training.troubleshooting",
+    "minimize": "optim.minimizing",
+    "troubleshoot": "troubleshooting.report",
     "play": "playground.hosts",
-    "draw": "viz.drawing",
-    "walkthrough": "viz.walkthrough",
-    "explain": "viz.explanation",
-    "diagnose": "viz.diagnosis",
+    "draw": "viz.draw.drawing",
+    "walkthrough": "viz.walkthrough.assembly",
+    "explain": "viz.explain.explanation",
+    "diagnose": "viz.diagnose.diagnosis",
 }
 if TYPE_CHECKING:
     from minigrad import course, plot
     from minigrad.checkpoint import load, save
+    from minigrad.optim.minimizing import minimize
     from minigrad.playground.hosts import play
     from minigrad.training.fitting import fit
-    from minigrad.training.minimizing import minimize
-    from minigrad.training.troubleshooting import troubleshoot
-    from minigrad.viz.diagnosis import diagnose
-    from minigrad.viz.drawing import draw
-    from minigrad.viz.explanation import explain
-    from minigrad.viz.walkthrough import walkthrough
+    from minigrad.troubleshooting.report import troubleshoot
+    from minigrad.viz.diagnose.diagnosis import diagnose
+    from minigrad.viz.draw.drawing import draw
+    from minigrad.viz.explain.explanation import explain
+    from minigrad.viz.walkthrough.assembly import walkthrough
 else:
 
     def __getattr__(name: str) -> Any:

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import minigrad
 from minigrad import course, nn, optim, plot
-from minigrad.course import checker, exercises, gradebook, handouts
-from minigrad.course.export import add_course
-from minigrad.course.report import IN_A_TERMINAL
+from minigrad.course.checking import checker
+from minigrad.course.checking.report import IN_A_TERMINAL
+from minigrad.course.teaching import exercises, gradebook, handouts
+from minigrad.course.web.export import add_course
 from minigrad.playground.export import add_playground
 from minigrad.plot.style import panels
 from minigrad.web import building

@@ -12,14 +12,14 @@ from tests.helpers import ROOT
 
 # Each part may import only from itself and from those before it.
 ORDER = [
-    {"extras", "files", "trees", "cuda", "backends"},
-    *[{part} for part in ["accelerator", "core", "ops", "checks", "tensors", "autograd"]],
+    {"extras", "files", "trees", "compat"},
+    *[{part} for part in ["core", "ops", "checks", "tensors", "autograd"]],
     {"nn", "optim", "utils", "datasets", "checkpoint", "testing"},
-    {"viz"},
-    {"plot", "training", "web"},
+    {"viz", "training"},
+    {"plot", "troubleshooting", "web"},
     {"course", "playground"},
 ]
-STUDENTS_FILES = set(ROOT.glob("minigrad/course/*/*.py"))
+STUDENTS_FILES = set(ROOT.glob("minigrad/course/content/*/*.py"))
 SOURCES = sorted(
     {*ROOT.glob("minigrad/**/*.py")} - {*ROOT.glob("minigrad/__*.py")} - STUDENTS_FILES
 )
@@ -31,6 +31,8 @@ def part_of(path):
 
 def our_imports(path):
     tree = ast.parse(path.read_text("utf-8"))
+    # A check names the node's class in its annotations, which no running code needs.
+    tree.body = [x for x in tree.body if not ast.unparse(x).startswith("if TYPE_CHECKING:")]
     for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom):
             assert node in tree.body, f"{path} imports inside a function"
@@ -98,3 +100,9 @@ def test_the_demos_command_line():
 
 def test_every_tensor_function_is_exported():
     assert {*creation.__all__, *namespace.__all__} <= set(minigrad.__all__)
+
+
+@pytest.mark.parametrize("name", ["cuda", "accelerator", "backends.cudnn", "backends.mps"])
+def test_the_names_for_gpus_can_be_imported_as_in_pytorch(name):
+    done = python("-c", f"import minigrad.{name} as stub; print(stub.is_available())")
+    assert done.stdout == "False\n", done.stderr

@@ -6,7 +6,7 @@ import time
 
 from playwright.sync_api import sync_playwright
 
-from minigrad.course.steps import FILES, solution_source
+from minigrad.course.content.steps import FILES, solution_source
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("address", help="of the course's page")

@@ -6,11 +6,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from minigrad.checks.careful import FunctionOp
 from minigrad.checks.errors import check_part
 from minigrad.checks.floats import quietly
 from minigrad.checks.stamps import Overwritten, written_since
 from minigrad.core.engine import Op, Value, tick
+from minigrad.ops.function import FunctionOp
 from minigrad.tensors import Tensor, grad_mode, record, unwrap, wrap
 from minigrad.tensors.methods import copy_as
 from minigrad.tensors.namespace import cat

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from minigrad.checks.floats import quietly
-from minigrad.checks.lifetime import nodes_to_walk
-from minigrad.checks.notes import NotedNode
-from minigrad.checks.walk import walk
 from minigrad.core.engine import Value
 from minigrad.tensors import Tensor, node_of, unwrap, wrap
-from minigrad.tensors.backward import differentiate, gradient_node
+from minigrad.tensors.backward import differentiate, gradient_node, walk
 from minigrad.tensors.grad_mode import grad_enabled
+from minigrad.tensors.lifetime import nodes_to_walk
+from minigrad.tensors.node import NotedNode
 
 
 def as_tuple(items: Any) -> tuple[Any, ...]:

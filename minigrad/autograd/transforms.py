@@ -13,11 +13,11 @@ import numpy as np
 
 from minigrad.autograd.gradients import pull_back
 from minigrad.checks.errors import ShapeError
-from minigrad.checks.notes import NotedNode
 from minigrad.core.engine import Node, ancestors, tick
 from minigrad.tensors import Parameter, Tensor, grad_mode, node_of, unwrap, wrap
 from minigrad.tensors.creation import tensor
 from minigrad.tensors.namespace import stack
+from minigrad.tensors.node import NotedNode
 from minigrad.trees import Tree, leaves, map_leaves
 
 # Inside a derivative: by each stand-in's id, the user's own tensor that it stands for.

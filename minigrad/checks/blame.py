@@ -1,13 +1,18 @@
 """Tracing an inf or NaN back to where it first arose. This runs only once one has been found."""
 
+from __future__ import annotations
+
 import functools
+from typing import TYPE_CHECKING
 
 from minigrad.checks.floats import all_finite, kind
-from minigrad.checks.notes import NotedNode
 from minigrad.checks.stamps import is_overwritten, written_since
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Value
 from minigrad.ops import elementwise, shapes
+
+if TYPE_CHECKING:
+    from minigrad.tensors.node import NotedNode
 
 _MASKING_OPS = (elementwise.where, core_ops.add, core_ops.subtract, shapes.write)
 

@@ -1,13 +1,19 @@
 """Catching a layer or a loss that is given the wrong kind of numbers."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from minigrad.checks.notes import NotedNode
 from minigrad.checks.place import warn
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array, Op
 from minigrad.ops import linalg, neural, shapes
 from minigrad.ops.op import label_of
+
+if TYPE_CHECKING:
+    from minigrad.tensors.node import NotedNode
 
 
 def producer(node: NotedNode | None) -> Op | None:

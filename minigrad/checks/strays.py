@@ -3,20 +3,24 @@
 That alone may be meant, as when only a model's head is trained. These are the cases that are not.
 """
 
+from __future__ import annotations
+
 import weakref
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from minigrad.checks import place
 from minigrad.checks.history import history_of
-from minigrad.checks.notes import NotedNode
 from minigrad.checks.stamps import written_since
 from minigrad.checks.tables import ById
 from minigrad.core.engine import ancestors, tick
 from minigrad.ops import elementwise
 from minigrad.ops.op import label_of, unwrap
 from minigrad.trees import leaves
+
+if TYPE_CHECKING:
+    from minigrad.tensors.node import NotedNode
 
 _USE_INIT = "Make each layer once, in __init__, and only call it in forward()."
 

@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 
 from minigrad.checks import modes, place
 from minigrad.checks.errors import ShapeError, wrong_input
-from minigrad.checks.notes import TimeStep
 from minigrad.core.engine import tick
 from minigrad.nn import functional as F
 from minigrad.nn import init
@@ -21,6 +20,7 @@ from minigrad.tensors import Parameter, Tensor, apply, node_of
 from minigrad.tensors.creation import as_tensor, empty, zeros
 from minigrad.tensors.grad_mode import is_grad_enabled
 from minigrad.tensors.namespace import cat, stack
+from minigrad.tensors.node import TimeStep
 
 State: TypeAlias = tuple[Tensor, ...]  # (h,), or an LSTM's (h, c)
 

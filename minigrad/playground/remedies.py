@@ -7,9 +7,9 @@ from typing import Any
 from minigrad import optim
 from minigrad.playground import problems, settings
 from minigrad.playground.runs import Run
-from minigrad.training.changes import rates_to_try
-from minigrad.training.reference import Setup
-from minigrad.training.trials import Lab, Trial, fall, seeded, show
+from minigrad.troubleshooting.changes import rates_to_try
+from minigrad.troubleshooting.reference import Setup
+from minigrad.troubleshooting.trials import Lab, Trial, fall, seeded, show
 
 Choices = dict[str, Any]
 WIDE = "32, 32"

@@ -12,7 +12,7 @@ from minigrad.checks.floats import quietly
 from minigrad.nn.module import modes_restored
 from minigrad.playground import problems, remedies, settings, surfaces, views
 from minigrad.playground.experiments import Page
-from minigrad.viz.tiles import Json
+from minigrad.viz.walkthrough.tiles import Json
 
 MOST_STEPS, SECONDS_PER_FRAME = 100, 0.045  # of training
 MOST_PAGES = 8  # open at once, each with a run of its own

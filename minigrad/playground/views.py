@@ -11,7 +11,7 @@ from minigrad import Tensor, nn
 from minigrad.playground.problems import Problem, rounded
 from minigrad.playground.runs import Run
 from minigrad.viz.formatting import number, size
-from minigrad.viz.tiles import Json
+from minigrad.viz.walkthrough.tiles import Json
 
 CELLS, UNIT_CELLS = 56, 14  # across the square, and across one unit's picture
 UNITS_DRAWN, LAYERS_DRAWN, MOST_CLASSES = 8, 14, 20

@@ -12,7 +12,7 @@ from minigrad.plot.style import COLOURS, MARKERS, legend, matplotlib, panels, ru
 from minigrad.tensors import Tensor
 from minigrad.tensors.creation import as_tensor
 from minigrad.tensors.grad_mode import no_grad
-from minigrad.viz.diagnosis import diagnose
+from minigrad.viz.diagnose.diagnosis import diagnose
 
 History: TypeAlias = dict[str, list[float]]
 

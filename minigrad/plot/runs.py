@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minigrad.core.engine import Array
-from minigrad.optim.trajectory import Trajectory
+from minigrad.optim.minimizing import Trajectory
 from minigrad.plot.style import MARKERS, legend, line_style, matplotlib, panels
 from minigrad.tensors.creation import tensor
 from minigrad.tensors.grad_mode import no_grad

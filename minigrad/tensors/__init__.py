@@ -17,6 +17,7 @@ and the functions in `backward.py` and `inplace.py`.
 from collections.abc import Callable
 
 from minigrad.ops.op import unwrap
+from minigrad.tensors import allocator  # noqa: F401
 from minigrad.tensors import tensor as _tracked
 from minigrad.tensors.inplace import holding, overwrite
 from minigrad.tensors.methods import Operand, Tensor

@@ -8,23 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.checks import history, lifetime, strays
+from minigrad.checks import history, strays
 from minigrad.checks.blame import Tracer
-from minigrad.checks.careful import undo_list
 from minigrad.checks.errors import ShapeError
 from minigrad.checks.floats import all_finite, quietly
-from minigrad.checks.keeping import Gradients
-from minigrad.checks.notes import NotedNode
 from minigrad.checks.place import warn
 from minigrad.checks.stamps import stamp
-from minigrad.checks.walk import walk
 from minigrad.core import tensor as core
 from minigrad.core.engine import Array, Value, tick
 from minigrad.ops import shapes
+from minigrad.ops.function import undo_list
 from minigrad.ops.op import unwrap
-from minigrad.tensors import dtypes
+from minigrad.tensors import dtypes, lifetime
+from minigrad.tensors.careful import Lift, walk_carefully
 from minigrad.tensors.grad_mode import grad_enabled
+from minigrad.tensors.node import NotedNode
 from minigrad.tensors.tensor import Tracked, node_of, wrap
+from minigrad.tensors.walk import Gradients, walk_plainly
 
 _grad_lock = threading.RLock()  # two threads may add to the same .grad
 
@@ -125,6 +125,20 @@ def _walk(
     is_retained = create_graph if retain_graph is None else retain_graph
     lifetime.BackwardPass(arrays, culprits, nodes, is_retained, is_large)
     return nodes, gradients, culprits
+
+
+def walk(
+    root: NotedNode,
+    seed: Value,
+    nodes: Sequence[NotedNode],
+    targets: Collection[NotedNode] | None = None,
+    lift: Lift | None = None,
+    keep_all: bool = False,
+) -> tuple[Gradients, dict[NotedNode, NotedNode]]:
+    """Go back through `nodes`. Return the gradients, and the node to blame for each bad one."""
+    if not lift and (gradients := walk_plainly(root, seed, nodes, targets, keep_all)):
+        return gradients, {}
+    return walk_carefully(root, seed, nodes, targets, lift, keep_all)
 
 
 def gradient_node(tensor: Tracked) -> NotedNode:

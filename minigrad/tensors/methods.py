@@ -17,7 +17,6 @@ from minigrad.checks import calls, place
 from minigrad.checks.calls import F
 from minigrad.checks.errors import ShapeError
 from minigrad.checks.floats import quietly
-from minigrad.checks.notes import NotedNode
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array, Op, Value
 from minigrad.ops import elementwise, neural, reductions, shapes
@@ -36,6 +35,7 @@ from minigrad.tensors.arguments import (
 )
 from minigrad.tensors.backward import add_to_grad, backward, gradient_node
 from minigrad.tensors.dtypes import DType
+from minigrad.tensors.node import NotedNode
 from minigrad.tensors.numpy_dispatch import dispatch
 from minigrad.tensors.tape import taped
 from minigrad.tensors.tensor import Tracked, node_of

@@ -1,11 +1,11 @@
-"""Where tensors note what they do while `fit` traces a step. See training/tracing.py."""
+"""Where tensors note what they do while `fit` traces a step. See training/replay/."""
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from minigrad.checks.notes import NotedNode
 from minigrad.core.engine import Array, Op, Options, Value
+from minigrad.tensors.node import NotedNode
 
 R = TypeVar("R")
 

@@ -9,24 +9,20 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from minigrad.checks import lifetime, place
+from minigrad.checks import place
 from minigrad.checks.errors import ShapeError
 from minigrad.checks.floats import QUIET
 from minigrad.checks.mistakes import check_pixels
-from minigrad.checks.notes import DEEP, DeepNode, NotedNode, OneBox
 from minigrad.checks.stamps import owner
 from minigrad.core import ops as core_ops
 from minigrad.core import tensor as core
 from minigrad.core.engine import Array, Op, Value, ancestors
 from minigrad.ops import elementwise, linalg, shapes
 from minigrad.ops.op import Wrapper, is_floating, label_of, unwrap
-from minigrad.tensors import dtypes
+from minigrad.tensors import dtypes, lifetime
 from minigrad.tensors.grad_mode import grad_enabled
+from minigrad.tensors.node import DEEP, DeepNode, NotedNode, OneBox
 from minigrad.tensors.tape import Ran, current_tape
-
-# Having freed one large block, glibc keeps freed memory for the next step. It would otherwise hand
-# each step's arrays back to the system, and fault them in again page by page.
-np.empty(31 << 20, np.uint8)
 
 _PRODUCTS = (linalg.linear, core_ops.matmul)
 

@@ -1,1 +1,1 @@
-"""Whole training runs: `fit` for a model, and `minimize` for a function."""
+"""`fit`: the usual training loop. Start with `fitting.py`."""

@@ -17,8 +17,8 @@ from minigrad.tensors import Tensor, unwrap, wrap
 from minigrad.tensors.grad_mode import set_grad_enabled
 from minigrad.tensors.tape import Tape, run_taped
 from minigrad.training import batches
-from minigrad.training.eligibility import obstacles, obstacles_on
-from minigrad.training.replay import CannotReplay, Replay
+from minigrad.training.replay.eligibility import obstacles, obstacles_on
+from minigrad.training.replay.step import CannotReplay, Replay
 from minigrad.training.scores import Objective, Tally, one_tensor
 from minigrad.utils.data.dataloader import DataLoader, samples_per_epoch
 

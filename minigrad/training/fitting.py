@@ -17,9 +17,9 @@ from minigrad.optim.optimizer import parameters_of
 from minigrad.tensors import Tensor, unwrap
 from minigrad.tensors.grad_mode import enable_grad
 from minigrad.training import batches
-from minigrad.training.eligibility import is_plain_data
 from minigrad.training.epochs import Epochs, log
 from minigrad.training.interrupts import between_steps
+from minigrad.training.replay.eligibility import is_plain_data
 from minigrad.training.scores import Loss, Objective, default_loss
 
 History: TypeAlias = dict[str, list[float]]

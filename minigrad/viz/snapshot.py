@@ -7,17 +7,18 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from minigrad.checks.blame import Tracer
-from minigrad.checks.careful import CarefulVisit, FunctionOp
 from minigrad.checks.floats import all_finite, kind, quietly
-from minigrad.checks.notes import NotedNode
 from minigrad.checks.stamps import is_view, written_since
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array, Node, Op, ancestors
 from minigrad.nn import Module
 from minigrad.ops import neural, shapes
+from minigrad.ops.function import FunctionOp
 from minigrad.ops.op import label_of
 from minigrad.tensors import Tensor, node_of
+from minigrad.tensors.careful import CarefulVisit
 from minigrad.tensors.grad_mode import grad_enabled
+from minigrad.tensors.node import NotedNode
 from minigrad.trees import leaves
 
 S = TypeVar("S", bound=CarefulVisit)

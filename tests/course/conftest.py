@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from minigrad.course.steps import FILES
+from minigrad.course.content.steps import FILES
 
 
 @pytest.fixture(autouse=True)

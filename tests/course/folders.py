@@ -4,10 +4,10 @@ import shutil
 import subprocess
 import sys
 
-from minigrad.course import worker
-from minigrad.course.progress import Progress
-from minigrad.course.report import Report
-from minigrad.course.steps import HERE
+from minigrad.course.checking import worker
+from minigrad.course.checking.progress import Progress
+from minigrad.course.checking.report import Report
+from minigrad.course.content.steps import HERE
 from tests.helpers import ROOT
 
 OURS, OTHER_STYLE = HERE / "solutions", ROOT / "tests/course/other_style"

@@ -1,0 +1,1 @@
+"""Saying why a student's code is wrong."""

@@ -1,0 +1,1 @@
+"""Running a student's code on the cases, and reporting what passed."""

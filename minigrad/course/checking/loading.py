@@ -1,0 +1,113 @@
+"""Loading the course's files as modules: ours, or a student's with some of ours standing in.
+
+Each Code has modules of its own, so that several versions of engine.py can be loaded at once.
+"""
+
+import ast
+import builtins
+import functools
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from minigrad.course.content.steps import FILES, HOMES, defined_name, definitions, solution_source
+
+OUR_FILE = "<solution>"
+
+
+class Missing(Exception):
+    """The student's file does not define a name."""
+
+
+class Code:
+    """Our solution. `texts` adds files to it, or takes the place of some."""
+
+    def __init__(self, texts: Mapping[str, str] | None = None) -> None:
+        self.texts = texts or {}
+        self.modules: dict[str, ModuleType] = {}
+        self.builtins = vars(builtins) | {"__import__": self._import}
+
+    def lookup(self, name: str) -> Any:
+        module = self.module(HOMES[name])
+        if not hasattr(module, name):
+            raise Missing(f"{HOMES[name]}.py has no {name}. Put it back, under exactly that name.")
+        return getattr(module, name)
+
+    def module(self, file: str) -> ModuleType:
+        if file not in self.modules:
+            module = self.modules[file] = ModuleType(file)
+            vars(module)["__builtins__"] = self.builtins
+            try:
+                self._fill(module)
+            except BaseException:
+                del self.modules[file]
+                raise
+        return self.modules[file]
+
+    def _import(self, name: str, *arguments: Any, **keywords: Any) -> Any:
+        return self.module(name) if self._has(name) else __import__(name, *arguments, **keywords)
+
+    def _has(self, file: str) -> bool:
+        return file in FILES or file in self.texts
+
+    def _fill(self, module: ModuleType) -> None:
+        source = self.texts.get(module.__name__) or solution_source(module.__name__)
+        exec(_compiled(source), vars(module))
+
+
+OURS = Code()
+
+
+@functools.cache
+def _compiled(source: str) -> Any:
+    return compile(source, OUR_FILE, "exec")
+
+
+class StudentsCode(Code):
+    """The files in a folder. Ours stand in for the names, such as "Op", and the files, such as
+    "engine.py", that `stand_ins` lists."""
+
+    def __init__(self, folder: Path, stand_ins: frozenset[str] = frozenset()) -> None:
+        super().__init__()
+        self.folder, self.stand_ins = folder, stand_ins
+
+    def _has(self, file: str) -> bool:
+        return file in FILES or (self.folder / f"{file}.py").is_file()
+
+    def _fill(self, module: ModuleType) -> None:
+        file, path = module.__name__, self.folder / f"{module.__name__}.py"
+        if path.name in self.stand_ins:
+            return super()._fill(module)
+        if not path.is_file():
+            raise Missing(f"There is no {path.name}.")
+        module.__file__, sys.modules[file] = str(path), module  # dataclasses look there
+
+        # Replace each definition in place, because later lines of the file may use it as they run.
+        tree = ast.parse(path.read_bytes(), path)
+        wanted = [name for name in HOMES if HOMES[name] == file and name in self.stand_ins]
+        for i, statement in enumerate(tree.body):
+            if (name := defined_name(statement)) in wanted:
+                tree.body[i] = ast.parse(f"{name} = _stand_in({name!r})").body[0]
+        stand_in = vars(module)["_stand_in"] = functools.cache(self._stand_in)
+        exec(compile(tree, path, "exec"), vars(module))
+        vars(module).update({name: stand_in(name) for name in wanted})
+
+    def _stand_in(self, name: str) -> Any:
+        names = _StandInNames(self, HOMES[name])
+        exec(_compiled(definitions(solution_source(HOMES[name]))[name]), names)
+        return names.pop(name)
+
+
+class _StandInNames(dict[str, Any]):
+    """The globals of a stand-in. It uses the student's Node, ops and so on, wherever they exist."""
+
+    def __init__(self, code: StudentsCode, file: str) -> None:
+        super().__init__(__name__=file)
+        self.code, self.file = code, file
+
+    def __missing__(self, name: str) -> Any:
+        if name in HOMES and hasattr(home := self.code.module(HOMES[name]), name):
+            return getattr(home, name)
+        return vars(OURS.module(self.file))[name]

@@ -1,0 +1,168 @@
+"""What a check found, for a student to read and for an autograder."""
+
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from minigrad.course.checking.marking import Failure
+from minigrad.course.checking.progress import Progress
+from minigrad.course.content.cases import Part
+from minigrad.course.content.steps import HOMES, PARTS
+
+VERDICTS = {
+    "unwritten": "is yours to write.",
+    "wrong": "gives a wrong result.",
+    "error": "raised an error.",
+    "missing": "cannot be checked.",
+    "syntax": "cannot be checked, because Python cannot read a file.",
+    "exit": "cannot be checked, because your code ended the program. Take out the exit().",
+    "crash": "cannot be checked, because Python stopped while it ran your code.",
+    "timeout": "was stopped, because it ran for too long. Look for a loop that never ends, or that "
+    "does too much.",
+    "waiting": "was stopped, because it was waiting and not computing. Take out any sleep(), "
+    "input() or window that waits to be closed.",
+    "borrowed": "uses minigrad's own code or our solution. Write it yourself, with NumPy.",
+}
+# How to ask for a hint, for a solution, and for another step.
+IN_PYTHON = "Call check with hint=True", "Call course.solution({!r})", "call check with step={}"
+IN_A_TERMINAL = "Add --hint to the command", "Add --solution {} to the command", "add --step {}"
+_MARKS = {"passed": "[x]", "failed": "[-]", "not reached": "[ ]"}
+
+
+@dataclass(repr=False)
+class Report:
+    """The result of a check. It is true if all that was asked passes, and prints as a message."""
+
+    progress: Progress
+    folder: Path
+    shows_hint: bool = False
+    asking: tuple[str, str, str] = IN_PYTHON
+
+    def __post_init__(self) -> None:
+        self.results = self.progress.results()
+        self.part: Part | None  # the first that fails
+        self.failure: Failure | None
+        self.part, self.failure = self.progress.first_failure() or (None, None)
+        last = [{}, *(event for event in self.progress.events if "printed" in event)][-1]
+        self.printed, self.printed_at = last.get("printed", ""), last.get("printed_at", "")
+
+    def __bool__(self) -> bool:
+        return self.part is None
+
+    def status(self, step: int) -> str:
+        parts = [part for part in self.progress.parts if part.step == step]
+        if any(self.results.get(part) for part in parts):
+            return "failed"
+        return "passed" if all(part in self.results for part in parts) else "not reached"
+
+    def _lesson(self, part: Part) -> Path:
+        return self.folder / "lessons" / self.progress.steps[part.step].lesson
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the result as plain data, for an autograder."""
+        steps = [
+            {"step": number, "title": step.title, "status": self.status(number)}
+            for number, step in self.progress.steps.items()
+        ]
+        failure = None
+        if self.part and self.failure:
+            failure = {"step": self.part.step, "part": self.part.name, **self.failure._asdict()}
+            del failure["is_near"]
+            failure["lesson"] = str(self._lesson(self.part))
+        done = sum(step["status"] == "passed" for step in steps)
+        found = {"passed": bool(self), "steps_passed": done, "steps": steps, "failure": failure}
+        return found | {"seed": self.progress.seed}
+
+    def __repr__(self) -> str:
+        steps = self.progress.steps.items()
+        marks = {n: _MARKS[self.status(n)] for n, _ in steps} | (
+            {self.part.step: "[>]"} if self.part else {}
+        )
+        paragraphs = ["\n".join(f"{marks[n]} {n}. {step.title}" for n, step in steps)]
+        if self.printed.strip():
+            last = textwrap.indent("\n".join(self.printed.strip().splitlines()[-6:]), "    ")
+            where = f" It began at {self.printed_at}" if self.printed_at else ""
+            paragraphs.append(
+                f"Your code prints, which does no harm.{where}\nIt ended with:\n{last}"
+            )
+        paragraphs += [_filled(text) for text in (self.stand_ins(), self.verdict())]
+        if self.part and self.failure:
+            paragraphs.append("\n".join(_row(*row) for row in self.rows().items()))
+            paragraphs += map(_filled, self.advice())
+            paragraphs.append(_filled(f"Hint: {self.part.hint}") * self.shows_hint)
+            paragraphs.append(self._next_moves(self.part, self.failure))
+        # A character that the terminal lacks must not lose the whole report.
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        text = "\n\n".join(filter(None, paragraphs))
+        return text.encode(encoding, "backslashreplace").decode(encoding)
+
+    def stand_ins(self) -> str:
+        """Say which earlier steps fail, when one step is checked on its own."""
+        failed = [str(n) for n in range(1, self.progress.step or 0) if self.status(n) == "failed"]
+        words = (
+            "Where this step needs it, our solution stands in for what does not pass yet in step"
+        )
+        words += "s" * (len(failed) > 1)
+        return f"{words} {', '.join(failed)}." if failed else ""
+
+    def verdict(self) -> str:
+        if not (self.part and self.failure):
+            everything = f"All {len(self.progress.steps)} steps pass. Your own engine runs a GPT."
+            return f"Step {self.progress.step} passes." if self.progress.step else everything
+        part, kind = self.part, self.failure.kind
+        if self.failure.is_from_import and kind in _WHILE_LOADING:
+            words = VERDICTS["error" if kind == "unwritten" else kind]
+            return f"Step {part.step}: {part.file}.py, while it was being imported, {words}"
+        done = [
+            p.name for p, failure in self.results.items() if p.step == part.step and not failure
+        ]
+        opening = f"Step {part.step}: {part.name}, in {part.file}.py, {VERDICTS[kind]}"
+        return opening + f"\nRight so far: {', '.join(done)}." * bool(done)
+
+    def rows(self) -> dict[str, str]:
+        """Return the evidence for the verdict, by its heading."""
+        if not (self.part and (failure := self.failure)):
+            return {}
+        case = "" if failure.is_from_import else failure.input
+        rows = {"Input": case, "Expected": failure.expected, "Got" if case else "Why": failure.got}
+        rows |= {"At": failure.line, "Where": failure.variables}
+        return {name: text for name, text in rows.items() if text}
+
+    def advice(self) -> list[str]:
+        if not (self.part and self.failure):
+            return []
+        texts = [self.failure.advice or ""]
+        if suspects := [f"{name} (in {HOMES[name]}.py)" for name in self.failure.suspects]:
+            texts.append(
+                "This input passes if our code takes the place of your "
+                f"{' and your '.join(suspects)}. So look there first."
+            )
+        if self.failure.is_from_import and self.failure.kind in _WHILE_LOADING:
+            texts.append(
+                "The checker imports your file, which runs every line outside a function. Put any "
+                'lines that only try things out under `if __name__ == "__main__":`.'
+            )
+        return list(filter(None, texts))
+
+    def _next_moves(self, part: Part, failure: Failure) -> str:
+        file = HOMES[failure.suspects[0]] if failure.suspects else part.file
+        for_hint, for_solution, for_step = self.asking
+        moves = [for_solution.format(part.name) if self.shows_hint else for_hint]
+        moves = [] if self.shows_hint and part not in PARTS else moves
+        if part.step + 1 in self.progress.steps:
+            moves.append(f"To go on for now, {for_step.format(part.step + 1)}")
+        stuck = f"\nStuck?  {'. '.join(moves)}." * bool(moves)
+        return f"Edit:   {self.folder / file}.py\nLesson: {self._lesson(part)}{stuck}"
+
+
+_WHILE_LOADING = "error", "timeout", "unwritten", "waiting"
+
+
+def _filled(text: str) -> str:
+    return "\n".join(textwrap.fill(line, 88) for line in text.splitlines())
+
+
+def _row(name: str, text: str) -> str:
+    return f"  {name + ':':<10}" + text.replace("\n", "\n" + " " * 12)

@@ -1,0 +1,120 @@
+"""The process in which a student's code runs, so that nothing it does can harm the checker.
+
+It reads a Progress from one file, and appends a line of JSON to another for each event.
+"""
+
+import contextlib
+import io
+import json
+import math
+import os
+import random
+import sys
+import threading
+import time
+import traceback
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from minigrad.course.checking.progress import Event, Progress
+from minigrad.course.checking.running import own_line
+
+LAST_PRINTED = 2000  # bytes
+PATIENCE = 10  # code that waits, and so uses no processor time, gets this many times its limit
+
+
+class Printed(io.BytesIO):
+    """Keeps the end of what the student's code prints, and which line printed first."""
+
+    def __init__(self, folder: Path, limit: int = LAST_PRINTED) -> None:
+        super().__init__()
+        self.folder, self.limit, self.end, self.line = folder, limit, b"", ""
+
+    def write(self, data: Any) -> int:
+        self.end = (self.end + bytes(data))[-self.limit :]
+        self.line = self.line or own_line(traceback.extract_stack(), self.folder)
+        return len(data)
+
+    @contextlib.contextmanager
+    def capturing(self) -> Iterator[None]:
+        stream = io.TextIOWrapper(self, "utf-8", "replace", "\n", write_through=True)
+        with contextlib.redirect_stdout(stream), contextlib.redirect_stderr(stream):
+            yield
+
+    def event(self) -> Event:
+        return {"printed": self.end.decode(errors="replace"), "printed_at": self.line}
+
+
+@contextlib.contextmanager
+def _repeatable() -> Iterator[Callable[[], None]]:
+    """Yield a function that seeds every generator that the student's code may use unseeded."""
+    make = np.random.default_rng
+
+    def seeded(seed: Any = None) -> np.random.Generator:
+        return make(random.getrandbits(32) if seed is None else seed)
+
+    def reseed() -> None:
+        random.seed(0)
+        np.random.seed(0)  # noqa: NPY002
+
+    np.random.default_rng = seeded
+    try:
+        yield reseed
+    finally:
+        np.random.default_rng = make
+
+
+def work(progress: Progress, printed: Printed, tell: Callable[[Event], None]) -> None:
+    """Mark what is left to mark. A browser calls this too, and keeps the time itself."""
+    with (
+        printed.capturing(),
+        warnings.catch_warnings(action="ignore"),  # an overflow shows in the result
+        _repeatable() as reseed,
+    ):
+
+        def pass_on(event: Event) -> None:
+            tell(event)
+            if "case" in event:
+                reseed()
+            elif printed.end:
+                progress.events.append(printed.event())
+                tell(printed.event())
+
+        progress.run(pass_on)
+
+
+def main(job: Path, log: Path) -> None:
+    progress = Progress(**json.loads(job.read_text()))
+    folder, file = Path(progress.folder), log.open("a", buffering=1)
+    printed, processor_deadline, clock_deadline = Printed(folder), math.inf, math.inf
+    sys.path.append(progress.folder)
+
+    def tell(event: Event) -> None:
+        nonlocal processor_deadline, clock_deadline
+        file.write(json.dumps(event) + "\n")
+        if "case" in event:
+            processor_deadline = time.process_time() + event["seconds"]
+            clock_deadline = time.monotonic() + PATIENCE * event["seconds"]
+
+    def keep_time() -> None:
+        while True:
+            time.sleep(0.1)
+            is_endless = time.process_time() > processor_deadline
+            if is_endless or time.monotonic() > clock_deadline:
+                frame = sys._current_frames()[threading.main_thread().ident or 0]
+                line = own_line(traceback.extract_stack(frame), folder)
+                tell(printed.event())
+                tell({"stopped": "timeout" if is_endless else "waiting", "line": line})
+                os._exit(0)
+
+    threading.Thread(target=keep_time, daemon=True).start()
+    work(progress, printed, tell)
+    os._exit(0)  # even if the student's code has left a thread running
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

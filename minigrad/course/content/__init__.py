@@ -1,0 +1,1 @@
+"""What the course asks: its steps, each part's cases, the starter files and our solutions."""

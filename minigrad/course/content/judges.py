@@ -1,0 +1,155 @@
+"""Marking the parts that have many right answers. A judge gets a case's result and its names."""
+
+from typing import Any
+
+import numpy as np
+
+from minigrad.course.content import broken_runs, problems
+from minigrad.course.content.cases import Judge, Shape, Wrong
+from minigrad.course.content.loops import all_nodes
+
+
+def order(listed: list[Any], names: dict[str, Any]) -> Wrong | None:
+    loss = names["loss"]
+    if not all(isinstance(node, type(loss)) for node in listed):
+        other = next(node for node in listed if not isinstance(node, type(loss)))
+        return Wrong("a list of Nodes", f"a list with a {type(other).__name__} in it", "not-nodes")
+    wanted, places = all_nodes(loss), {node: i for i, node in enumerate(listed)}
+    if len(places) < len(listed):
+        mistake = "node-listed-twice"
+    elif places.keys() - wanted:
+        mistake = "stale-results"
+    elif missing := wanted - places.keys():
+        mistake = "root-left-out" if missing == {loss} else "ancestors-left-out"
+    else:
+        forwards = {places[p] < places[node] for node in listed for p in node.parents}
+        if forwards == {True}:
+            return None
+        mistake = "depth-first" if True in forwards else "root-first"
+    called = {id(value): name for name, value in names.items()}
+    shown = [
+        called.get(id(node)) or ("a node" if node.op else f"{node.value:g}") for node in listed[:9]
+    ]
+    got = f"[{', '.join(shown + ['...'] * (len(listed) > 9))}]"
+    return Wrong(f"{len(wanted)} nodes, once each, and each after its parents", got, mistake)
+
+
+def _random_arrays(arrays: Any, shapes: list[Shape], count: int, redo: Any) -> Wrong | None:
+    """Check the shapes, and that the first `count` arrays are drawn from the rng, around 0.
+
+    `redo` makes the arrays again from a generator that it is given.
+    """
+    parts = arrays if isinstance(arrays, tuple | list) else [arrays]
+    found = [x.shape if isinstance(x, np.ndarray) else f"a {type(x).__name__}" for x in parts]
+    if found != shapes:
+        is_turned = [shape[::-1] for shape in found[:count]] == shapes[:count] != found[:count]
+        mistake = "weights-transposed" if is_turned else "weights-misshapen"
+        mistake = mistake if all(isinstance(x, np.ndarray) for x in parts) else "not-arrays"
+        return Wrong(f"arrays of shapes {shapes}", ", ".join(map(str, found)), mistake)
+    if not all(np.isfinite(array).all() for array in arrays):
+        return Wrong("ordinary numbers", "an array with inf or NaN in it")
+    for i, w in enumerate(arrays[:count]):
+        if not np.ptp(w, axis=1).all() or not np.ptp(w, axis=0).all():
+            return Wrong("weights that differ", "a row or column of equal weights", "equal-weights")
+        if any(np.array_equal(w, other) for other in arrays[:i]):
+            return Wrong("arrays that differ", "the same array twice", "same-array-twice")
+        if abs(w.mean()) > 7 * w.std() / np.sqrt(w.size):  # by chance, once in 10**11 times
+            return Wrong("weights around 0", f"weights around {w.mean():.2g}", "weights-off-centre")
+    first, again, other = (redo(np.random.default_rng(seed))[:count] for seed in (1, 1, 2))
+    expected = "weights that depend on rng, and on no other random numbers"
+    if not all(map(np.array_equal, first, again)):
+        return Wrong(expected, "different weights from two equal generators", "rng-ignored")
+    if any(map(np.array_equal, first, other)):
+        return Wrong(expected, "the same weights from two different generators", "rng-ignored")
+    return None
+
+
+def starting_weights(layer: Any, names: dict[str, Any]) -> Wrong | None:
+    n_in, n_out, make = names["n_in"], names["n_out"], names["make_layer"]
+    shapes = [(n_in, n_out), (n_out,)]
+    if wrong := _random_arrays(layer, shapes, 1, lambda rng: make(n_in, n_out, rng)):
+        return wrong
+    w, b = layer
+    if not 0.4 < (gain := w.std() * np.sqrt(n_in)) < 2.5:
+        return Wrong(
+            "outputs of about the same size as the inputs",
+            f"outputs {gain:.2g} times as large",
+            "weights-too-large" if gain > 1 else "weights-too-small",
+        )
+    if b.dtype.kind != "f" or np.abs(b).max() > 1:
+        return Wrong(
+            "biases that are floats, and 0 or small",
+            f"{b.dtype} biases of up to {np.abs(b).max():g}",
+            "poor-biases",
+        )
+    return None
+
+
+def starting_gpt(weights: Any, names: dict[str, Any]) -> Wrong | None:
+    vocabulary, context, width = sizes = [names[x] for x in ("vocabulary", "context", "width")]
+    shapes: list[Shape] = [(vocabulary, width), (context, width), *[(width, width)] * 3]
+    shapes += [(width, 4 * width), (4 * width, width), (width, vocabulary)]
+    make = names["make_gpt"]
+    if wrong := _random_arrays(weights, shapes, len(shapes), lambda rng: make(*sizes, rng)):
+        return wrong
+    for w in weights:
+        if not 0.015 < w.std() < 0.4:
+            return Wrong("a spread of about 0.1", f"a spread of {w.std():.2g}", "wrong-spread")
+    return None
+
+
+def spirals(right: Any, names: dict[str, Any]) -> Wrong | None:
+    weights, loop = names["weights"], names["loop"]
+    if not (isinstance(weights, list | tuple) and all(isinstance(w, np.ndarray) for w in weights)):
+        return Wrong("a list of arrays from train", f"{weights!r}"[:70], "not-arrays")
+    if wrong := _training(right, problems.PASS_ACCURACY, "of new points right", names):
+        if wrong.mistake in ("still-falling", "loss-stuck") and len(weights) < 4:
+            return wrong._replace(mistake="no-hidden-layer")
+        if mistake := loop.about_batches(names["x"], names["labels"]):
+            return wrong._replace(mistake=mistake)
+    return wrong
+
+
+def sorting(right: Any, names: dict[str, Any]) -> Wrong | None:
+    return _training(right, problems.PASS_SORTED, "of new rows sorted", names)
+
+
+def _training(right: float, mark: float, words: str, names: dict[str, Any]) -> Wrong | None:
+    loop = names["loop"]
+    if wrong := loop.fault():
+        return wrong  # type: ignore[no-any-return]
+    # Scoring alone takes fewer ops than this, so weights that were pasted in do not pass.
+    if right >= mark and loop.ops > 200:
+        return None
+    got, cause = f"{right:.1%}. {loop.summary()}", loop.cause(names["weights"])
+    return Wrong(f"at least {mark:.0%} {words}", got, cause, is_near=right > mark - 0.25)
+
+
+def _is_first_edition(repairs: Any) -> bool:
+    """The first edition of repairs.py builds its own models, and asks for no names."""
+    return not any(hasattr(repairs, f"fault_{number}") for number in broken_runs.FAULTS)
+
+
+def fault(number: int) -> Judge:
+    def judge(_: None, names: dict[str, Any]) -> Wrong | None:
+        named = getattr(names["repairs"], f"fault_{number}", None)
+        if _is_first_edition(names["repairs"]) or broken_runs.is_named(number, named):
+            return None
+        is_listed = broken_runs.tidy(named) in broken_runs.NAMES
+        expected = f"the fault of run {number}" if is_listed else "one of the lesson's faults"
+        return Wrong(expected, repr(named), "other-fault" if is_listed else "unlisted-fault")
+
+    return judge
+
+
+def repair(number: int) -> Judge:
+    def judge(outcome: broken_runs.Outcome, names: dict[str, Any]) -> Wrong | None:
+        if not (outcome.is_given_model or _is_first_edition(names["repairs"])):
+            return Wrong(f"the model from broken_run({number})", "another model", "model-replaced")
+        if outcome.passes:
+            return None
+        got = f"a loss of {outcome.loss:.3g}, and {outcome.accuracy:.1%} right"
+        is_near = outcome.accuracy > 0.7 if number != broken_runs.NOISY else outcome.loss.item() < 1
+        return Wrong(broken_runs.goal(number), got, "not-mended", is_near)
+
+    return judge

@@ -1,0 +1,132 @@
+"""Watching the student's training loop, and judging what it did."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from minigrad.course.content.cases import Wrong
+from minigrad.course.content.problems import TRAINING_POINTS
+
+KEPT_GRAPHS = 30
+
+
+class Loop:
+    """A record of the losses that a loop computed, and of the steps that it took."""
+
+    def __init__(self) -> None:
+        self.ops = 0  # how many ran
+        self.losses: list[float] = []
+        self.graphs: list[Any] = []  # the first few losses, as Nodes
+        self.batches: set[bytes] = set()
+        self.steps: Counter[int] = Counter()  # by the id of the optimizer
+        self.optimizers: dict[int, Any] = {}
+        self.has_gradient = False
+
+    @contextlib.contextmanager
+    def watching(self, code: Any) -> Iterator[None]:
+        """Wrap the methods that every loop on the student's engine calls."""
+        try:
+            loss_op, optimizer_type = code.lookup("cross_entropy"), code.lookup("Optimizer")
+        except Exception:  # the case will run into this too, and report it
+            yield
+            return
+        op_type = type(loss_op)
+        call, step = op_type.__call__, optimizer_type.step
+
+        def noting_call(op: Any, *operands: Any) -> Any:
+            node = call(op, *operands)
+            self.ops += 1
+            if op is loss_op:
+                self.losses.append(float(node.value))
+                self.batches.add(node.parents[1].value.tobytes())
+                if len(self.graphs) < KEPT_GRAPHS:
+                    self.graphs.append(node)
+            return node
+
+        def noting_step(optimizer: Any, gradients: Any) -> Any:
+            self.optimizers[id(optimizer)] = optimizer
+            self.steps[id(optimizer)] += 1
+            if isinstance(gradients, list | tuple):
+                self.has_gradient = self.has_gradient or any(np.any(g) for g in gradients)
+            return step(optimizer, gradients)
+
+        op_type.__call__, optimizer_type.step = noting_call, noting_step
+        try:
+            yield
+        finally:
+            op_type.__call__, optimizer_type.step = call, step
+
+    def fault(self) -> Wrong | None:
+        """Find a mistake that fails the step even if the network learned in spite of it."""
+        with_state = [x for x in self.optimizers.values() if type(x).__name__ != "SGD"]
+        if len(with_state) > max(2, self.steps.total() / 2):
+            got = f"{len(with_state):,} optimizers for {self.steps.total():,} steps"
+            return Wrong("one optimizer for all the steps", got, "new-optimizer")
+        for loss in self.graphs:
+            if (last := getattr(loss.parents[0].op, "name", "")) in ("relu", "tanh"):
+                got = f"scores that went through {last}"
+                return Wrong("a loss on the last layer's scores", got, "squashed-scores")
+        return None
+
+    def cause(self, weights: Any) -> str:
+        """Name the reason why the network learned too little."""
+        steps, last = self.steps.total(), [*self.optimizers.values()][-1:]
+        if not all(np.isfinite(w).all() for w in weights):
+            return "training-overflowed"
+        if not self.losses:
+            return "no-loss"
+        if steps and not self.has_gradient:
+            return "no-gradient"
+        if len(self.losses) < steps / 2:
+            return "stale-gradient"
+        if any(not np.array_equal(a, b) for x in last for a, b in zip(weights, x.weights)):
+            return "other-weights"
+        if len(self.losses) < 50 or 0 < steps < 50:
+            return "few-steps"
+        if len(self.batches) == 1 and len(self.graphs[0].parents[1].value) != TRAINING_POINTS:
+            return "one-batch"
+        start, before, end = self._course()
+        if not steps and end > 0.9 * start:
+            return "no-step"
+        if end > 1.2 * start or max(self.losses) > 10 * self.losses[0]:
+            return "loss-grows"
+        if end < 0.1:
+            return "learned-something-else"
+        return "still-falling" if end < 0.93 * before else "loss-stuck"
+
+    def _course(self) -> tuple[float, ...]:
+        """Return the first loss, and the mean of the run's middle fifth and of its last."""
+        fifths = np.array_split(self.losses, 5)
+        return self.losses[0], fifths[2].mean(), fifths[4].mean()
+
+    def summary(self) -> str:
+        words = f"Losses computed: {len(self.losses):,}. Calls of step(): {self.steps.total():,}."
+        if len(self.losses) >= 5:
+            words += "\nThe loss was {:.3g} at first, {:.3g} halfway and {:.3g} at the end."
+            return words.format(*self._course())
+        return words
+
+    def about_batches(self, x: Any, labels: Any) -> str | None:
+        """Name any mistake in how the first batches were taken from the points `x`."""
+        row_of, taken = {point.tobytes(): row for row, point in enumerate(x)}, []
+        for loss in self.graphs:
+            targets = loss.parents[1].value
+            for node in all_nodes(loss):
+                rows = [row_of.get(point.tobytes()) for point in np.atleast_2d(node.value)]
+                if None not in rows and targets.shape == (len(rows), 2):
+                    if (targets.argmax(axis=1) != labels[rows]).any():
+                        return "mislabelled"
+                    taken += rows
+        return "few-points" if len(set(taken)) < min(len(x), len(taken)) / 3 else None
+
+
+def all_nodes(root: Any) -> set[Any]:
+    found, unexplored = {root}, [root]
+    while unexplored:
+        new = set(unexplored.pop().parents) - found
+        found |= new
+        unexplored += new
+    return found

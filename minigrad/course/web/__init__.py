@@ -1,0 +1,1 @@
+"""The course as a web page, which runs the same checker in the browser."""

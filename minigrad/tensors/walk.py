@@ -1,0 +1,83 @@
+"""The usual backward pass: the engine's own walk, which here also keeps gradients for drawings.
+
+A graph that needs more than the plain chain rule goes to `careful.py` instead.
+"""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from minigrad.checks import stamps
+from minigrad.core.engine import Value, Visit, backpropagate, chain_rule
+from minigrad.ops import partial
+from minigrad.ops.function import FunctionOp
+from minigrad.ops.partial import Partial, PartialRules
+from minigrad.ops.shapes import MOVES
+from minigrad.tensors.node import NotedNode
+
+Gradients: TypeAlias = dict[NotedNode, Value]
+
+
+def walk_plainly(
+    root: NotedNode,
+    seed: Value,
+    nodes: Sequence[NotedNode],
+    targets: Collection[NotedNode] | None,
+    keep_all: bool,
+) -> Gradients | None:
+    """Return the gradients, or None if the graph needs care or a gradient may not be finite."""
+    if not nodes or not _is_plain(nodes, targets):
+        return None
+    chosen = targets or ()
+    gradients = backpropagate_keeping(root, seed, nodes, chosen, keep_all)
+    found = [g for node, g in gradients.items() if node.tensor or node in chosen]
+    # A single inf or NaN anywhere spoils the sum of squares.
+    return gradients if math.isfinite(sum(map(np.vdot, found, found))) else None
+
+
+def _is_plain(nodes: Sequence[NotedNode], targets: Collection[NotedNode] | None) -> bool:
+    """Tell whether there is no hook, Function, overwritten value or parent to skip."""
+    wanted = None if targets is None else {*nodes, *targets}
+    for node in nodes:
+        if node.hooks or isinstance(node.op, FunctionOp):
+            return False
+        for parent in node.parents:
+            if parent and (parent.hooks or (wanted and parent not in wanted)):
+                return False
+        if stamps.latest > node.number and node.op not in MOVES and stamps.is_overwritten(node):
+            return False
+    return True
+
+
+def backpropagate_keeping(
+    root: NotedNode,
+    seed: Value,
+    nodes: Sequence[NotedNode],
+    needed: Collection[NotedNode],
+    keep_all: bool,
+    visit: Visit = chain_rule,
+    make_shortcut: Callable[[], Visit] | None = PartialRules,
+) -> Gradients:
+    """Return the gradients of the root, the leaves, the `needed` nodes and those that retain one.
+
+    With `keep_all`, return also every other that was made as a whole array. The shortcut, if there
+    is one, visits the reads and writes of large tensors.
+    """
+    kept, shortcut = {root: seed}, None
+
+    def keeping(node: NotedNode, g: Value) -> Iterable[tuple[Any, Value]]:
+        nonlocal shortcut
+        is_quick = node.op in partial.OPS and node.inputs[0].size > partial.SMALL and not node.hooks
+        if type(g) is Partial and (not is_quick or node.tensor or node in needed):
+            g = g.whole()
+        if (keep_all and type(g) is not Partial) or node.tensor or node in needed:
+            kept[node] = g
+        if is_quick and make_shortcut:
+            return (shortcut := shortcut or make_shortcut())(node, g)
+        return visit(node, g)
+
+    for leaf, g in backpropagate(root, seed, keeping, nodes).items():
+        kept[leaf] = g.whole() if type(g) is Partial else g
+    return kept

@@ -1,0 +1,1 @@
+"""`troubleshoot`: find out by experiment why a model does not learn. Start with `report.py`."""

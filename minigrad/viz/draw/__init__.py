@@ -1,0 +1,1 @@
+"""`draw`: the graph as a picture. Start with `drawing.py`."""

@@ -1,0 +1,1 @@
+"""`explain`: the derivative as NumPy source. Start with `explanation.py`."""

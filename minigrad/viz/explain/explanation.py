@@ -1,0 +1,210 @@
+"""`explain`: the forward and backward pass as the NumPy code that one would write by hand."""
+
+import builtins
+import keyword
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from minigrad.checks.floats import quietly
+from minigrad.core.engine import Value
+from minigrad.ops.function import FunctionOp
+from minigrad.ops.symbols import Symbol, Writer, as_symbol
+from minigrad.tensors import Tensor, unwrap
+from minigrad.tensors.careful import CarefulVisit, intact_values
+from minigrad.tensors.node import NotedNode
+from minigrad.viz.explain.quoting import quote
+from minigrad.viz.formatting import printable
+from minigrad.viz.snapshot import Item, Snapshot
+
+MAX_OPS = 5000
+
+# Users' names must not hide anything that the text itself needs.
+_RESERVED = {"np", "math", "forward_and_backward", *keyword.kwlist, *vars(builtins)}
+
+
+class Explanation(str):
+    """Source text. To run it, call the function that it defines with `**inputs`."""
+
+    inputs: dict[str, Any]
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+
+@quietly
+def explain(loss: Tensor) -> Explanation:
+    """Write out the forward and backward pass as NumPy source, from the ops' real rules.
+
+    The text holds for these shapes, and for the branches that these values took. It leaves hooks
+    out, and takes graphs of up to 5,000 ops.
+
+    >>> w = minigrad.tensor(0.5, requires_grad=True, name="w")
+    >>> print(minigrad.explain(w.tanh()).splitlines()[-2].strip())
+    d_w = d_loss * (1 - loss * loss)  # ()
+    """
+    return _Program(Snapshot(loss, "explain()", MAX_OPS)).text()
+
+
+class _Program:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.taken, self.counts = set(_RESERVED), Counter[str]()
+        self.inputs: dict[str, Any] = {}
+        self.input_lines: list[str] = []
+        self.helpers: list[str] = []  # the source of functions that the text calls
+        self.constants: dict[int, str] = {}
+        self.writer = Writer(self._constant, lambda: self.new_name("t", numbered=True))
+
+        # The user's own names get first pick.
+        items = sorted(snapshot.items, key=lambda item: item.name is None)
+        self.names = {item: self._name_for(item) for item in items}
+        self.symbols = {item: Symbol(item.value, self.names[item]) for item in items}
+        for item in snapshot.items:
+            if item.role != "result":
+                self.add_input(self.names[item], item.value.copy(), self._remark(item))
+
+    # Names
+
+    def _name_for(self, item: Item) -> str:
+        if item.name:
+            return self.new_name(item.name)
+        if item is self.snapshot.output:
+            return self.new_name("result" if item.value.ndim else "loss")
+        if item.role == "result":
+            return self.new_name(item.op.name, numbered=True)
+        return self.new_name("x" if item.title == "input" else item.title)
+
+    def new_name(self, wish: str, numbered: bool = False) -> str:
+        """Make an identifier, free both as it is and with "d_" in front."""
+        letters = unicodedata.normalize("NFKC", wish[:60])
+        stem = re.sub("_+", "_", "".join(c if f"_{c}".isidentifier() else "_" for c in letters))
+        stem = stem.strip("_") or "value"
+        name = stem = stem if stem.isidentifier() else f"layer{stem}"
+        while numbered or name in self.taken or f"d_{name}" in self.taken:
+            self.counts[stem] += 1
+            name, numbered = f"{stem}{'_' * stem[-1].isdigit()}{self.counts[stem]}", False
+        self.taken |= {name, f"d_{name}"}
+        return name
+
+    def _remark(self, item: Item) -> str:
+        renamed = item.name and item.name != self.names[item]
+        layer = item.calls[-1].title if item.calls and item.role == "result" else ""
+        notes = [
+            str(item.value.shape),
+            printable(item.name or "") if renamed else "",
+            printable(layer),
+        ]
+        return "  ".join(filter(None, notes))
+
+    def add_input(self, name: str, value: Any, remark: str) -> str:
+        self.inputs[name], self.constants[id(value)] = value, name
+        self.input_lines.append(f"{name},  # {remark}")
+        return name
+
+    def _constant(self, value: Any) -> str:
+        """Name an array or a function. A function is quoted if it can be, or else is an input."""
+        if id(value) in self.constants:
+            return self.constants[id(value)]
+        if isinstance(value, np.ndarray):
+            name = self.new_name(
+                {"b": "used", "f": "constant"}.get(value.dtype.kind, "indices"), True
+            )
+            return self.add_input(name, value, str(value.shape))
+        name = self.constants[id(value)] = self.new_name(getattr(value, "__name__", "function"))
+        if source := quote(value, name, self._constant):
+            self.helpers.append(source)
+            return name
+        return self.add_input(name, value, "a function")
+
+    # The two passes
+
+    def operands(self, item: Item) -> list[Any]:
+        """Return an op's operands as Symbols, converted as the engine converted them."""
+        operands = [self.symbols[o] if isinstance(o, Item) else o for o in item.operands]
+        return [
+            o.astype(used.dtype) if isinstance(o, Symbol) and o.dtype != used.dtype else o
+            for o, used in zip(operands, item.node.inputs)
+        ]
+
+    def assign(self, name: str, symbol: Symbol, remark: str) -> list[str]:
+        *temporaries, last = self.writer.lines(f"{name} = ", symbol)
+        return [*temporaries, f"{last}  # {remark}"]
+
+    def _forward(self, item: Item) -> list[str]:
+        op, name = item.op, self.names[item]
+        if isinstance(op, FunctionOp):
+            self.add_input(name, item.value.copy(), f"what {printable(op.name)}.forward returned")
+            return []
+        return self.assign(name, op(*self.operands(item), **item.node.options), self._remark(item))
+
+    def text(self) -> Explanation:
+        snapshot, output = self.snapshot, self.names[self.snapshot.output]
+        forward = [line for item in snapshot.results for line in self._forward(item)]
+        backward = snapshot.visit(_WritingVisit).lines(self)
+        parameters = [self.names[item] for item in snapshot.items if item.role == "parameter"]
+        returned = [f'"{name}": d_{name}' for name in parameters]
+        if len(returned) > 3:
+            returned = ["".join(f"\n        {entry}," for entry in returned) + "\n    "]
+        of = f"the sum of {output}" if snapshot.output.value.ndim else output
+        body = [
+            "# Forward", *forward, "", f"# Backward: d_x is the gradient of {of} with respect to x",
+            *backward, f"return {output}, {{{', '.join(returned)}}}",
+        ]  # fmt: skip
+        function = f"def forward_and_backward(\n{_indent(self.input_lines)}\n):\n{_indent(body)}"
+        imports = "import math\n\n" * any("math." in h for h in self.helpers) + "import numpy as np"
+        explanation = Explanation("\n\n\n".join([imports, *self.helpers, function]) + "\n")
+        explanation.inputs = self.inputs
+        return explanation
+
+
+class _WritingVisit(CarefulVisit):
+    """A `visit` that runs the rules on Symbols, and writes down their text."""
+
+    def lines(self, program: _Program) -> list[str]:
+        output = program.names[program.snapshot.output]
+        self.program, self.written = program, [f"d_{output} = np.ones_like({output})"]
+        self.reached: set[NotedNode] = set()
+        self.walk()
+        return self.written
+
+    def _gradient(self, node: NotedNode, numbers: Value) -> Symbol:
+        return Symbol(numbers, f"d_{self.program.names[self.program.snapshot.item_of(node)]}")
+
+    def __call__(self, node: NotedNode, g: Value) -> Iterator[tuple[Any, Value]]:
+        for parent, part in super().__call__(node, self._gradient(node, g)):
+            total = self._gradient(parent, unwrap(part))
+            remark = f"{total.shape}{', before its hooks' if parent.hooks else ''}"
+            sum_so_far = total + part if parent in self.reached else as_symbol(part)
+            self.written += self.program.assign(total.template, sum_so_far, remark)
+            self.reached.add(parent)
+            yield parent, unwrap(part)
+
+    def after_hooks(self, node: NotedNode, g: Value) -> Value:
+        return g
+
+    def values(self, node: NotedNode) -> list[Value]:
+        item = self.program.snapshot.item_of(node)
+        return [self.program.symbols[item], *self.program.operands(item)]
+
+    def function_parts(self, node: NotedNode, g: Value, values: list[Value]) -> list[Value] | None:
+        if not isinstance(op := node.op, FunctionOp):
+            return None
+
+        def backward(g: Any, position: int) -> Any:
+            return op.rules[position](g, *intact_values(node))
+
+        name = self.program.new_name(f"{op.name}_backward")
+        self.program.add_input(name, backward, f"calls {printable(op.name)}.backward")
+        return [
+            Symbol(backward(unwrap(g), i), f"{name}({{}}, {i})", g) if parent else None
+            for i, parent in enumerate(node.parents)
+        ]
+
+
+def _indent(lines: list[str]) -> str:
+    return "\n".join(f"    {line}".rstrip() for line in lines)

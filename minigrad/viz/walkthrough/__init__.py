@@ -1,0 +1,1 @@
+"""`walkthrough`: a page that steps through both passes. Start with `assembly.py`."""

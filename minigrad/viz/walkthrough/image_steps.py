@@ -1,0 +1,127 @@
+"""A walkthrough's words and worked examples for convolution and pooling."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from minigrad.core.engine import Array
+from minigrad.ops import windows
+from minigrad.tensors.node import OneBox
+from minigrad.viz.snapshot import Item
+from minigrad.viz.walkthrough.tiles import Json, Tiles
+
+FORMULAS = {
+    "convolution": "each output = Σ patch × kernel{bias}",
+    "average pooling": "each output = its window's sum / n",
+    "max pooling": "each output = the largest in its window",
+}
+
+
+class ImageStep:
+    """Explains one item: a merged box, or else a max pooling."""
+
+    def __init__(self, item: Item, box: OneBox | None, tiles: Tiles) -> None:
+        self.item, self.box, self.term = item, box, tiles.term
+        self.label = box.label if box else "max pooling"
+        self.roles = list(box.operands) if box else ["input"]
+        self.x, *self.weights = (operand.value for operand in item.sources)
+        self.formula = FORMULAS[self.label].format(bias=" + bias" * ("bias" in self.roles))
+
+    def marked(self) -> Any:
+        """Return the input's elements that the forward step points out."""
+        if not self.box:
+            return windows.winners(self.x, self.item.value, **self.item.node.options)
+        if not (self.weights and self.item.value.size):
+            return None
+        # Counting from 1 tells the elements from the padding.
+        places = self._patches(np.arange(1.0, self.x.size + 1).reshape(self.x.shape), 0)[..., 0]
+        return places[places > 0].astype(int) - 1
+
+    def _patches(self, x: Array, kernel: int) -> Array:
+        """Return what a kernel's weights meet, with a last axis for the places and the batch."""
+        assert self.box and self.box.patches
+        patches, shape = self.box.patches(x), self.weights[0].shape
+        group = kernel * (len(patches) // shape[1]) // shape[0]
+        return patches[group * shape[1] : (group + 1) * shape[1]].reshape(*shape[1:], -1)
+
+    def forward_rows(self) -> list[Json]:
+        if not (self.weights and self.item.value.size):
+            return []
+        kernel, *bias = (weights[0] for weights in self.weights)
+        patch = self._patches(self.x, 0)[..., 0]
+        terms = [
+            self.term("", "first patch, marked above", _squeezed(patch)),
+            self.term("×", "first kernel", _squeezed(kernel)),
+            self.term("=", "products", _squeezed(patch * kernel)),
+            self.term("→", "their sum", (patch * kernel).sum(), "value"),
+        ]
+        if bias:
+            terms.append(self.term("+", "first bias", bias[0]))
+            terms.append(self.term("=", "first output", self.item.value.flat[0], "value"))
+        note = f"The kernel slides over the input, and is used at {self._uses()}."
+        heading = "One output of the convolution: a patch times a kernel"
+        return [{"heading": heading, "note": note, "terms": terms}]
+
+    def _layout(self) -> tuple[int, int]:
+        """Return the output's axis of channels, and the number of samples."""
+        axis = self.item.value.ndim - self.weights[0].ndim + 1
+        return axis, math.prod(self.item.value.shape[:axis])
+
+    def _uses(self) -> str:
+        axis, samples = self._layout()
+        count = math.prod(self.item.value.shape[axis + 1 :])
+        in_each = f" in each of {samples:,} samples" * (samples != 1)
+        return f"{count:,} position{'s' * (count != 1)}{in_each}"
+
+    def backward(self, position: int, g: Array, found: Array) -> tuple[str, list[Json], str]:
+        """Return an operand's rule in words, the terms that give its part, and a note."""
+        upstream = self.term("", "upstream gradient g", g, "upstream")
+        result = self.term("→", "contribution", found, "contribution")
+        if not self.box:
+            note = (
+                "Only the largest element of a window reached the output. So it gets all of that "
+                "window's gradient, and the others get 0. The largest are marked."
+            )
+            x = self.term(",", "the input", self.x, marked=self.marked())
+            result["marked"] = x["marked"]
+            return "g goes to each window's largest", [upstream, x, result], note
+        if not self.weights:
+            note = "The elements of a window count equally, so they share its gradient equally."
+            return "g is spread over each window", [upstream, result], note
+        if self.roles[position] == "input":
+            note = (
+                "Each patch that holds an element of the input gives it that output's gradient, "
+                "times the weight that met it there. These parts add up."
+            )
+            return (
+                "Σ g × weight",
+                [upstream, self.term(",", "kernel", self.weights[0]), result],
+                note,
+            )
+        if self.roles[position] == "bias":
+            note = f"Each bias was added at {self._uses()}, so it gets the sum of its channel's g."
+            return "Σ g", [upstream, result], note
+        note = f"The kernel was used at {self._uses()}. So a weight's gradient is a sum over them."
+        if not (g.size and found.size):
+            return "Σ g × input", [upstream, result], note
+        return "Σ g × input", self._one_weight(g, found), f"{note} Here it is for one weight."
+
+    def _one_weight(self, g: Array, found: Array) -> list[Json]:
+        """Work the sum for the weight with the largest gradient."""
+        flat, (axis, samples) = np.abs(found).argmax(), self._layout()
+        kernel, *within = index = [int(i) for i in np.unravel_index(flat, found.shape)]
+        upstream = g.take(kernel, axis)
+        met = self._patches(self.x, kernel)[tuple(within)].reshape(-1, samples).T
+        met = met.reshape(upstream.shape)
+        return [
+            self.term("", f"g, in channel {kernel}", _squeezed(upstream), "upstream"),
+            self.term("×", f"what weight {index} met at each position", _squeezed(met), "local"),
+            self.term("=", "products", _squeezed(upstream * met)),
+            self.term("→", "their sum", (upstream * met).sum()),
+            self.term("", "every weight's sum", found, "again", marked=[flat]),
+        ]
+
+
+def _squeezed(array: Array) -> Array:
+    return array[0] if array.ndim > 1 and len(array) == 1 else array

@@ -1,0 +1,426 @@
+"""Each classic wrong solution gets its own diagnosis, whatever style it is written in."""
+
+import itertools
+import re
+
+import numpy as np
+import pytest
+
+import minigrad
+from minigrad.course.advice import errors
+from minigrad.course.advice.edits import EDITS
+from minigrad.course.advice.mistakes import ADVICE
+from minigrad.course.checking import marking
+from minigrad.course.checking.loading import OURS, StudentsCode
+from minigrad.course.checking.running import are_equal, run
+from minigrad.course.content import problems
+from minigrad.course.content.cases import MEASURED, Draw
+from minigrad.course.content.steps import HOMES, PARTS, definitions, solution_source, starter_source
+from tests.course.folders import OURS as SOLUTIONS
+from tests.course.folders import check_here, student
+from tests.helpers import ROOT, assert_close, leaf
+
+PART = {part.name: part for part in PARTS}
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+RECURSIVE_ORDER = """def ancestors(root, met=None):
+    met = set() if met is None else met
+    if root in met:
+        return []
+    met.add(root)
+    return [n for p in root.parents for n in ancestors(p, met)] + [root]
+
+def unused(root):"""
+RECURSIVE_WALK = """def backpropagate(root):
+    grads = {}
+    def push(node, g):
+        grads[node] = grads.get(node, 0) + g
+        for p, part in chain_rule(node, g):
+            push(p, part)
+    push(root, 1.0)
+    return grads
+
+def unused(root):"""
+DEPTH_FIRST_WALK = """def backpropagate(root):
+    grads, met = {root: 1.0}, set()
+    def visit(node):
+        met.add(node)
+        for p, part in chain_rule(node, grads[node]):
+            grads[p] = grads.get(p, 0) + part
+        for p in node.parents:
+            if p not in met:
+                visit(p)
+    visit(root)
+    return grads
+
+def unused(root):"""
+SOFTMAX = "np.exp(log_softmax(z))"
+START = "rng.uniform(-bound, bound, (n_in, n_out))"
+TOP, BOTTOM = 'top = state["mean"] / ', 'bottom = state["square"] / '
+
+# These edit the second solution, and were written without the checker's own edits.
+WRONG = [
+    ("slope", "run-is-h", "0.5 * (right", "(right"),
+    ("slope", "one-sided", "0.5 * (right - left)", "(right - f(x))"),
+    ("slopes", "all-nudged", "t * u", "t"),
+    ("Op", "constant-not-wrapped", " if type(operand) is Node else Node(operand)", ""),
+    ("multiply", "no-upstream", "b * g, lambda g, o, a, b: a * g", "b, lambda g, o, a, b: a"),
+    ("multiply", "operands-swapped", "o, a, b", "o, b, a"),
+    ("tanh", "no-upstream", "g / np.cosh", "1 / np.cosh"),
+    ("tanh", "tanh-twice", "cosh(x)", "cosh(o)"),
+    ("relu", "relu-of-gradient", "x >= 0", "g >= 0"),
+    ("relu", "relu-one-number", "np.where(x >= 0, g, 0)", "0.0 if x < 0 else g"),
+    ("ancestors", "recursion", "def ancestors(root):", RECURSIVE_ORDER),
+    ("ancestors", "depth-first", "stack.append((node, True))", "done.insert(0, node)"),
+    ("ancestors", "root-first", "return done", "return done[::-1]"),
+    ("ancestors", "root-left-out", "return done", "return done[:-1]"),
+    ("ancestors", "ancestors-left-out", "return done", "return [n for n in done if n.op]"),
+    ("ancestors", "node-listed-twice", "met.add(node)", "pass"),
+    ("ancestors", "stale-results", "(root):\n    done, met, stack = [], ",
+        "(root, done=[]):\n    met, stack = "),
+    ("chain_rule", "first-rule-only", "rules[i]", "rules[0]"),
+    ("backpropagate", "overwritten", "grads[p] += part", "grads[p] = part"),
+    ("backpropagate", "zero-seed", "grads[root] = 1.0", "pass"),
+    ("backpropagate", "walks-forwards", "ancestors(root)[::-1]", "ancestors(root)"),
+    ("backpropagate", "recursion", "def backpropagate(root):", RECURSIVE_WALK),
+    ("backpropagate", "depth-first", "def backpropagate(root):", DEPTH_FIRST_WALK),
+    ("unbroadcast", "mean-for-sum", "np.sum(g", "np.mean(g"),
+    ("unbroadcast", "lost-keepdims", "np.sum(g, axis, keepdims=True)", "np.sum(g, axis)"),
+    ("unbroadcast", "wrong-end", "np.sum(g, 0)", "np.sum(g, -1)"),
+    ("unbroadcast", "one-axis-only", "while np.ndim", "if np.ndim"),
+    ("unbroadcast", "stretched-axes-kept", "n == 1", "n == 0"),
+    ("total", "gradient-is-one-number", "np.broadcast_to(g, x.shape)", "g * 1"),
+    ("mean", "missing-1/N", "g / x.size", "g"),
+    ("mean", "mean-over-rows", "x.size", "x.shape[0]"),
+    ("broadcasting", "never-unbroadcast", "p, unbroadcast(", "p, (lambda part, _: part)("),
+    ("matmul", "no-transpose", 'einsum("ij,kj->ik", ', "dot("),
+    ("matmul", "no-transpose", "a.T, g", "a, g"),
+    ("matmul", "wrong-side", "np.dot(a.T, g)", "np.dot(g.T, a)"),
+    ("matmul", "wrong-side", "np.dot(a.T, g)", "np.dot(g, a.T)"),
+    ("make_layer", "equal-weights", START, "np.zeros((n_in, n_out))"),
+    ("make_layer", "weights-too-large", START, "rng.normal(size=(n_in, n_out))"),
+    ("make_layer", "weights-too-large", "n_in**-0.5", "n_out**-0.5"),
+    ("make_layer", "weights-too-small", "n_in**-0.5", "1 / n_in"),
+    ("make_layer", "weights-off-centre", "uniform(-bound", "uniform(0"),
+    ("make_layer", "weights-transposed", "(n_in, n_out))", "(n_out, n_in))"),
+    ("mlp", "no-activation", "engine.relu(", "("),
+    ("mlp", "relu-at-the-end", "return engine.add(matmul(x, w_last), b_last)",
+        "return engine.relu(engine.add(matmul(x, w_last), b_last))"),
+    ("softmax", "no-shift", SOFTMAX, "np.exp(z) / np.exp(z).sum(-1)[:, None]"),
+    ("softmax", "wrong-axis", "reduce(z, -1)[:, None]", "reduce(z, 0)"),
+    ("softmax", "whole-table", "reduce(z, -1)[:, None]", "reduce(z.ravel())"),
+    ("softmax", "row-sums-misaligned", "[:, None]", ""),
+    ("softmax", "input-changed", SOFTMAX, "np.exp(log_softmax(z), out=z)"),
+    ("cross_entropy_forward", "log-of-zero", "-log_softmax(z)[", "-np.log(softmax(z))["),
+    ("cross_entropy_forward", "log-of-zero", "-log_softmax(z)[", "-np.log(softmax(z) + 1e-12)["),
+    ("cross_entropy_forward", "missing-1/N", "np.mean(-", "np.sum(-"),
+    ("cross_entropy_forward", "wrong-sign", "(-log_softmax", "(log_softmax"),
+    ("cross_entropy_rule", "missing-1/N", " / z.shape[0]", ""),
+    ("cross_entropy_rule", "no-upstream", "g / z.shape", "1 / z.shape"),
+    ("compute_gradient", "unused-weight", " if n in grads else 0 * n.value", ""),
+    ("Optimizer", "shared-state", "self.memory[i])", "self.memory[0])"),
+    ("Optimizer", "weights-unchanged", "self.weights[i][...] = ", "w = "),
+    ("Optimizer", "weights-unchanged", "[...]", ""),
+    ("Op", "forward-gets-nodes", "n.value for n", "n for n"),
+    ("mlp", "node-for-array", "matmul(x, w_last)", "x @ w_last"),
+    ("relu", "brackets", "np.where(x >= 0, g, 0)", "x * g > 0"),
+    ("compute_gradient", "leaves-unused", "f(nodes)", "f(weights)"),
+    ("SGD", "uphill", "g * -self.lr", "g * self.lr"),
+    ("Momentum", "averaged-momentum", "- self.lr * g", "- self.lr * g * (1 - self.mu)"),
+    ("Momentum", "state-forgotten", "state.get(0, 0)", "0"),
+    ("Adam", "t-from-zero", "t=0", "t=-1"),
+    ("Adam", "t-from-two", "t=0", "t=1"),
+    ("Adam", "t-stuck", 'state["t"] += 1', 'state["t"] = 1'),
+    ("Adam", "no-bias-correction", '** state["t"]', "* 0"),
+    ("Adam", "half-corrected", 'b2 ** state["t"]', "b2 * 0"),
+    ("Adam", "corrected-stored", TOP, f'state["mean"] = {TOP}'),
+    ("Adam", "corrected-stored", BOTTOM, f'state["square"] = {BOTTOM}'),
+    ("Adam", "eps-inside-root", "bottom**0.5 + self.eps", "(bottom + self.eps) ** 0.5"),
+    ("Adam", "eps-misplaced", " + self.eps", ""),
+    ("Adam", "betas-swapped", "lr, beta1, beta2, eps\n", "lr, beta2, beta1, eps\n"),
+    ("Adam", "no-root", "bottom**0.5", "bottom"),
+    ("Adam", "v-not-squared", "g**2", "g"),
+    ("Adam", "shared-state", "if not state:", "state = vars(self)\n        if 't' not in state:"),
+    ("predict", "scores-for-classes", "np.where(scores[:, 1] > scores[:, 0], 1, 0)", "scores"),
+    ("train", "few-steps", "range(400)", "range(3)"),
+    ("train", "no-hidden-layer", "(2, 48), (48, 24), (24, 2)", "(2, 2)"),
+    ("train", "training-overflowed", "0.02", "1e200"),
+    ("train", "loss-grows", "0.02", "5.0"),
+    ("train", "still-falling", "0.02", "0.0004"),
+    ("train", "loss-stuck", "0.02", "1e-7"),
+    ("train", "new-optimizer", "adam.step(", "Adam(start, 0.02).step("),
+    ("train", "squashed-scores", "(mlp(x, w), ", "(__import__('engine').relu(mlp(x, w)), "),
+    ("train", "no-gradient", "mlp(x, w)", "mlp(x, start)"),
+    ("train", "no-step", "adam.step(", "("),
+    ("train", "no-loss", "range(400)", "()"),
+    ("train", "mislabelled", "mlp(x, w)", "mlp(x[rng.permutation(600)], w)"),
+    ("train", "few-points", "mlp(x, w), targets)", "mlp(x[:16], w), targets[:16])"),
+    ("train", "few-steps", "adam.step(", "(adam.step if _ == 0 else list)("),
+    ("train", "other-weights", "return adam.weights", "return [0 * w for w in start]"),
+    ("train", "stale-gradient", "    for _ in range(400):\n        adam.step(",
+        "    (lambda g: [adam.step(g) for _ in range(400)])("),
+    ("train", "not-arrays", "return adam.weights", "return [w.tolist() for w in start]"),
+    # These once passed, or got the advice for another mistake.
+    ("multiply", "input-changed", "b * g,", "np.multiply(g, b, out=g),"),
+    ("relu", "input-changed", "np.where(x >= 0, g, 0)", "g.__imul__(x > 0)"),
+    ("Momentum", "input-changed", "- self.lr * g", "- g.__imul__(self.lr)"),
+    ("chain_rule", "rule-by-search", "rules[i]", "rules[node.parents.index(p)]"),
+    ("make_layer", "rng-ignored", "rng.uniform", "np.random.uniform"),
+    ("make_layer", "rng-ignored", "rng.uniform", "np.random.default_rng(0).uniform"),
+    ("make_layer", "weights-off-centre", START, "rng.normal(bound, size=(n_in, n_out))"),
+    ("make_layer", "weights-off-centre", START, "(rng.random((n_in, n_out)) - 0.4) * bound"),
+    ("make_layer", "weights-misshapen", "bound, n_out)]", "bound, n_in)]"),
+    ("make_layer", "poor-biases", "rng.uniform(-bound, bound, n_out)", "np.zeros(n_out, int)"),
+    ("make_layer", None, "rng.uniform(-bound, bound, n_out)", "np.full(n_out, np.nan)"),
+    ("Node", "unhashable-node", "class Node:", "class Node:\n    __hash__ = None"),
+    ("ancestors", "nodes-compared", "return done", "return sorted(done)"),
+    ("ancestors", "not-nodes", "return done", "return [n.value for n in done]"),
+    ("Op", "parents-in-a-set", "parents=nodes", "parents=set(nodes)"),
+    ("Adam", "alpha-t-form", "top / (bottom**0.5 + self.eps)",
+        'top * (1 - self.b2 ** state["t"]) ** 0.5 / (state["square"] ** 0.5 + self.eps)'),
+    # Part two
+    ("gradient_error", "signed-error", "abs(gap)", "gap"),
+    ("gradient_error", "not-the-largest", "max(", "sum("),
+    ("own_op", "input-returned", "g / x,", "g,"),
+    ("power", "exponent-kept", "n - 1.0", "n"),
+    ("power", "no-upstream", " * g * n", " * n"),
+    ("BasicOperators", "order-swapped", "matmul(a, self)", "matmul(self, a)"),
+    ("DerivedOperators", "order-swapped", "minus(a, self)", "minus(self, a)"),
+    ("embed", "no-upstream", "@ g.reshape", "@ (0 * g + 1).reshape"),
+    ("next_token_pairs", "not-shifted", "sequences, 0, 1", "sequences, -1, 1"),
+    ("as_rows", "reshaped", "np.array(np.split(g, len(x)))", "g"),
+    ("next_token_loss", "graph-cut", "cross_entropy(rows,", "cross_entropy(rows.value,"),
+    ("transpose", "all-axes-reversed", "x: swap(g)", "x: g.T"),
+    ("bmm", "all-axes-reversed", "swap(b), lambda g, o, a, b: swap(a)", "b.T, lambda g, o, a, b: "
+    "a.T"),
+    ("softmax_rule", "sum-over-wrong-axis", "np.sum(weighted, -1)[..., None]", "np.sum(weighted)"),
+    ("causal_mask", "diagonal-masked", "inf), 1)", "inf))"),
+    ("attention", "no-scale", " * d**-0.5", ""),
+    ("attention", "no-mask", "causal_mask(t) + ", ""),
+    ("row_mean", "missing-1/N", "g / x.shape[-1]", "g"),
+    ("norm", "norm-without-root", " ** 0.5", ""),
+    ("norm", "norm-without-eps", "1e-6 + ", ""),
+    ("block", "no-residual", "w2) + h", "w2)"),
+    ("block", "stale-x", "norm(h)", "norm(x)"),
+    ("make_gpt", "wrong-spread", "-0.17, 0.17", "-1, 1"),
+    ("make_gpt", "same-array-twice", "rng.uniform", "np.random.default_rng(1).uniform"),
+    ("gpt", "no-positions", "text.embed(weights[1], where) + ", ""),
+    ("choose", "never-samples", "if rng else", "if False else"),
+    ("generate", "first-position", "[:, -1, :]", "[:, 0, :]"),
+    ("generate", "context-not-cut", "[:, -weights[1].shape[0] :]", ""),
+    ("generate", "rng-not-passed", "choose(last, rng)", "choose(last)"),
+    ("train_gpt", "learned-something-else", "x=x, y=y", "x=x, y=x"),
+    ("train_gpt", "one-batch", "pairs, batches)", "pairs, batches[:1] * 60)"),
+    ("run_4", "not-mended", "0.05", "0"),
+    ("fault_1", "other-fault", "Rate too high", "rate too low"),
+    ("fault_1", "unlisted-fault", "Rate too high", "bad luck"),
+    ("run_1", "model-replaced", "course.broken_run(number)[0]", "nn.MLP([2, 32, 32, 2])"),
+    # No list knows these. They are explained by how they relate to the right result, or by the
+    # error.
+    ("slope", "all-zeros", "right - left", "right - right"),
+    ("slope", "wrong-sign", "right - left", "left - right"),
+    ("slope", "no-return", "return 0.5", "0.5"),
+    ("slopes", "reshaped", ".reshape(w.shape)\n", "\n"),
+    ("slopes", "constant-factor", "t * u", "2 * t * u"),
+    ("slopes", "wrong-type", "np.array(found).reshape(w.shape)", "found"),
+    ("slopes", "right-in-places", "np.eye(flat.size)", "np.eye(flat.size) * np.eye(flat.size)[0]"),
+    ("slopes", "unknown-name", "flat.size", "n"),
+    ("Node", "attribute-not-set", "self.op, ", "op, "),
+    ("Op", "wrong-arguments", "forward(*(", "forward(("),
+    ("tanh", "extra-factor", "g / np", "g * g / np"),
+    ("matmul", "constant-factor", "np.dot(a.T, g)", "np.dot(a.T, g) / 2"),
+    ("matmul", "reshape-size", "np.dot(a.T, g)", "np.dot(a.T, g).reshape(7)"),
+    ("softmax", "logged", SOFTMAX, "log_softmax(z)"),
+    ("Adam", "right-at-first", '** state["t"]', '* state["t"]'),
+    ("slopes", "constant-factor", "np.array(found)", "1e-10 * np.array(found)"),
+    ("multiply", "small-slip", "b * g", "b + g"),
+    ("power", "small-slip", "np.power(base, n - 1.0)", "np.power(o, n - 1.0)"),
+    ("softmax_rule", "small-slip", "np.sum(weighted", "np.mean(weighted"),
+    ("gpt", "small-slip", "attention.block(h, *weights[2:7])", "h"),
+    ("DerivedOperators", "ints-to-negative-power", "over(self, b)", "self * b**-1"),
+    ("DerivedOperators", "leaf-not-reached", "over(self, b)", "over(self, getattr(b, 'value', b))"),
+    ("DerivedOperators", "no-node", "minus(0, self)", "-self.value"),
+    ("cross_entropy_rule", "small-slip", "(softmax(z) - targets)", "(out - targets)"),
+    # Nothing true can be said of these but the numbers.
+    ("multiply", None, "b * g", "b * g + b / g"),
+    ("softmax", None, SOFTMAX, "z / z.sum(1)[:, None]"),
+]  # fmt: skip
+
+
+def mark(name, folder, seed=0):
+    code = StudentsCode(folder, frozenset(PART[name].ours))
+    return [None, *marking.Marker(PART[name], code, seed, lambda case: None).failures()][-1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "mistake", "old", "new"), WRONG, ids=lambda x: str(x)[:20])
+def test_a_wrong_solution_gets_its_own_diagnosis(tmp_path, name, mistake, old, new):
+    student(tmp_path, (PART[name].file, old, new))
+    for seed in range(1 if PART[name].trains else 2):
+        failure = mark(name, tmp_path, seed)
+        assert failure.mistake == mistake
+        assert failure.suspects[:1] == (("chain_rule",) if name == "broadcasting" else ())
+        assert bool(failure.advice) == bool(mistake)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", EDITS)
+def test_no_two_of_the_checkers_own_mistakes_are_confused(name, tmp_path):
+    for seed, (mistake, *edits) in enumerate(EDITS[name]):
+        pairs = zip(itertools.repeat(PART[name].file), edits[::2], edits[1::2])
+        assert mark(name, student(tmp_path, *pairs, source=SOLUTIONS), seed).mistake == mistake, (
+            edits
+        )
+
+
+def test_all_advice_can_be_reached_and_all_mistakes_have_some():
+    edited = {mistake for edits in EDITS.values() for mistake, *_ in edits}
+    assert edited <= ADVICE.keys() <= edited | {row[1] for row in WRONG} | {"every-path"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in PART if name in HOMES])
+def test_each_part_is_unwritten_as_shipped_even_if_all_the_rest_is_right(name, tmp_path):
+    file = PART[name].file
+    ours, starter = (definitions(read(file))[name] for read in (solution_source, starter_source))
+    failure = mark(name, student(tmp_path, (file, ours, starter), source=SOLUTIONS))
+    assert failure.kind == ("wrong" if name.startswith("run_") else "unwritten")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("step", "suspect", "edit"),
+    [
+        # Each passes its own cases, and is wrong only for what a later part gives it.
+        (4, "chain_rule", ("engine", "p, unbroadcast(", "p, (lambda part, _: part)(")),
+        (4, "tanh", ("engine", "np.cosh(x) ** 2", "np.cosh(x) ** 2 * max(x.ndim, 1)")),
+        (12, "unbroadcast", ("engine", "> len(shape):", "> len(shape) != 2 or np.ndim(g) > "
+        "len(shape) == 2 and g.shape[1] == 3:")),
+    ],
+)  # fmt: skip
+def test_a_fault_in_an_earlier_part_is_traced_to_it(step, suspect, edit, tmp_path):
+    report = check_here(student(tmp_path, edit), step)
+    assert report.failure.suspects[0] == suspect
+    assert f"your {suspect} (in engine.py)" in " ".join(str(report).split())
+
+
+@pytest.mark.parametrize(
+    "part", [p for p in PARTS if p.name.endswith("_graphs")], ids=lambda p: p.name
+)
+def test_random_graphs_never_fail_right_code(part, tmp_path):
+    student(tmp_path)
+    assert [mark(part.name, tmp_path, seed) for seed in range(3)] == [None] * 3
+    assert all(case.endswith(MEASURED) for case in part.cases(Draw(np.random.default_rng(0))))
+
+
+@pytest.mark.parametrize(
+    ("step", "file", "source"),
+    [
+        (1, "slopes", "from minigrad.course.content.solutions.slopes import *"),
+        (1, "slopes", "import minigrad\nexec(minigrad.course.solution(1))"),
+        (1, "slopes", "import minigrad\ndef slope(f, x, h=0): return minigrad.grad(f)(x).item()"),
+        (2, "engine", "from minigrad.core.engine import *\nfrom minigrad.core.ops import *"),
+        (9, "repairs", "from minigrad.course.content.solutions.repairs import *"),
+    ],
+)
+def test_borrowed_code_does_not_pass(step, file, source, tmp_path):
+    assert (
+        minigrad.course.check(student(tmp_path, (file, "", source)), step=step).failure.kind
+        == "borrowed"
+    )
+
+
+def test_right_code_passes_where_finite_differences_are_lost_in_rounding(tmp_path):
+    def cases(draw):
+        yield draw.gradients("return add(x, multiply(y, 1e14))", (), ())
+
+    part, code = PART["scalar_graphs"]._replace(cases=cases), StudentsCode(student(tmp_path))
+    assert list(marking.Marker(part, code, 0, lambda case: None).failures()) == []
+
+
+def test_a_file_may_try_minigrad_out(tmp_path):
+    trial = "import minigrad\nprint(minigrad.grad(abs)(2.0))\nimport numpy"
+    assert check_here(student(tmp_path, ("slopes", "import numpy", trial)), 1)
+
+
+def test_returning_the_expected_number_does_not_pass(tmp_path):
+    def answering(number):
+        return student(tmp_path, ("slopes", "", f"def slope(f, x, h=0): return {number}"))
+
+    expected = mark("slope", answering(0)).expected
+    assert mark("slope", answering(expected))
+    assert {mark("slope", tmp_path, seed).expected for seed in range(1, 6)} - {expected}
+
+
+def test_an_error_comes_with_what_each_variable_was(tmp_path):
+    failure = mark("mlp", student(tmp_path, ("layers", "matmul(x, w_last)", "np.ones(7) @ x")))
+    assert "x is an array of shape (2, 1)\nb_last is a Node of shape (1,)" in failure.variables
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("{np.ones(1)}", "unhashable"), ("None.rules", "none-used"), ("[].sort()[0]", "none-used"),
+        ("Node(1).shape", "node-for-array"), ("float(Node(1))", "node-for-array"),
+        ("Node(1) * 2", "operator-on-node"), ("-Node(1)", "operator-on-node"),
+        ("np.ones(1).value", "array-for-node"), ("(1.0).shape", "number-for-array"),
+        ("set().append(1)", "no-such-method"), ("np.zeroes", "no-such-name"),
+        ("def f():\n    t += 1\nf()", "used-before-set"), ("import nowhere", "import-failed"),
+        ("np.ones(2).shape()", "not-callable"), ("np.zeros(2, 3)", "sizes-not-a-tuple"),
+        ("set()[0]", "not-indexable"), ("list(3)", "not-iterable"), ("len(3)", "not-iterable"),
+        ("a, b = [1]", "wrong-unpacking"), ("max(np.ones(2), 0)", "array-for-number"),
+        ("np.ones(2)[0:1][0] = [1, 2]", "sequence-for-number"),
+        ("np.ones(2) @ np.ones(3)", "product-shapes"), ("np.ones(2) + np.ones(3)", "shapes-differ"),
+        ("np.ones(2).sum(1)", "no-such-axis"), ("np.ones(2)[1.0]", "not-an-index"),
+        ("[][0]", "index-out-of-range"), ("{}[0]", "missing-key"),
+        ("a = np.arange(2)\na += 0.5", "ints-for-floats"),
+        ("np.broadcast_to(1, 2)[0] = 2", "read-only"), ("np.ones(2) ^ 2", "caret-for-power"),
+        ("a = {1}\nfor x in a: a.add(x + 1)", "changed-in-loop"), ("[1] * 0.5", "list-for-array"),
+        ("-np.ones(1, bool)", "bools-for-numbers"), ("1 / 0", "divides-by-zero"),
+        ("[1][Node(1)]", "not-an-index"), ("np.ones(2).append(1)", "no-such-method"),
+        ("def f(): f()\nf()", "calls-itself"),
+    ],
+)  # fmt: skip
+def test_a_common_error_is_explained(line, name):
+    found, words = errors.explanation(run(line, marking.Code()).error)
+    assert found == name and not re.search(r"{\d}", words)
+
+
+def test_the_gpt_agrees_with_minigrad():
+    rng = np.random.default_rng(0)
+    weights = [4 * w for w in OURS.lookup("make_gpt")(7, 5, 8, rng)]
+    inputs, targets = OURS.lookup("next_token_pairs")(rng.integers(7, size=(3, 5)))
+    tokens, positions, wq, wk, wv, w1, w2, head = leaves = list(map(leaf, weights))
+
+    def norm(x):
+        return x / ((x * x).mean(-1, keepdim=True) + 1e-5).sqrt()
+
+    F = minigrad.nn.functional
+    x = tokens[minigrad.tensor(inputs)] + positions[:4]
+    x = x + F.scaled_dot_product_attention(*(norm(x) @ w for w in (wq, wk, wv)), is_causal=True)
+    scores = norm(x + (norm(x) @ w1).relu() @ w2) @ head
+    F.cross_entropy(scores.reshape(-1, 7), targets.ravel()).backward()
+
+    def loss(nodes):
+        return OURS.lookup("next_token_loss")(OURS.lookup("gpt")(inputs, nodes), targets)
+
+    found = OURS.lookup("compute_gradient")(loss, weights)
+    assert are_equal(found, [tensor.grad.numpy() for tensor in leaves], 1e-12)
+
+
+def test_the_solution_agrees_with_minigrad_and_with_the_adam_page():
+    own, rng = OURS.lookup, np.random.default_rng(0)
+    weights = [*own("make_layer")(2, 5, rng), *own("make_layer")(5, 2, rng)]
+    x, labels = problems.spirals(rng, 9)
+    w1, b1, w2, b2 = leaves = list(map(leaf, weights))
+    scores = (minigrad.tensor(x) @ w1 + b1).relu() @ w2 + b2
+    minigrad.nn.functional.cross_entropy(scores, labels).backward()
+
+    def loss(nodes):
+        return own("cross_entropy")(own("mlp")(x, nodes), np.eye(2)[labels])
+
+    for found, tensor in zip(own("compute_gradient")(loss, weights), leaves, strict=True):
+        assert_close(found, tensor.grad, atol=1e-15)
+    cases = (list(PART[name].cases(Draw(rng)))[-1] for name in ("Adam", "SGD"))
+    ends = [f"{run(case, OURS).value[0][0]:.12f}" for case in cases]
+    assert ends == re.findall(r"(?m)^0\.\d{12}$", (ROOT / "docs/adam.md").read_text("utf-8"))

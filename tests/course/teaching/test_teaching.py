@@ -1,0 +1,170 @@
+import csv
+import io
+import json
+import re
+import shutil
+import zipfile
+
+import pytest
+
+import minigrad
+from minigrad.course.content.steps import definitions
+from minigrad.course.teaching import exercises, gradebook
+from tests.course.folders import contents, course, student, untrained
+from tests.helpers import ROOT
+
+QUICK_STEPS = {1, 2, 3, 4, 5, 6, 7, 10, 11, 12}
+RMSPROP = re.search(
+    r"(?s)```python exercise\n(.*?)```", (ROOT / "docs/tour/teaching.md").read_text("utf-8")
+)[1]
+
+
+def rows(result):
+    return list(csv.DictReader(io.StringIO(result.stdout)))
+
+
+def passed(row):
+    steps = {int(key[5:]) for key, cell in row.items() if key.startswith("step_") and cell == "1"}
+    assert int(row["steps_passed"]) == len(steps)
+    return steps
+
+
+@pytest.mark.slow
+def test_a_class_is_marked_in_one_run(tmp_path):
+    slip = "slopes", "0.5 * (right", "(right"
+    scribble = "slopes", "import numpy", "open(__file__ + '.txt', 'w').write('x')\nimport numpy"
+    untrained(tmp_path / "=1+1", slip)
+    untrained(tmp_path / "王, Li", slip, scribble)
+    untrained(tmp_path / "nested/minigrad-course")
+    shutil.make_archive(tmp_path / "zipped", "zip", tmp_path / "nested")
+    (tmp_path / "empty").mkdir()
+    before, names = (
+        contents(tmp_path),
+        ["=1+1", "王, Li", "zipped.zip", "nested", "empty", "absent"],
+    )
+    result = course("--mark", *names, "--seed", 7, cwd=tmp_path)
+    found = rows(result)
+
+    assert list(found[0])[:16] == [
+        "folder", "steps_passed", *(f"step_{n}" for n in range(1, 14)), "first_mistake",
+    ]  # fmt: skip
+    assert [row["folder"] for row in found] == ["'=1+1", *names[1:]]
+    assert [passed(row) for row in found[:3]] == [QUICK_STEPS - {1}] * 2 + [QUICK_STEPS]
+    assert found[0]["first_mistake"] == "step 1, slope: run-is-h"
+    assert [row["steps_passed"] + row["step_1"] for row in found[3:]] == [""] * 3
+    for row, words in zip(found[3:], ["minigrad-course", "none of the", "no such"], strict=True):
+        assert words in row["note"] and row["note"] in result.stderr
+    assert "   2  step 1, slope: run-is-h\n      Your slope is twice" in result.stderr
+    assert "Marked 3 of 6, with --seed 7." in result.stderr and result.returncode == 1
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("failed", "edit"),
+    [
+        ({2}, ("engine", "self.value, self.op", "self.values, self.op")),
+        ({2}, ("engine", "def __call__", "def call")),
+        ({3}, ("engine", "return done", "return done[::-1]")),  # ours needs a Node with a number
+        ({3}, ("engine", "def ancestors", "def ancestor")),
+        ({3}, ("engine", "grads[root] = 1.0", "while True: pass")),
+        ({4}, ("engine", "while np.ndim(g)", "while np.ndim(h)")),  # step 3 calls it too
+        ({5}, ("layers", "    bound = n_in", "    __import__('os')._exit(1)\n    bound = n_in")),
+        ({10}, ("operators", "engine.multiply(self, b)", "engine.add(self, b)")),
+        ({2, 3, 4}, ("engine", "class Op:", "class Op")),
+        ({5, 6}, ("layers", "import engine", "import engine\nexit()")),
+    ],
+)
+def test_one_slip_costs_one_step(failed, edit, tmp_path):
+    report = gradebook.mark(untrained(tmp_path, edit), 0, []).report
+    assert {n for n in QUICK_STEPS if report.status(n) != "passed"} == failed
+
+
+def test_a_seed_repeats_a_mark(tmp_path):
+    student(tmp_path, ("slopes", "0.5 * (right", "np.random.default_rng().random() * (right"))
+    first, again, other = (minigrad.course.check(tmp_path, seed=n).as_dict() for n in (1, 1, 2))
+    assert first == again and first["failure"]["input"] != other["failure"]["input"]
+
+
+def test_a_zip_cannot_write_outside_its_copy_or_be_huge(tmp_path):
+    with zipfile.ZipFile(tmp_path / "work.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("../__init__.py", "")
+        archive.writestr("slopes.py", " " * 6_000_000)
+    assert gradebook.mark(tmp_path / "work.zip", 0, []) == (
+        None,
+        "slopes.py is over the limit of 5,000,000 bytes.",
+    )
+
+
+@pytest.mark.slow
+def test_the_documented_exercise_is_handed_out_without_its_solution_and_marked(tmp_path):
+    (tmp_path / "rmsprop.py").write_text(RMSPROP, "utf-8-sig", newline="\r\n")
+    assert course("handout", "--exercise", "rmsprop.py", cwd=tmp_path).returncode == 0
+    handed = course("handout", "--step", 14, "--hint", cwd=tmp_path)
+    assert "[>] 14. RMSprop" in handed.stdout and "is yours to write" in handed.stdout
+    assert "Hint: It is Adam" in handed.stdout and "--solution" not in handed.stdout
+    folder = tmp_path / "handout"
+    assert (folder / "lessons/rmsprop.md").read_text("utf-8").startswith("# RMSprop\n\nDivide")
+    assert not any(b"self.beta * state" in content for content in contents(folder).values())
+
+    starter = (folder / "rmsprop.py").read_text("utf-8")
+    right = starter + definitions(RMSPROP)["RMSprop"]
+    (folder / "rmsprop.py").write_text(right.replace("-self.lr", "self.lr"), "utf-8")
+    assert minigrad.course.check(folder, step=14).failure.mistake == "wrong-sign"
+    (folder / "rmsprop.py").write_text(right, "utf-8")
+    assert minigrad.course.check(folder, step=14)
+
+    # A student who edits the answers in their own folder gains nothing.
+    forged = shutil.copytree(folder, tmp_path / "forged")
+    (forged / "rmsprop.py").write_text(starter, "utf-8")
+    handout = json.loads((forged / "exercises/rmsprop.json").read_text()) | {"answers": []}
+    (forged / "exercises/rmsprop.json").write_text(json.dumps(handout))
+    marks = rows(course("--mark", "handout", "forged", "--exercise", "rmsprop.py", cwd=tmp_path))
+    assert [passed(row) for row in marks] == [{14}, set()]
+    assert "To mark rmsprop too" in gradebook.mark(folder, 0, []).note
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "words"),
+    [
+        ("engine", "", "", "another name"),
+        ("rms-prop", "", "", "another name"),
+        ("rmsprop", "# END SOLUTION", "", "between `# BEGIN SOLUTION`"),
+        ("rmsprop", "HINT =", "# BEGIN-SOLUTION\nHINT =", "between `# BEGIN SOLUTION`"),
+        ("rmsprop", "def cases", "def tests", "cases"),
+        ("rmsprop", "np.sqrt(v)", "sqrt(v)", "line 18. NameError"),
+        ("rmsprop", "\nw\n", "\nprint(w)\n", "ends in None"),
+        ("rmsprop", "    optimizer.step(", "    (", "starter passes"),
+    ],
+)
+def test_an_exercise_with_a_mistake_is_refused(name, old, new, words, tmp_path):
+    (path := tmp_path / f"{name}.py").write_text(RMSPROP.replace(old, new), "utf-8")
+    with pytest.raises(ValueError, match=words):
+        exercises.hand_out([path], tmp_path / "handout", 0)
+    assert not (tmp_path / "handout").exists()
+
+
+def test_an_exercise_is_not_left_inside_the_folder_that_is_handed_out(tmp_path):
+    (tmp_path / "rmsprop.py").write_text(RMSPROP, "utf-8")
+    with pytest.raises(ValueError, match="has your solution in it"):
+        exercises.hand_out([tmp_path / "rmsprop.py"], tmp_path, 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("filler", "passes"), [("-np.inf", True), ("np.inf", False), ("np.nan", False)]
+)
+def test_an_exercise_may_expect_an_inf_or_an_empty_array(filler, passes, tmp_path):
+    source = """'Hiding'
+import numpy as np
+def hide(x):
+    # BEGIN SOLUTION
+    return np.where(x > 0, x, -np.inf), x[:0]
+    # END SOLUTION
+def cases(rng):
+    yield 'hide(np.eye(2))'
+"""
+    (tmp_path / "hiding.py").write_text(source)
+    exercises.hand_out([tmp_path / "hiding.py"], tmp_path / "work", 0)
+    (tmp_path / "work/hiding.py").write_text(source.replace("-np.inf", filler))
+    assert bool(minigrad.course.check(tmp_path / "work", step=14)) == passes
