@@ -68,6 +68,7 @@ def photograph_pages(folder):
             page.goto(f"{server.address}#optimizer_b=SGD")
             page.get_by_text(re.compile(r"^step [6-9]\d\d")).wait_for()
             page.screenshot(path=folder / "playground.png")
+        page.goto("about:blank")  # The playground would go on asking its server for frames.
         photograph_course(page, folder / "site", folder / "course.png")
 
 

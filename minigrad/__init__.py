@@ -36,7 +36,7 @@ from minigrad.tensors.namespace import *  # noqa: F403
 from minigrad.tensors.printing import set_printoptions
 from minigrad.tensors.random import Generator, manual_seed
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 float, double, int, long, bool = float32, float64, int32, int64, dtypes.boolean
 e, inf, nan, pi = math.e, math.inf, math.nan, math.pi

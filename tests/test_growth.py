@@ -79,6 +79,14 @@ def many_groups(n):
         optimizer.add_param_group({"params": Counted([1.0], requires_grad=True)})
 
 
+def writing_to_a_state_dict_and_loading_it(n):
+    model = mg.nn.MLP([2] * n)
+    state = model.state_dict()
+    for value in state.values():
+        value.copy_(mg.ones(2).mul_(2))  # with a write to another tensor in between
+    model.load_state_dict(state)
+
+
 def many_parts(n):
     mg.stack([leaf(i) for i in range(3 * n)]).sum().backward()
 
@@ -105,6 +113,7 @@ JOBS = {
     "rows beside an unused NaN": filled_by("out[i] = w.where(w > 0, (-w).sqrt()) * out[i - 1]"),
     **{job.__name__: job for job in [kept_losses_of_many_leaves, pooling_a_long_row]},
     **{job.__name__: job for job in [einsum_of_vectors_and_a_matrix]},
+    **{job.__name__: job for job in [writing_to_a_state_dict_and_loading_it]},
     **{job.__name__: job for job in [nan_through_many_layers, inf_through_many_sums]},
     **{job.__name__: job for job in [many_groups, many_parts, slopes_along_a_chain]},
 }

@@ -59,7 +59,7 @@ def test_imports_point_one_way():
 def test_only_the_tensors_folder_touches_a_tensors_private_fields():
     private = {name for name in dir(minigrad.ones(1)) if re.fullmatch("_[a-z_]+", name)}
     private -= {name for name in private if name.endswith("__")}
-    wrappers = {"op.py", "symbols.py", "unused.py", "bundles.py"}  # with an `_array` of their own
+    wrappers = {"op.py", "symbols.py", "unused.py"}  # with an `_array` of their own
     for path in SOURCES:
         tree = ast.parse(path.read_text("utf-8"))
         used = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}

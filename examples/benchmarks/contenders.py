@@ -150,10 +150,9 @@ def by_hand(weights, x, y):
 CONTENDERS = {
     "minigrad": functools.partial(pytorch_style, "minigrad"),
     OTHER: functools.partial(pytorch_style, "minigrad"),
-    "minigrad fused": functools.partial(pytorch_style, "minigrad", fused=True),
     "PyTorch": functools.partial(pytorch_style, "torch"),
     "PyTorch fused": functools.partial(pytorch_style, "torch", fused=True),
     "JAX": jax_optax,
     "NumPy by hand": by_hand,
 }
-NEEDS = {"minigrad fused": "numba", "PyTorch": "torch", "PyTorch fused": "torch", "JAX": "optax"}
+NEEDS = {"PyTorch": "torch", "PyTorch fused": "torch", "JAX": "optax"}

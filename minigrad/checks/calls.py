@@ -39,13 +39,14 @@ def refuse_name(owner: str, name: str) -> NoReturn:
 
 
 def public(function: F, name: str = "") -> F:
-    """Wrap a function that users call."""
+    """Wrap a function that users call, to take `out=` and other spellings of its arguments."""
     code = inspect.unwrap(function).__code__
     accepted = set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
     name = name or function.__name__
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
+        """Call the function. If its arguments do not fit, say so in plain words."""
         if kwargs and not kwargs.keys() <= accepted:
             if "out" in kwargs and not code.co_name.startswith("_"):
                 out = kwargs.pop("out")

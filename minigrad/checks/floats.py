@@ -29,6 +29,7 @@ def quietly(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        # Turn NumPy's warnings off, and call the function.
         context = contextvars.copy_context()
         for set_variable, setting in _QUIET_SETTINGS:
             context.run(set_variable, setting)

@@ -19,7 +19,7 @@ class History:
     array: weakref.ref[Array]  # the notes hold only while `.grad` still has this array
     begun_at: int  # when backward() first added to it after it was cleared
     added_at: int  # when backward() last added to it
-    is_finite: bool = False  # known to be so, as of `added_at`
+    is_finite: bool = False  # True if it was found to be finite at `added_at`
     fault: str = ""  # where its inf or NaN arose, if it has one
     stale_sums: int = 0  # how often backward() added to it after an update had used it
     stepped_at: int = 0  # when step() last used it

@@ -4,8 +4,8 @@ One clock numbers both nodes and writes. A node's saved value is intact as long 
 last written before the node was made.
 """
 
-import itertools
-from collections.abc import Callable, Iterable
+import weakref
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -17,7 +17,31 @@ from minigrad.ops.op import Wrapper
 from minigrad.ops.shapes import VIEWS
 
 _last_write = ById[int]()  # by the array that owns the memory
-latest = 0  # the last write to any array: while it stands, no single value needs checking
+# The time of the last write to any array. If this is older than a node, none of the node's values
+# has been written since.
+latest = 0
+
+
+class Watch:
+    """Notices a write to any of some arrays, with no need to look through them."""
+
+    has_changed = False
+
+    def add(self, array: Array) -> None:
+        kept = _watches.get(id(memory := owner(array)), ())
+        live = [weak for weak in kept if (watch := weak()) and not watch.has_changed]
+        _watches.put(memory, [*live, weakref.ref(self)])
+
+
+_watches = ById[list[weakref.ref[Watch]]]()  # by the array that owns the memory
+
+
+def end_watches(array: Array) -> None:
+    """Tell whoever watches an array that it has been written, or replaced by another."""
+    watches = _watches.get(id(owner(array)))
+    while watches:
+        if watch := watches.pop()():
+            watch.has_changed = True
 
 
 def owner(array: Array) -> Array:
@@ -27,15 +51,16 @@ def owner(array: Array) -> Array:
     return array
 
 
-def stamp(*arrays: Array) -> None:
-    """Note that the memory of these arrays is being written now."""
+def stamp(array: Array) -> None:
+    """Note that an array's memory is being written now."""
     global latest
-    latest = now = tick()
-    for array in arrays:
-        if id(array) in _last_write:  # the usual case, which needs no search for the owner
-            _last_write[id(array)] = now
-        else:
-            _last_write.put(owner(array), now)
+    latest = tick()
+    if id(array) in _last_write:  # This is the usual case, and needs no search for the owner.
+        _last_write[id(array)] = latest
+    else:
+        _last_write.put(owner(array), latest)
+    if _watches:
+        end_watches(array)
 
 
 def last_write(array: Array) -> int:
@@ -46,10 +71,6 @@ def last_write(array: Array) -> int:
 def written_since(value: object, time: int) -> bool:
     """Tell whether the value is an array whose memory was written after `time`."""
     return isinstance(value, np.ndarray) and last_write(value) > time
-
-
-def last_write_among(owner_ids: Iterable[int]) -> int:
-    return max(map(_last_write.get, owner_ids, itertools.repeat(0)), default=0)
 
 
 def is_view(node: Node) -> bool:

@@ -71,7 +71,8 @@ def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     result = function(*values, **settings)
     if not hasattr(result, "shape"):
         return result
-    if result.dtype.kind != "f":  # a comparison is flat
+    # A comparison's result has no gradient, so its own values serve as its marks.
+    if result.dtype.kind != "f":
         return Marked(result, np.asarray(unwrap(result)))
     found = function(*marks, **marked_settings)
     if function is np.multiply:

@@ -19,9 +19,9 @@ One training step uses all four:
 >>> w.item()
 1.5
 
-The rest of minigrad runs this same code, and adds more ops, layers and safety checks around it.
-The core has no such checks. So call `backward()` before `step()` changes the weights, and look out
-for inf and NaN yourself.
+The rest of minigrad runs this same engine, and the same `update` for SGD and Adam. It adds more
+ops, layers and safety checks around them. The core has no such checks. So call `backward()` before
+`step()` changes the weights, and look out for inf and NaN yourself.
 """
 
 from .engine import Op

@@ -74,15 +74,9 @@ class Adam(Optimizer):
         lr, (beta1, beta2), eps = settings["lr"], settings["betas"], settings["eps"]
         t = state["step"]
 
-        # Running averages of the gradient and of its square, under PyTorch's names:
-        # m = β1·m + (1 − β1)·g and v = β2·v + (1 − β2)·g². Each step overwrites the last one's.
-        if "exp_avg" not in state:
-            state["exp_avg"], state["exp_avg_sq"] = np.zeros_like(w), np.zeros_like(w)
-        state["exp_avg"] *= beta1
-        state["exp_avg"] += (1 - beta1) * g
-        state["exp_avg_sq"] *= beta2
-        state["exp_avg_sq"] += (1 - beta2) * g * g
-        m, v = state["exp_avg"], state["exp_avg_sq"]
+        # Running averages of the gradient and of its square, kept under PyTorch's names.
+        m = state["exp_avg"] = beta1 * state.get("exp_avg", 0) + (1 - beta1) * g
+        v = state["exp_avg_sq"] = beta2 * state.get("exp_avg_sq", 0) + (1 - beta2) * g * g
 
         # Both start at 0, so after t steps they have reached only 1 − β^t of their true size.
         m_hat = m / (1 - beta1**t)

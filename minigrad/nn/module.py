@@ -10,14 +10,16 @@ import numpy as np
 
 from minigrad.checks import calls, modes, place
 from minigrad.checks.place import running
+from minigrad.checks.stamps import end_watches
 from minigrad.checks.strays import check_weight
-from minigrad.tensors import Parameter, Tensor, dtypes
+from minigrad.tensors import Parameter, Tensor, dtypes, snapshots, unwrap
 from minigrad.tensors.backward import clear_gradients
+from minigrad.tensors.columns import columns_of, in_order
 from minigrad.tensors.creation import tensor
-from minigrad.tensors.inplace import is_linked, linked_copies
 from minigrad.tensors.methods import Handle
 
 Member = TypeVar("Member")
+_CONTAINERS = (list, tuple, dict)
 _waiting: ContextVar[tuple["Module", ...]] = ContextVar("waiting", default=())
 
 
@@ -67,6 +69,8 @@ class Module:
     """
 
     training = True
+    _is_mode_chosen = True  # This is False while the mode is only the one that `fit` left.
+    _columns: list[Any] | None = None  # If `fit` was given a table, these are its columns' names.
     _hooks: "_Hooks | None" = None
     _persistent_by_buffer: Mapping[str, bool] = {}
 
@@ -75,6 +79,11 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} needs a forward() method.")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run `forward`, and note meanwhile that this Module is running, for names and errors."""
+        if self._columns and args:
+            args = (self._table_to_tensor(args[0]), *args[1:])
+        elif self._columns:
+            kwargs = {name: self._table_to_tensor(value) for name, value in kwargs.items()}
         if args and isinstance(args[0], np.ndarray):
             args = tuple(map(self._array_to_tensor, args))
         outer = running.scope
@@ -96,6 +105,11 @@ class Module:
             return value
         return tensor(value, parameter.dtype if value.dtype.kind == "f" else None)
 
+    def _table_to_tensor(self, value: Any) -> Any:
+        if isinstance(value, Tensor) or columns_of(value) is None:
+            return value
+        return self._array_to_tensor(dtypes.to_array(in_order(value, self._columns)))
+
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):
             raise TypeError(
@@ -106,6 +120,8 @@ class Module:
             check_weight(name, value.grad_fn)
         elif isinstance(value, bool) and name.startswith("requi") and "grad" in name:
             self._warn_of_flag(name, value)
+        if (old := vars(self).get(name)) is not value and isinstance(old, Tensor | Module):
+            _note_replaced(old)
         super().__setattr__(name, value)
 
     def _warn_of_flag(self, name: str, value: bool) -> None:
@@ -134,13 +150,11 @@ class Module:
 
     def _members(self, kind: type[Member]) -> Iterator[tuple[str, Member]]:
         """Yield the attributes of a kind, looking into plain containers too."""
-        attributes = vars(self)
-        direct = {id(value) for value in attributes.values()}
-        for name, value in attributes.items():
+        for name, value in vars(self).items():
             if isinstance(value, kind):
                 yield name, value
-            elif isinstance(value, list | tuple | dict):
-                found = _search(name, value, kind, ())
+            elif isinstance(value, _CONTAINERS):
+                direct, found = set(map(id, vars(self).values())), _search(name, value, kind, ())
                 yield from ((path, item) for path, item in found if id(item) not in direct)
 
     def _walk(self, prefix: str, above: tuple["Module", ...]) -> Iterator[tuple[str, "Module"]]:
@@ -230,7 +244,7 @@ class Module:
 
     def train(self, mode: bool = True) -> Self:
         """Switch Dropout and BatchNorm to their training behaviour."""
-        self.training = mode
+        vars(self).update(training=mode, _is_mode_chosen=True)
         modes.note_choice(self)
         self._pass_down(lambda child: child.train(mode))
         return self
@@ -285,10 +299,11 @@ class Module:
     def state_dict(self) -> dict[str, Tensor]:
         """Return copies of the parameters and buffers, by name, that later training leaves alone.
 
-        Writes to them also reach the model, until any part of it is changed in another way.
+        While the model is as it was, a write to one of them reaches it. Once any of the model has
+        changed, a write raises RuntimeError.
         """
         state = self._state()
-        copies = linked_copies(dict.fromkeys(state.values()))
+        copies = snapshots.take(dict.fromkeys(state.values()))
         return {name: copies[value] for name, value in state.items()}
 
     def load_state_dict(
@@ -332,7 +347,7 @@ class Module:
                 f"model's is '{wanted}'. Look for a prefix to add or remove."
             )
         for key, value in values.items():
-            if not is_linked(state_dict[key], own[key]):  # or the write would end the link
+            if not snapshots.is_current(state_dict[key], own[key]):  # It is equal already.
                 own[key].detach().copy_(value)
         return keys
 
@@ -363,6 +378,12 @@ def modes_restored(model: Module) -> Iterator[None]:
             modes.note_choice(module)
 
 
+def _note_replaced(old: Tensor | Module) -> None:
+    """A write to an earlier `state_dict()` could no longer reach this part of the model."""
+    for replaced in [old] if isinstance(old, Tensor) else old._state().values():
+        end_watches(unwrap(replaced))
+
+
 def _join(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
@@ -373,7 +394,7 @@ def _search(
     for key, item in container.items() if isinstance(container, dict) else enumerate(container):
         if isinstance(item, kind):
             yield f"{path}.{key}", item
-        elif isinstance(item, list | tuple | dict) and id(item) not in above:
+        elif isinstance(item, _CONTAINERS) and id(item) not in above:
             yield from _search(f"{path}.{key}", item, kind, (*above, id(container)))
 
 

@@ -28,7 +28,8 @@ State: TypeAlias = tuple[Tensor, ...]  # (h,), or an LSTM's (h, c)
 class _Recurrent(Module):
     _gates: int
     _state_names: tuple[str, ...] = ("h_0",)
-    _adds_biases = True  # its cell uses only the sum of the two linear maps
+    # This is True if the cell needs only the sum of the two linear maps, and not each alone.
+    _adds_biases = True
 
     def __init__(
         self,

@@ -4,7 +4,6 @@ import numpy as np
 
 from minigrad.core.engine import Array
 from minigrad.core.optimizers import Quantities, State
-from minigrad.optim.bundles import elementwise
 from minigrad.optim.optimizer import Optimizer, Params, effective_gradient
 from minigrad.optim.settings import Group
 
@@ -27,13 +26,13 @@ class Adadelta(Optimizer):
         weight_decay: float = 0,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
     ) -> None:
         if not 0 <= rho <= 1:
             raise ValueError(f"rho must be from 0 to 1, such as 0.9, not {rho}.")
         defaults = dict(lr=lr, rho=rho, eps=eps, weight_decay=weight_decay, maximize=maximize)
         super().__init__(params, defaults)
 
-    @elementwise
     def update(self, w: Array, g: Array, state: State, group: Group) -> Quantities:
         g = effective_gradient(w, g, group)
         rho, eps, u = group["rho"], group["eps"], state.get("acc_delta", 0)

@@ -4,7 +4,6 @@ import numpy as np
 
 from minigrad.core.engine import Array
 from minigrad.core.optimizers import Quantities, State
-from minigrad.optim.bundles import elementwise
 from minigrad.optim.optimizer import Optimizer, Params, effective_gradient
 from minigrad.optim.settings import Group
 
@@ -26,6 +25,8 @@ class Adagrad(Optimizer):
         eps: float = 1e-10,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
     ) -> None:
         defaults = dict(
             lr=lr, lr_decay=lr_decay, weight_decay=weight_decay,
@@ -33,7 +34,6 @@ class Adagrad(Optimizer):
         )  # fmt: skip
         super().__init__(params, defaults)
 
-    @elementwise
     def update(self, w: Array, g: Array, state: State, group: Group) -> Quantities:
         g = effective_gradient(w, g, group)
         v = state["sum"] = state.get("sum", group["initial_accumulator_value"]) + g * g

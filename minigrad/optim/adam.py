@@ -1,12 +1,12 @@
 """The core's Adam with PyTorch's options, and AdamW (Loshchilov and Hutter, 2019)."""
 
+import math
+
 import numpy as np
 
 from minigrad import core
 from minigrad.core.engine import Array
 from minigrad.core.optimizers import Quantities, State
-from minigrad.optim.bundles import elementwise, is_ours
-from minigrad.optim.fused import FusedAdam, LargeAdam, from_moments, require_numba
 from minigrad.optim.optimizer import Optimizer, Params, effective_gradient
 from minigrad.optim.settings import Group
 
@@ -19,7 +19,6 @@ class Adam(Optimizer, core.Adam):
         w −= lr·m̂ / (√v̂ + ε)
 
     `bias_correction=False` uses m and v as they are. `amsgrad` divides by the largest v so far.
-    `fused` runs the same arithmetic on large parameters as one compiled loop, and needs Numba.
 
     >>> minigrad.minimize(lambda x: 1000 * x**2, 1.0, minigrad.optim.Adam, steps=1, lr=0.1).x
     array([1. , 0.9])
@@ -37,34 +36,31 @@ class Adam(Optimizer, core.Adam):
         maximize: bool = False,
         decoupled_weight_decay: bool = False,
         bias_correction: bool = True,
+        foreach: bool | None = None,
         fused: bool | None = None,
     ) -> None:
-        if fused:
-            require_numba()
         defaults = dict(
             lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, amsgrad=amsgrad,
             maximize=maximize, decoupled_weight_decay=decoupled_weight_decay,
-            bias_correction=bias_correction, fused=fused,
+            bias_correction=bias_correction,
         )  # fmt: skip
         super().__init__(params, defaults)
 
-    @elementwise  # so `w` may be several parameters end to end, or part of one
     def update(self, w: Array, g: Array, state: State, group: Group) -> Quantities:
-        if not is_ours(self.update):  # a user's update calls this, and may need the old m and v
-            state |= {name: x.copy() for name, x in state.items() if name.startswith("exp_avg")}
-        g = effective_gradient(w, g, group)
-        found = core.Adam.update(self, w, g, state, group) | {"grad": g}
-        if group["amsgrad"] or not group["bias_correction"]:
-            v = found["v"]
-            if group["amsgrad"]:
-                v = state["max_exp_avg_sq"] = np.maximum(state.get("max_exp_avg_sq", 0), v)
-            found |= from_moments(found["m"], v, state["step"], group)
+        """Call the core's `update`, which is Adam itself, with PyTorch's options around it."""
+        g, t = effective_gradient(w, g, group), state["step"]
+        if not group["bias_correction"]:
+            state["step"] = math.inf  # Then β^t is 0, so the correction divides by 1.
+        found = core.Adam.update(self, w, g, state, group)
+        found["grad"] = g
+        if group["amsgrad"]:  # Take the step again, with the largest v so far in the place of v.
+            v = state["max_exp_avg_sq"] = np.maximum(state.get("max_exp_avg_sq", 0), found["v"])
+            v_hat = found["v_hat"] = v / (1 - group["betas"][1] ** state["step"])
+            found["update"] = -group["lr"] * (found["m_hat"] / (np.sqrt(v_hat) + group["eps"]))
         if group["decoupled_weight_decay"]:  # AdamW
             found["update"] = found["update"] - group["lr"] * group["weight_decay"] * w
+        state["step"] = t
         return found
-
-    # How a large parameter is stepped, without and with `fused`. A subclass's update has neither.
-    update.bundles = LargeAdam, FusedAdam  # type: ignore[attr-defined]
 
 
 class AdamW(Adam):
@@ -86,9 +82,10 @@ class AdamW(Adam):
         *,
         maximize: bool = False,
         bias_correction: bool = True,
+        foreach: bool | None = None,
         fused: bool | None = None,
     ) -> None:
         super().__init__(
             params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize,
-            decoupled_weight_decay=True, bias_correction=bias_correction, fused=fused,
+            decoupled_weight_decay=True, bias_correction=bias_correction,
         )  # fmt: skip

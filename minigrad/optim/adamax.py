@@ -4,7 +4,6 @@ import numpy as np
 
 from minigrad.core.engine import Array
 from minigrad.core.optimizers import Quantities, State
-from minigrad.optim.bundles import elementwise
 from minigrad.optim.optimizer import Optimizer, Params, effective_gradient
 from minigrad.optim.settings import Group
 
@@ -26,13 +25,13 @@ class Adamax(Optimizer):
         weight_decay: float = 0,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
     ) -> None:
         defaults = dict(
             lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, maximize=maximize,
         )  # fmt: skip
         super().__init__(params, defaults)
 
-    @elementwise
     def update(self, w: Array, g: Array, state: State, group: Group) -> Quantities:
         g = effective_gradient(w, g, group)
         (beta1, beta2), t = group["betas"], state["step"]

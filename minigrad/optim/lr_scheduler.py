@@ -131,7 +131,8 @@ class StepLR(LRScheduler):
 
     def get_lr(self) -> list[float]:
         due = self.last_epoch > 0 and self.last_epoch % self.step_size == 0
-        if due and not hasattr(self, "_last_lr"):  # on resuming, the saved rate may have it already
+        # When a run is resumed, the saved rate may already include this epoch's decay.
+        if due and not hasattr(self, "_last_lr"):
             decayed = self.base_lrs[0] * self.gamma ** (self.last_epoch // self.step_size)
             due = not math.isclose(self._current_lrs()[0], decayed)
         return [lr * self.gamma if due else lr for lr in self._current_lrs()]

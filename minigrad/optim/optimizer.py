@@ -1,25 +1,34 @@
-"""What the full library adds to the core's Optimizer: parameter groups, checks and `inspect`."""
+"""The full library's Optimizer. Like the core's, it calls `update` once for each parameter.
+
+It adds parameter groups, checks and `inspect`. To follow a step, start at `step`.
+"""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from minigrad import core
 from minigrad.checks import calls, history, modes, strays
+from minigrad.checks.errors import ShapeError, broadcasts_to
 from minigrad.checks.floats import quietly
 from minigrad.checks.place import warn
-from minigrad.checks.stamps import written_since
+from minigrad.checks.stamps import stamp, written_since
 from minigrad.core.engine import Array, tick
-from minigrad.core.optimizers import State
+from minigrad.core.optimizers import Quantities, State
 from minigrad.optim import saving, settings
-from minigrad.optim.bundles import Bundle, is_elementwise, is_ours, left_behind, make_bundles
 from minigrad.optim.settings import Group
-from minigrad.tensors import Tensor, unwrap
+from minigrad.optim.subnormals import FLUSH_EVERY, flush_subnormals
+from minigrad.tensors import Tensor, unwrap, wrap
 from minigrad.tensors.backward import clear_gradients, gradients_for_step
 from minigrad.tensors.grad_mode import enable_grad
 
 Params: TypeAlias = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
+
+
+_NUMPY = (np.ndarray, np.generic)
 
 
 class NotStepped(ValueError):
@@ -45,7 +54,7 @@ class Optimizer(core.Optimizer):
     array([1.  , 0.75, 0.5 ])
     """
 
-    _never_loaded: tuple[str, ...] = ("params", "fused")  # keys of a group
+    _never_loaded: tuple[str, ...] = ("params",)  # These keys of a group survive load_state_dict.
     _is_built = False
 
     def __init__(self, params: Params, defaults: Group) -> None:
@@ -53,11 +62,11 @@ class Optimizer(core.Optimizer):
         self.param_groups: list[Group] = []
         self.state: defaultdict[Tensor, State] = defaultdict(dict)
         self._listed: set[Tensor] = set()
-        self._bundle_of: dict[Tensor, Bundle] = {}  # as of each parameter's last step
-        self._plans: dict[int, tuple[list[int], list[Bundle]]] = {}  # see `_bundles`
+        self._last_steps: dict[Tensor, tuple[int, Quantities]] = {}  # with their times
         self._built_at, self._known_keys = tick(), {"params", "initial_lr", *defaults}
         self._warned_of_no_gradient = self._has_stepped = False
-        self._idle_passes: set[int] = set()  # when backward() ran, as seen by a schedule's steps
+        # The times of the backward passes that a schedule has seen go by with no step().
+        self._idle_passes: set[int] = set()
         self._advice = ""  # a schedule's warning, held back until it is sure to apply
         if isinstance(params, Tensor | set | Mapping) or callable(params):
             raise TypeError(
@@ -95,16 +104,22 @@ class Optimizer(core.Optimizer):
         strays.note_optimizer(self, params)
 
     def _check_keys(self, group: Group) -> None:
+        """Warn once of a key in a group that looks like a misspelt setting."""
         if not group.keys() <= self._known_keys:
             new, self._known_keys = group.keys() - self._known_keys, self._known_keys | group.keys()
             settings.check_spelling(new, self.defaults)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _built_at=math.inf)  # its model may be copied before or after it
+        # A deep copy may make the model's parameters after this optimizer. With no time of its own
+        # to compare, the optimizer cannot mistake them for layers that were added too late.
+        vars(self).update(state, _built_at=math.inf)
         strays.note_optimizer(self, self._listed)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Clear the gradients, since backward() adds to them."""
+        if not set_to_none:  # The zeros would overwrite the gradients that `inspect` shows.
+            for _, found in self._last_steps.values():
+                found["grad"] = found["grad"].copy()
         clear_gradients(parameters_of(self), set_to_none)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -114,6 +129,61 @@ class Optimizer(core.Optimizer):
         """
         loss = enable_grad()(closure)() if closure else None
         gradients = gradients_for_step(parameters_of(self))
+        self._check_step(gradients)
+        for group in self.param_groups:
+            self._step_group(group, gradients)
+        self._has_stepped = True
+        return loss
+
+    @quietly
+    def _step_group(self, group: Group, gradients: dict[Tensor, Array]) -> None:
+        """Step each of a group's parameters that has a gradient."""
+        self._check_keys(group)
+        given = settings.in_python_numbers(group)
+        used = given.copy()
+        for param in group["params"]:
+            if param in gradients:
+                self._step_parameter(param, gradients[param], used)
+        # An `update` may write to its group, as when it lowers its own rate.
+        group.update({key: x for key, x in used.items() if x is not given.get(key, ...)})
+
+    def _step_parameter(self, param: Tensor, gradient: Array, group: Group) -> None:
+        """Call `update`, and add its result to the weights."""
+        # `update` cannot write to w or g, and it gets a copy of the state, as arrays. So if it
+        # raises or is interrupted, nothing has changed.
+        w, g, state = unwrap(param).view(), gradient.view(), self.state[param].copy()
+        w.setflags(write=False)
+        g.setflags(write=False)
+        for name, value in state.items():
+            if isinstance(value, Tensor):
+                state[name] = unwrap(value).copy()
+        t = state["step"] = state.get("step", 0) + 1
+        if t % FLUSH_EVERY == 0:
+            flush_subnormals(state)
+
+        found = self.update(w, g, state, group)
+
+        _check_update(found, w, state.get("step") == t)
+        if id(w) in map(id, found.values()):  # Keep it as it is now, for `inspect`.
+            found = {name: w.copy() if x is w else x for name, x in found.items()}
+        self._store(param, found["update"], state, {"step": t, "grad": g, **found})
+
+    def _store(self, param: Tensor, update: Any, state: State, found: Quantities) -> None:
+        """Add an update to a parameter, and keep its new state, and what `inspect` will show."""
+        w, kept, last_steps = unwrap(param), self.state[param], self._last_steps
+        for name, value in state.items():
+            if isinstance(value, _NUMPY):
+                state[name] = wrap(np.asarray(value) if value.flags.writeable else np.array(value))
+        last_step = tick(), found
+        stamp(w)
+        # Python lets Ctrl-C in only at a call or a loop, and this line has neither.
+        w += update; kept |= state; last_steps[param] = last_step  # noqa: E702  # fmt: skip
+        if len(kept) > len(state):  # `update` has deleted something.
+            kept.clear()
+            kept |= state
+
+    def _check_step(self, gradients: dict[Tensor, Array]) -> None:
+        """Raise for a gradient that is not finite, and warn of the usual mistakes in a loop."""
         history.check_step(gradients)
         strays.check_step(gradients, self._built_at)
         if not gradients and not self._warned_of_no_gradient:
@@ -128,38 +198,6 @@ class Optimizer(core.Optimizer):
         if self._advice:
             advice, self._advice = self._advice, ""
             warn(advice)
-        self._update_all(gradients)
-        self._has_stepped = True
-        return loss
-
-    @quietly
-    def _update_all(self, gradients: dict[Tensor, Array]) -> None:
-        update = self.update
-        for position, group in enumerate(self.param_groups):
-            self._check_keys(group)
-            given = settings.in_python_numbers(group)
-            changed = given.copy()
-            for bundle in self._bundles(position, group, gradients):
-                bundle.run(update, gradients, changed)  # which calls the core's step
-                if self._bundle_of.get(bundle.members[0]) is not bundle:
-                    self._bundle_of.update(dict.fromkeys(bundle.members, bundle))
-            if not is_elementwise(update):  # then it may have written to its group
-                group.update({k: x for k, x in changed.items() if x is not given.get(k, ...)})
-
-    def _bundles(self, position: int, group: Group, gradients: dict[Tensor, Array]) -> list[Bundle]:
-        """Return a group's bundles. If nothing has changed, they are the last ones."""
-        params = [p for p in group["params"] if p in gradients]
-        update = self.update
-        kinds = getattr(update, "bundles", ()) if is_ours(update) else ()
-        large = kinds[bool(group.get("fused"))] if kinds else Bundle
-        key, (old_key, bundles) = [id(large), *map(id, params)], self._plans.get(position, ([], []))
-        if key == old_key and all([bundle.is_current(self.state) for bundle in bundles]):  # noqa: C419
-            return bundles
-        for p in group["params"]:
-            if p not in gradients and (last := self._bundle_of.get(p)) and len(last.members) > 1:
-                self._bundle_of[p] = left_behind(last, p, self.state[p])
-        self._plans[position] = key, make_bundles(params, self.state, update, large)
-        return self._plans[position][1]
 
     def _note_schedule_step(self) -> None:
         """Warn if epochs go by in which gradients are found, but no weight ever changes."""
@@ -188,9 +226,14 @@ class Optimizer(core.Optimizer):
         >>> adam.inspect(w)["m_hat"]
         array([3.], dtype=float32)
         """
-        if param not in self._bundle_of:
+        if param not in self._last_steps:
             raise NotStepped("This optimizer has not stepped that parameter. Call step() first.")
-        return self._bundle_of[param].inspect(param)
+        time, found = self._last_steps[param]
+        if any(written_since(x, time) for x in found.values()):
+            raise RuntimeError(
+                "The gradient or the state has been changed in place. Inspect right after step()."
+            )
+        return {name: x if name == "step" else np.array(x) for name, x in found.items()}
 
     def state_dict(self) -> dict[str, Any]:
         """Return a copy of the state and hyperparameters, in PyTorch's layout."""
@@ -200,7 +243,7 @@ class Optimizer(core.Optimizer):
         """Take over saved state and hyperparameters. If they do not fit, change nothing."""
         groups, states = saving.read_state_dict(self, state_dict, self._never_loaded)
         self.param_groups, self.state = groups, defaultdict(dict, states)
-        self._bundle_of, self._plans, self._advice = {}, {}, ""
+        self._last_steps, self._advice = {}, ""
         self._has_stepped |= bool(states)
 
     def __repr__(self) -> str:
@@ -225,7 +268,12 @@ def effective_gradient(w: Array, g: Array, group: Group) -> Array:
     return g
 
 
-def latest_bundles(optimizer: Optimizer) -> list[Bundle]:
-    """List the bundles that took an optimizer's last step, for `fit`'s replay to go on with."""
-    plans = [optimizer._plans[position] for position in range(len(optimizer.param_groups))]
-    return [bundle for _, bundles in plans for bundle in bundles]
+def _check_update(found: Any, w: Array, has_kept_count: bool) -> None:
+    """Raise for a mistake in an `update` of the user's own."""
+    if not isinstance(found, dict) or found.get("update") is None:
+        raise TypeError('update() must return a dict such as {"update": -lr * g}.')
+    shape = getattr(found["update"], "shape", ())
+    if shape != w.shape and not broadcasts_to(shape, w.shape):
+        raise ShapeError(f"update() returned shape {shape} for weights of shape {w.shape}.")
+    if not has_kept_count:
+        raise RuntimeError('state["step"] is counted already. Only read it in update().')

@@ -8,7 +8,6 @@ import numpy as np
 
 from minigrad.checks.floats import quietly
 from minigrad.core.optimizers import State
-from minigrad.optim.bundles import is_elementwise
 from minigrad.optim.settings import Group, check_ranges
 from minigrad.tensors import Tensor, unwrap
 from minigrad.tensors.creation import full_like, tensor
@@ -42,9 +41,12 @@ def _saved_entry(state: State, param: Tensor, buffers: dict[str, float]) -> Stat
 
 @quietly
 def _buffers(optimizer: Any, group: Group) -> dict[str, float]:
-    """Find what an elementwise rule keeps for each weight, by trying it on a single 0."""
+    """Find what a built-in optimizer keeps for each weight, by trying it on a single 0.
+
+    An `update` of the user's own may need a certain shape, or count its calls, so it is not tried.
+    """
     state: State = {"step": 1}
-    if is_elementwise(optimizer.update):
+    if optimizer.update.__module__.startswith("minigrad."):
         optimizer.update(np.zeros(1), np.zeros(1), state, group.copy())
     return {name: value.item() for name, value in state.items() if name != "step"}
 

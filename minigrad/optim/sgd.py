@@ -3,7 +3,6 @@
 from minigrad import core
 from minigrad.core.engine import Array
 from minigrad.core.optimizers import Quantities, State
-from minigrad.optim.bundles import elementwise
 from minigrad.optim.optimizer import Optimizer, Params, effective_gradient
 from minigrad.optim.settings import Group
 
@@ -28,6 +27,8 @@ class SGD(Optimizer, core.SGD):
         nesterov: bool = False,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
     ) -> None:
         if nesterov and (momentum <= 0 or dampening != 0):
             raise ValueError(
@@ -39,7 +40,6 @@ class SGD(Optimizer, core.SGD):
         )  # fmt: skip
         super().__init__(params, defaults)
 
-    @elementwise
     def update(self, w: Array, g: Array, state: State, group: Group) -> Quantities:
         g = effective_gradient(w, g, group)
         is_damped = group["dampening"] and group["momentum"] and state["step"] > 1

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from minigrad.checks.floats import quietly
-from minigrad.ops.op import unwrap
 
 FLUSH_EVERY = 32
-HEADROOM = 4096  # more than a moment shrinks between two flushes, at any decay rate above 0.78
+# Between two flushes, an average that decays by 0.78 a step shrinks by less than this factor.
+HEADROOM = 4096
 
 
 @quietly
 def flush_subnormals(state: dict[str, Any]) -> None:
     """Set to zero what is about to become subnormal."""
-    for array in map(unwrap, state.values()):
+    for array in state.values():
         if isinstance(array, np.ndarray) and array.dtype.kind == "f":
             array *= np.abs(array) >= HEADROOM * np.finfo(array.dtype).tiny

@@ -11,7 +11,7 @@ The other folders touch no private field of a Tensor. Beyond its public methods,
     as_one_box(t, ...)   have drawings show several ops as one
     holding(t, array)    let a tensor have other values for a while
 
-and the functions in `backward.py` and `inplace.py`.
+and the functions in `backward.py`, `inplace.py` and `snapshots.py`.
 """
 
 from collections.abc import Callable

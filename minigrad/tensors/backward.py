@@ -29,7 +29,8 @@ from minigrad.tensors.walk import Gradients, walk_plainly
 _grad_lock = threading.RLock()  # two threads may add to the same .grad
 
 
-@quietly  # which runs it in a copy of the context, so the grad mode needs no restoring
+# `quietly` runs this in a copy of the context, so the grad mode needs no restoring afterwards.
+@quietly
 def backward(
     output: Tracked,
     gradient: Any,
@@ -67,7 +68,8 @@ def backward(
                 fault = tracer.gradient(g, culprits[node]).message
             if (old := tensor._grad) is not None:
                 earlier = history.before_adding(tensor, old._array, strays.has_optimizer(tensor))
-            elif g.dtype != tensor._array.dtype:  # converting it may overflow, so vouch for nothing
+            elif g.dtype != tensor._array.dtype:
+                # Converting the gradient may overflow, so `step()` must check it again.
                 earlier = history.history_of(tensor, unwrap(g))
             receivers.append((tensor, fault, earlier))
             if not node.op:

@@ -6,21 +6,19 @@ result, and memory.py has the writes to part of a tensor.
 """
 
 import contextlib
-import operator
 import weakref
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from minigrad.checks.errors import ShapeError
 from minigrad.checks.floats import quietly
-from minigrad.checks.stamps import last_write_among, owner, stamp
-from minigrad.checks.tables import ById
-from minigrad.core.engine import Array, Value, tick
+from minigrad.checks.stamps import end_watches, owner, stamp
+from minigrad.core.engine import Array, Value
 from minigrad.ops import elementwise, shapes
 from minigrad.ops.op import unwrap
-from minigrad.tensors import dtypes
+from minigrad.tensors import dtypes, snapshots
 from minigrad.tensors.grad_mode import grad_enabled
 from minigrad.tensors.memory import WrittenMemory, family, move_to
 from minigrad.tensors.tape import Overwrote, current_tape
@@ -47,7 +45,7 @@ def write(target: Tracked, key: shapes.Key, value: Value) -> None:
         piece = piece.reshape(piece.shape[piece.ndim - space.ndim :])
     memory = base._memory if base._memory and base._memory.belongs_to(base) else WrittenMemory(base)
     memory.write(base, target, key, piece if value_requires_grad else wrap(piece))
-    _pass_on(target._array)
+    snapshots.pass_on(target._array)
 
 
 def _for_writing(value: Any, dtype: dtypes.DType) -> Any:
@@ -69,13 +67,15 @@ def overwrite(target: Tracked, result: Tracked) -> None:
         _write_memory(old, (...,), new)
         return
     base = _writable_base(target)
-    if base._is_alias:  # its memory will really change, so the op needs a copy of what it read
+    # An alias is written in place, so the op must keep a copy of the values that it read.
+    if base._is_alias:
         node = node_of(result)
         node.inputs = [x.copy() if _overlap(x, old) else x for x in node.inputs]
     if base._is_alias or base is not target or (base._views and len(family(base)) > 1):
         write(target, (...,), result)
     else:
         result = result if new.dtype == old.dtype else elementwise.cast(result, dtype=old.dtype)
+        end_watches(old)
         target._array, target._memory = result._array, None
         move_to(target, result)
 
@@ -103,7 +103,7 @@ def _write_memory(array: Array, key: shapes.Key, value: Value) -> None:
     except ValueError as error:
         raise ShapeError(f"Cannot write into a tensor of shape {array.shape}: {error}") from None
     stamp(array)
-    _pass_on(array)
+    snapshots.pass_on(array)
     if (tape := current_tape.get()) is not None:
         tape.append(Overwrote(array, value))
 
@@ -113,6 +113,7 @@ def _check_writable(array: Array) -> None:
         raise RuntimeError(
             "This tensor is read-only, as the result of expand() is. clone() it before writing."
         )
+    snapshots.check_write(array)
 
 
 def alias(tensor: Tracked) -> Value:
@@ -122,58 +123,6 @@ def alias(tensor: Tracked) -> Value:
     if tensor._memory:
         tensor._memory.aliases[id(twin)] = twin
     return twin
-
-
-class _Link:
-    """The tensors that a set of copies was made from, and when the two were last all equal."""
-
-    def __init__(self, originals: Collection[Tracked]) -> None:
-        self.originals, self.arrays = list(originals), list(map(unwrap, originals))
-        self.owner_ids = [id(owner(array)) for array in self.arrays]
-        self.equal_at, self.reached = tick(), set[int]()
-
-    def holds(self) -> bool:
-        """Tell whether no original has changed."""
-        now = map(operator.attrgetter("_array"), self.originals)
-        is_same_memory = all(map(operator.is_, now, self.arrays))
-        return is_same_memory and last_write_among(self.owner_ids) < self.equal_at
-
-
-_links = ById[tuple[_Link, Tracked]]()  # by a copy's memory, with its own original
-
-
-def linked_copies(tensors: Collection[Tracked]) -> dict[Any, Any]:
-    """Copy some tensors. Writes to the copies reach them too, until one changes in another way.
-
-    So kept weights stay as they were, and a fresh `state_dict()` can still be used to change them.
-    """
-    link, copies = _Link(tensors), {tensor: wrap(tensor._array.copy()) for tensor in tensors}
-    for tensor, twin in copies.items():
-        twin._is_alias = True
-        _links.put(twin._array, (link, tensor))
-    return copies
-
-
-def is_linked(copy: Value, tensor: Tracked) -> bool:
-    """Tell whether a value is a linked copy of a tensor, and so still equal to it."""
-    link, original = _links.get(id(unwrap(copy))) or (None, None)
-    return bool(link and original is tensor and link.holds())
-
-
-def _pass_on(written: Array) -> None:
-    """If an array is a linked copy, write its values to the original too."""
-    if _links and (found := _links.get(id(memory := owner(written)))):
-        link, original = found
-        if link.holds():
-            _write_memory(original._array, (...,), memory)
-            link.equal_at = tick()
-            link.reached.add(id(original))
-        elif link.reached and id(original) not in link.reached:
-            raise RuntimeError(
-                "Writes to this state_dict have reached part of the model, but this one cannot, "
-                "because the model has changed since. Call state_dict() again or, for a copy of "
-                "your own, use copy.deepcopy(model.state_dict())."
-            )
 
 
 def cut_off(tensor: Tracked) -> None:
@@ -195,8 +144,10 @@ def replace_array(target: Tracked, array: Array) -> None:
         target._grad = None
     for member in family(target):
         set_free(member)
+    end_watches(target._array)
     target._array, target._is_alias, target._memory = array, False, None
-    if array.shape != node.value.shape:  # graphs made so far describe a tensor that is gone
+    # Earlier graphs need a node of the old shape, so the tensor gets a new node.
+    if array.shape != node.value.shape:
         target._node = None
         node_of(target).name, node_of(target).hooks = node.name, node.hooks
     elif not node.op:

@@ -24,6 +24,7 @@ large_passes: dict[int, weakref.ref["BackwardPass"]] = {}  # those of them whose
 
 
 def is_large(nodes: Sequence[NotedNode]) -> bool:
+    """Tell whether a graph is too large to keep its inner gradients for drawings."""
     return sum(map(attrgetter("value.nbytes"), nodes)) > LARGE
 
 
@@ -38,6 +39,7 @@ class BackwardPass:
         retain_graph: bool,
         is_large: bool,
     ) -> None:
+        """Mark the walked nodes as spent, and release the graph of the step before."""
         self.time = tick()
         self.gradients = {node.number: g for node, g in gradients.items()}
         self.culprits = {node.number: culprits[node].number for node in culprits}
@@ -122,7 +124,8 @@ def _led_to(released: NotedNode, targets: Collection[NotedNode]) -> bool:
     """Tell whether a released node may have been computed from one of the targets."""
     reached = {target.number for target in targets if target.number < released.number}
     if reached:
-        reached.add(0)  # which stands for a parent whose own past is not known
+        # A parent from an earlier pass is recorded as 0. It may have come from a target too.
+        reached.add(0)
         for node, parent in zip(released.former_links[::2], released.former_links[1::2]):
             if parent in reached:
                 reached.add(node)

@@ -712,7 +712,8 @@ class Tensor(Tracked):
     ) -> Tensor:
         """Return the standard deviation: the square root of `var`."""
         deviations, freedom = self._deviations(dim, unbiased, correction)
-        is_alone = core_ops.count(self.shape, axes_of(dim, self.ndim)) == 1  # flat, not a cone
+        # A single element's deviation is always 0, so its derivatives are 0 and not `norm`'s NaN.
+        is_alone = core_ops.count(self.shape, axes_of(dim, self.ndim)) == 1
         size = deviations.sum(dim, keepdim) if is_alone else deviations.norm(2, dim, keepdim)
         return size / math.sqrt(freedom)
 

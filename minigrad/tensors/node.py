@@ -64,14 +64,16 @@ class NotedNode(Node):
 
         # What happens to its gradient.
         self.hooks: Sequence[Callable[[Value], Value]] = ()
-        self.tensor = None  # after retain_grad(), a node with an op has one too
+        # The tensor whose `.grad` to fill in: a leaf's, or one that called retain_grad().
+        self.tensor = None
 
         # See lifetime.py.
         self.depth = 0  # the longest way back to a leaf
         self.backward_pass: Any = None  # the latest one through it
         self.spent = False  # a pass without retain_graph has gone through it
         self.released = False  # it has let go of its operands
-        self.former_links: Sequence[int] = ()  # then: its old graph, as (node, parent) numbers
+        # Once released, it keeps its graph's links as pairs of numbers: node, parent, node, ...
+        self.former_links: Sequence[int] = ()
 
     @property
     def next_functions(self) -> tuple[tuple["NotedNode | None", int], ...]:

@@ -16,7 +16,8 @@ class Parameter(Tensor):
     def __init__(self, data: Any, requires_grad: bool = True) -> None:
         self._array = dtypes.to_array(unwrap(data))
         strays.note_parameter(self, bool(running.scope))
-        if running.scope:  # one that is made in forward() must last until backward(), to be noticed
+        # Keep a Parameter made in forward() alive, so that backward() can warn about it.
+        if running.scope:
             node_of(self).tensor = lambda: self
         self.requires_grad = requires_grad
         self.name = data.name if isinstance(data, Tensor) else None

@@ -84,7 +84,8 @@ class Tracked(core.Tensor, Wrapper):
 
     _result_type: ClassVar[type["Tracked"]]  # Tensor
     _apply = staticmethod(apply)
-    __reduce__ = object.__reduce__  # a copy keeps more than the core's does; see `__getstate__`
+    # This undoes the core's way of copying, so that `__getstate__` keeps the name and `.grad`.
+    __reduce__ = object.__reduce__
 
 
 T = TypeVar("T", bound=Tracked)

@@ -68,6 +68,7 @@ def backpropagate_keeping(
     kept, shortcut = {root: seed}, None
 
     def keeping(node: NotedNode, g: Value) -> Iterable[tuple[Any, Value]]:
+        """Visit one node: note its gradient, and then apply the chain rule."""
         nonlocal shortcut
         is_quick = node.op in partial.OPS and node.inputs[0].size > partial.SMALL and not node.hooks
         if type(g) is Partial and (not is_quick or node.tensor or node in needed):

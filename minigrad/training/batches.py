@@ -33,7 +33,7 @@ def loaders(
         )
     data = x if y is None else tables.dataset(x, y, _dtype_of(model))
     if isinstance(validation, Sequence) and len(validation) == 2:
-        held_x, held_y = map(tables.in_columns_of, (x, y), validation)
+        held_x, held_y = map(tables.matched, validation, map(tables.table_columns, (x, y)))
         validation = tables.dataset(held_x, held_y, _dtype_of(model), "validation ")
     elif validation is not None and not _holds_samples(validation):
         raise TypeError("Give held-out data as validation=(x, y), or as a DataLoader or Dataset.")
@@ -42,7 +42,8 @@ def loaders(
         if not len(data):
             raise ValueError("fit got a loader or dataset that gives no batch. Check its length.")
         size = len(data) if batch_size is None else batch_size
-        shuffle &= size < len(data)  # a loss may hold a weight for each row of a single batch
+        # A single batch keeps its order, because the loss may hold a weight for each of its rows.
+        shuffle &= size < len(data)
         return data if isinstance(data, DataLoader) else DataLoader(data, size, shuffle)
 
     return loader(data, True), None if validation is None else loader(validation, False)
@@ -78,7 +79,7 @@ def refuses_a_lone_row(model: nn.Module) -> bool:
 
 def pairs(model: nn.Module, loader: DataLoader) -> Iterator[Pair]:
     """Yield one epoch. For batch norm, a batch of one row is joined to the one before."""
-    dtype, must_join = _dtype_of(model), refuses_a_lone_row(model)
+    dtype, must_join = _dtype_of(model), len(loader) > 1 and refuses_a_lone_row(model)
     waiting: list[Pair] = []
     for x, y in (_pair(batch, dtype) for batch in loader):
         if waiting and len(x) == 1 < len(waiting[0][0]) and x.shape[1:] == waiting[0][0].shape[1:]:

@@ -4,12 +4,14 @@ import contextvars
 import copy
 import itertools
 import logging
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from minigrad import nn
+from minigrad.checks.blame import Tracer
 from minigrad.checks.floats import quietly
 from minigrad.core.engine import Array
 from minigrad.optim import Optimizer
@@ -22,8 +24,8 @@ from minigrad.training.replay.step import CannotReplay, Replay
 from minigrad.training.scores import Objective, Tally, one_tensor
 from minigrad.utils.data.dataloader import DataLoader, samples_per_epoch
 
-FEWEST_STEPS = 25  # that repay a trace
-CHUNK = 2**18  # numbers to fetch, or to score, at a time
+FEWEST_STEPS = 25  # A shorter run would not win back the time that tracing takes.
+CHUNK = 2**18  # This many numbers are fetched, or scored, at a time.
 
 log = logging.getLogger("minigrad")
 
@@ -69,6 +71,7 @@ class Epochs:
         output = run_taped(tape, self._output, x, y)
         y = self.objective.target(output.shape, y)
         loss = run_taped(tape, self.objective, output, y)
+        _refuse_nan(loss)
         tally.add(loss, output, y)
         self.optimizer.zero_grad()
         loss.backward()
@@ -101,12 +104,13 @@ class Epochs:
             cuts = batches.cuts(self.model, len(x), size, loader.drop_last)
             is_last = left < (size if loader.drop_last else 1)
             eager_cut = cuts[-1] if cuts and is_last and self.may_change else None
-            try:
-                self._chunk(x, y, (cut for cut, _ in zip(cuts, turns)), eager_cut, tally)
-            finally:
-                if self.replay:
-                    self.replay.write_back()
+            self._chunk(x, y, (cut for cut, _ in zip(cuts, turns)), eager_cut, tally)
         return tally.scores()
+
+    def write_back(self) -> None:
+        """Call this after `train`, however that ends, before anything looks at the model."""
+        if self.replay:
+            self.replay.write_back()
 
     def _give_up(self, reason: str) -> None:
         log.debug("fit runs eagerly, because %s.", reason)
@@ -128,9 +132,9 @@ class Epochs:
                 )
                 if (loss := self.objective(output, y)).isfinite():
                     tally.add(loss, output, y)
-                else:  # so many together may overflow, where each batch does not
+                else:  # The sum over many batches may overflow where each batch's does not.
                     for pair in zip(outputs, answers):
-                        tally.add_predictions(*map(wrap, pair))
+                        _refuse_nan(tally.add_predictions(*map(wrap, pair)))
                 outputs.clear()
                 answers.clear()
 
@@ -153,10 +157,9 @@ class Epochs:
         score()
 
     def _step_eagerly(self, x: Tensor, y: Tensor, tally: Tally) -> None:
-        if self.replay:
-            self.replay.write_back()
-            if self.missed > 10 + self.replayed:
-                self._give_up("its guards keep failing")
+        self.write_back()
+        if self.replay and self.missed > 10 + self.replayed:
+            self._give_up("its guards keep failing")
         tape: Tape | None = None if self.replay or self.has_given_up else []
         x, y, output, loss = self.step(x, y, tally, tape)
         if tape is not None:
@@ -167,3 +170,14 @@ class Epochs:
                 log.debug("fit replays this step:\n%s", self.replay)
             except CannotReplay as error:
                 self._give_up(str(error))
+
+
+def _refuse_nan(loss: Tensor) -> None:
+    """A loss can be NaN while its gradients are finite, so `step()` alone would not notice."""
+    if math.isnan(loss.item()):
+        fault = loss.grad_fn and Tracer().value(loss.grad_fn)
+        cause = f"{fault.message} Check that op's inputs" if fault else "Check the data"
+        raise FloatingPointError(
+            f"The training loss is NaN, so fit stopped, and this step changed nothing. {cause}, "
+            "or lower the learning rate."
+        )

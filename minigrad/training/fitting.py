@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +16,7 @@ from minigrad.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from minigrad.optim.optimizer import parameters_of
 from minigrad.tensors import Tensor, unwrap
 from minigrad.tensors.grad_mode import enable_grad
-from minigrad.training import batches
+from minigrad.training import batches, tables
 from minigrad.training.epochs import Epochs, log
 from minigrad.training.interrupts import between_steps
 from minigrad.training.replay.eligibility import is_plain_data
@@ -44,8 +44,9 @@ def fit(
     """Train `model` on tensors, arrays, lists or pandas objects, or on a DataLoader or Dataset.
 
     The default loss is cross-entropy for integer or one-hot `y`, and otherwise mean squared error.
-    The default optimizer is Adam. `batch_size=None` takes all the data at once. Ctrl-C stops it
-    after the current step. The model is left in eval mode, ready to predict.
+    The default optimizer is Adam. `batch_size=None` takes all the data at once. The model is left
+    in eval mode, ready to predict. Ctrl-C finishes the step, and then raises a KeyboardInterrupt
+    whose `.history` has the epochs so far. A loss of NaN raises FloatingPointError.
 
     Returns a list with one entry per epoch for "loss" and, if the model classifies, "accuracy".
     A loss of your own gets `y` as you gave it, and its figure is the mean over the batches.
@@ -64,6 +65,7 @@ def fit(
         raise ValueError(f"epochs must be at least 0, not {epochs}.")
     if patience is not None and (validation is None or patience < 0):
         raise ValueError("patience must be at least 0, and needs validation= to watch.")
+    x = tables.matched(x, model._columns)
     training, held_out = batches.loaders(model, x, y, validation, batch_size)
     loss = default_loss(batches.some_targets(model, training)) if loss is None else loss
     objective = Objective(loss)
@@ -72,26 +74,31 @@ def fit(
 
     history: History = {"loss": []}
     best = _Best(model, patience)
-    resting = [m for m in model.modules() if not m.training and _is_frozen(m)]
+    resting = [m for m in model.modules() if _stays_in_eval_mode(m)]
     may_change = callback or scheduler or (held_out is not None and not is_plain_data(held_out))
+    is_looked_at = may_change or held_out is not None  # between epochs
     bar = tqdm(range(epochs), unit="epoch", disable=not progress)
-    with bar, between_steps() as stop_if_asked, contextlib.ExitStack() as ending:
-        ending.callback(_finish, model, optimizer, best)  # however the run ends
+    with _giving(history), bar, between_steps() as stop_if_asked, contextlib.ExitStack() as ending:
+        ending.callback(_finish, model, optimizer, best, resting)  # however the run ends
+        model._columns = tables.table_columns(x)
         watched = functools.partial(batches.watched, stop_if_asked=stop_if_asked, bar=bar)
         run = Epochs(model, objective, optimizer, watched, bool(may_change))
+        ending.callback(run.write_back)
         for epoch in bar:
-            model.train()
-            for part in resting:
-                part.eval()
+            if not epoch or is_looked_at:
+                model.train()
+                for part in resting:
+                    part.eval()
             scores = run.train(training, epochs - epoch)
+            if is_looked_at:
+                run.write_back()
             if held_out is not None:
                 model.eval()
                 scores |= {f"val_{name}": x for name, x in run.evaluate(held_out).items()}
-            # A score is reported only if every epoch has it.
-            kept = [name for name in scores if not epoch or name in history]
-            history = {name: history.get(name, []) for name in kept}
-            for name in kept:
-                history[name].append(scores[name])
+            for name in history.keys() - scores.keys():  # A score must be there in every epoch.
+                del history[name]
+            for name in history if epoch else scores:
+                history.setdefault(name, []).append(scores[name])
             if progress:
                 bar.set_postfix(scores, refresh=False)
 
@@ -106,12 +113,28 @@ def fit(
     return history
 
 
-def _finish(model: nn.Module, optimizer: Optimizer, best: "_Best") -> None:
+@contextlib.contextmanager
+def _giving(history: History) -> Iterator[None]:
+    """Put the history on the KeyboardInterrupt that ends a run."""
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        interrupt.history = history  # type: ignore[attr-defined]
+        count = len(history["loss"])
+        interrupt.add_note(f"fit was stopped. This error's .history has the {count} whole epochs.")
+        raise
+
+
+def _finish(
+    model: nn.Module, optimizer: Optimizer, best: "_Best", resting: list[nn.Module]
+) -> None:
     best.restore()
     # Or the caller's next backward() would add to the last batch's gradients.
     optimizer.zero_grad()
     model.zero_grad()
     modes.note_predicting(model.eval())
+    for module in set(model.modules()).difference(resting):
+        module._is_mode_chosen = False
 
 
 def _watched_score(scheduler: LRScheduler | None, scores: dict[str, float]) -> float:
@@ -142,7 +165,10 @@ def checked_optimizer(
     return optimizer
 
 
-def _is_frozen(module: nn.Module) -> bool:
+def _stays_in_eval_mode(module: nn.Module) -> bool:
+    """A part does if the user, and not an earlier `fit`, put it there, and if it is frozen."""
+    if module.training or not module._is_mode_chosen:
+        return False
     return {parameter.requires_grad for parameter in module.parameters()} == {False}
 
 

@@ -214,8 +214,9 @@ class Tally:
             self.correct += int(np.count_nonzero(right))
             self.answers += right.size
 
-    def add_predictions(self, output: Tensor, y: Tensor) -> None:
-        self.add(self.objective(output.detach().requires_grad_(), y), output, y)
+    def add_predictions(self, output: Tensor, y: Tensor) -> Tensor:
+        self.add(loss := self.objective(output.detach().requires_grad_(), y), output, y)
+        return loss
 
     def scores(self) -> dict[str, float]:
         found = {"loss": self.mean + self.summed / (self.weight or 1)}

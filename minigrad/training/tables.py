@@ -6,6 +6,7 @@ import numpy as np
 
 from minigrad.checks.floats import all_finite
 from minigrad.tensors import Tensor, unwrap
+from minigrad.tensors.columns import columns_of, in_order
 from minigrad.tensors.creation import as_tensor
 from minigrad.tensors.dtypes import DType
 from minigrad.utils.data import TensorDataset
@@ -26,20 +27,14 @@ def dataset(x: Any, y: Any, dtype: DType, which: str = "") -> TensorDataset:
     return TensorDataset(x, y)
 
 
-def in_columns_of(training: Any, held_out: Any) -> Any:
-    """Put a held-out table's columns in the training table's order, if both have names."""
-    if not (hasattr(training, "columns") and hasattr(held_out, "columns")):
-        return held_out
-    wanted, found = list(training.columns), list(held_out.columns)
-    if found == wanted:
-        return held_out
-    if set(found) != set(wanted) or not len(set(found)) == len(found) == len(wanted):
-        odd = sorted(set(found) ^ set(wanted), key=str) or found
-        raise ValueError(
-            f"The training and validation tables differ in their columns: {odd[:8]}. Give both "
-            "the same ones, and encode text before splitting the data."
-        )
-    return held_out[wanted]
+def table_columns(data: Any) -> list[Any] | None:
+    """Return a table's column names. As training data, a Series is one column and has none."""
+    return columns_of(data) if getattr(data, "ndim", 2) == 2 else None
+
+
+def matched(data: Any, wanted: list[Any] | None) -> Any:
+    """Put a table's columns in the `wanted` order."""
+    return in_order(data, wanted) if table_columns(data) else data
 
 
 def is_one_hot(y: Tensor) -> bool:

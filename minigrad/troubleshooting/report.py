@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 from minigrad import nn
 from minigrad.optim import Optimizer
 from minigrad.tensors.creation import randperm
-from minigrad.training import batches
+from minigrad.training import batches, tables
 from minigrad.training.fitting import checked_optimizer
 from minigrad.training.scores import Loss, Objective, default_loss
 from minigrad.troubleshooting.inquiry import IN_THE_LOOP, Inquiry
@@ -63,7 +63,7 @@ def troubleshoot(
     >>> report.findings[0].split(":")[0]
     'The model cannot fit the data'
     """
-    loader, _ = batches.loaders(model, x, y, None, batch_size)
+    loader, _ = batches.loaders(model, tables.matched(x, model._columns), y, None, batch_size)
     rows: Any = loader.dataset
     order = seeded(lambda: randperm(len(rows)))[:MOST_ROWS].tolist()
     sample = DataLoader(Subset(rows, order), len(order), collate_fn=loader.collate_fn)

@@ -105,6 +105,7 @@ class Lab:
             order = RandomSampler(rows, num_samples=size * len(range(look, steps, looks)))
             setup.model.train()
             run.train(DataLoader(rows, size, sampler=order), looks - look)
+            run.write_back()
             held_out.append(self._scores(setup, *self.held_out))
         losses, accuracies = zip(*held_out or [self._scores(setup, *self.held_out)])
         loss, accuracy = self._scores(setup, x, y)

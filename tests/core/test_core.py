@@ -170,7 +170,7 @@ def test_the_first_training_step_and_every_later_one_run_through_the_core(optimi
     command = [sys.executable, "-c", textwrap.dedent(code)]
     steps = subprocess.check_output(command, cwd=ROOT, text=True).splitlines()
     wanted = {"Tensor.__mul__", "apply", "Tensor.backward", "backpropagate", "chain_rule"}
-    wanted |= {"Optimizer.step", f"{optimizer}.update"}
+    wanted |= {f"{optimizer}.update"}
     assert len(steps) == 3
     assert all(wanted <= set(called.split()) and "Careful" not in called for called in steps)
 
@@ -182,3 +182,21 @@ def test_the_checks_keep_no_state_on_a_tensor():
     optimizer.step()
     for tensor in (model.weight, model.weight.grad):
         assert vars(tensor).keys() <= {"_array", "_node", "_requires_grad", "_grad"}
+
+
+def test_the_docs_list_a_training_steps_functions_in_the_order_in_which_they_run():
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    section = page.split("## One training step")[1].split("\n## ")[0]
+    listed, called = re.findall(r"(?m)^\| \**\[`(\w+)`\]\(\.\./(\S+?)\)", section), {}
+
+    def note(frame, *_):
+        called.setdefault((frame.f_code.co_name, frame.f_code.co_filename))
+
+    model, (x, y) = mg.nn.MLP([2, 8, 2]), mg.datasets.moons(8)
+    optimizer = mg.optim.Adam(model.parameters())
+    sys.setprofile(note)
+    mg.nn.functional.cross_entropy(model(x), y).backward()
+    optimizer.step()
+    sys.setprofile(None)
+    wanted = [(name, str(ROOT / path)) for name, path in listed]
+    assert len(wanted) > 15 and [key for key in called if key in wanted] == wanted

@@ -166,8 +166,10 @@ def test_a_write_through_a_state_dict_reaches_the_model_until_something_else_cha
     state["bias"].data.fill_(1).add_(nn.Parameter([1.0]))  # a recorded write
     assert (model.weight.tolist(), model.bias.tolist()) == ([[0, 3]], [2])
     model.weight.data += 1
-    state["weight"] *= 2
-    assert (model.weight.tolist(), state["weight"].tolist()) == ([[1, 4]], [[0, 6]])
+    for write in ('state["weight"] *= 2', 'state["weight"][0][0] = nn.Parameter(1.0)'):
+        with pytest.raises(RuntimeError, match=r"state_dict\(\) again.*deepcopy"):
+            exec(write)
+    assert (model.weight.tolist(), state["weight"].tolist()) == ([[1, 4]], [[0, 3]])
 
 
 def test_forward_hooks_may_replace_the_input_and_the_output():
@@ -212,15 +214,23 @@ def test_a_module_dict_and_an_optimizer_given_names():
         lambda model: setattr(model[1].bias, "data", mg.ones(2)),
         lambda model: model(mg.randn(4, 2)),  # which moves BatchNorm's running averages
         lambda model: model.state_dict()["1.bias"].add_(1),
+        lambda model: model.double(),
+        lambda model: model.__setitem__(0, nn.Linear(2, 2)),
+        lambda model: setattr(model[1], "running_mean", mg.ones(2)),
+        lambda model: mg.fit(model, *mg.datasets.moons(), epochs=1, progress=False),
     ],
 )
-def test_a_state_dict_reaches_the_whole_model_or_none_of_it(change):
+def test_a_write_to_a_state_dict_raises_once_any_of_the_model_has_changed(change):
     model = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2))
     old = model.state_dict()
+    own = copy.deepcopy(old)
     change(model)
     before = repr(model.state_dict())
-    for value in old.values():
-        value += 1
+    for name, value in old.items():
+        with pytest.raises(RuntimeError, match="model has changed"):
+            value += 1
+        assert value.equal(own[name])
+        own[name] += 1
     assert repr(model.state_dict()) == before
     fresh, unrelated = model.state_dict(), mg.zeros(1)
     for value in fresh.values():
@@ -234,7 +244,7 @@ def test_a_state_dict_that_has_reached_part_of_a_model_does_not_skip_the_rest_in
     state = model.state_dict()
     state["weight"].zero_()
     model.weight.data += 1
-    with pytest.raises(RuntimeError, match="reached part of the model"):
+    with pytest.raises(RuntimeError, match="model has changed"):
         state["bias"].zero_()
 
 

@@ -5,7 +5,7 @@ import minigrad
 from tests.helpers import assert_close, numbers
 from tests.optim.cases import IDS, SETTINGS
 
-SHAPES = [(), (3, 2), (4,), (130, 400)]  # the last is cut into blocks; the others are joined
+SHAPES = [(), (3, 2), (4,), (130, 400)]
 
 
 def start(T, name, options):

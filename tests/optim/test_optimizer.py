@@ -1,5 +1,6 @@
 import copy
 import functools
+import itertools
 import sys
 
 import numpy as np
@@ -11,19 +12,16 @@ from tests.helpers import assert_close, leaf, numbers, step_with
 from tests.optim.cases import IDS, SETTINGS
 
 every_optimizer = pytest.mark.parametrize(("name", "options"), SETTINGS, ids=IDS)
-SMALL, LARGE = (3,), (350, 200)  # LARGE takes two blocks
+SMALL, LARGE = (3,), (350, 200)
 
 
 @pytest.mark.parametrize("shape", [SMALL, LARGE])
-@pytest.mark.parametrize("fused", [False, True])
 @pytest.mark.parametrize("correct", [False, True])
-def test_adam_follows_its_equations(shape, fused, correct):
-    if fused:
-        pytest.importorskip("numba")
+def test_adam_follows_its_equations(shape, correct):
     rng = np.random.default_rng(0)
     w, m, v = rng.normal(size=shape), 0, 0
     p = leaf(w)
-    adam = optim.Adam([p], lr=0.1, eps=1e-3, bias_correction=correct, fused=fused)
+    adam = optim.Adam([p], lr=0.1, eps=1e-3, bias_correction=correct)
     for t in range(1, 6):
         g = rng.normal(size=shape)
         m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g**2
@@ -39,44 +37,94 @@ def test_adam_follows_its_equations(shape, fused, correct):
             assert_close(found, expected[key], atol=1e-13)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(("name", "options"), [s for s in SETTINGS if s[0] in ("Adam", "AdamW")])
-def test_the_fused_kernel_matches_numpy(name, options, dtype):
-    pytest.importorskip("numba")
-    rng = np.random.default_rng(0)
-    plain, fused = (leaf(np.ones(LARGE), dtype) for _ in range(2))
-    optimizers = [getattr(optim, name)([p], fused=p is fused, **options) for p in (plain, fused)]
-    for g in rng.normal(size=(10, *LARGE)):
-        for optimizer, p in zip(optimizers, (plain, fused)):
-            step_with(optimizer, p, g)
-    assert_close(fused, plain, rtol=0, atol=30 * np.finfo(dtype).eps)
-
-
-def test_fused_without_numba_says_what_to_install(monkeypatch):
-    monkeypatch.setitem(sys.modules, "numba", None)
-    with pytest.raises(ImportError, match=r'pip install "\.\[fast\]"'):
-        optim.Adam([leaf(1)], fused=True)
+@every_optimizer
+def test_fused_and_foreach_are_only_hints(name, options):
+    plain, hinted = leaf([1, 2]), leaf([1, 2])
+    hints = {"foreach": True} | ({"fused": True} if name in ("SGD", "Adam", "AdamW") else {})
+    step_with(getattr(optim, name)([plain], **options), plain, 3)
+    step_with(getattr(optim, name)([hinted], **options, **hints), hinted, 3)
+    assert plain.equal(hinted)
 
 
 @every_optimizer
-def test_joined_and_blocked_steps_match_the_plain_one(name, options):
-    tuned = getattr(optim, name)
-    runs = []
-    plain = type("Plain", (tuned,), {"update": lambda *args: tuned.update(*args)})  # not marked
-    for kind in (tuned, plain):
-        params = [leaf(np.ones(shape)) for shape in [(), SMALL, (0, 2), LARGE]]
-        optimizer, rng = kind(params, **options), np.random.default_rng(0)
-        for _ in range(4):
-            before = [numbers(p) for p in params]
-            for p in params:
-                p.grad = given = rng.normal(size=p.shape)
+def test_inspect_gives_the_true_update_at_every_shape(name, options):
+    params = [leaf(np.ones(shape)) for shape in [(), SMALL, (0, 2), LARGE]]
+    optimizer, rng = getattr(optim, name)(params, **options), np.random.default_rng(0)
+    for _ in range(4):
+        before = [numbers(p) for p in params]
+        for p in params:
+            p.grad = given = rng.normal(size=p.shape)
+        optimizer.step()
+    assert_close(params[-1].grad, given)
+    found = [optimizer.inspect(p) for p in params]
+    optimizer.zero_grad(set_to_none=False)
+    for p, old, last in zip(params, before, found):
+        assert_close(last["update"], numbers(p) - old, atol=1e-14)
+        assert_close(optimizer.inspect(p)["grad"], last["grad"], rtol=0)
+
+
+class InPlace(optim.Optimizer):
+    def update(self, w, g, state, group):
+        state.setdefault("m", np.zeros_like(w))
+        state["m"] += g
+        return {"update": -state["m"]}
+
+
+@pytest.mark.parametrize("make", [optim.Adam, lambda params: InPlace(params, {})])
+def test_ctrl_c_on_any_line_leaves_each_parameter_stepped_or_not(make):
+    def after_two_steps(line):
+        params, lines = [leaf([1, 2]), leaf(3)], itertools.count()
+        optimizer = make(params)
+
+        def trace(frame, event, _):
+            if event == "line" and next(lines) == line:
+                raise KeyboardInterrupt
+            return trace
+
+        def look():
+            return [repr((p.tolist(), optimizer.state[p], optimizer.inspect(p))) for p in params]
+
+        params[0].grad, params[1].grad = [1, 2], 3
+        optimizer.step()
+        before = look()
+        try:
+            sys.settrace(trace)
             optimizer.step()
-        assert_close(params[-1].grad, given)
-        for p, old in zip(params, before):
-            assert_close(optimizer.inspect(p)["update"], numbers(p) - old, atol=1e-14)
-        runs.append([*params, *(x for p in params for x in optimizer.inspect(p).values())])
-    for found in zip(*runs, strict=True):
-        assert_close(*found, rtol=0)
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.settrace(None)
+        return before, look(), next(lines)
+
+    before, stepped, count = after_two_steps(None)
+    outcomes = {tuple(after_two_steps(line)[1]) for line in range(count)}
+    assert outcomes == {tuple(before), (stepped[0], before[1]), tuple(stepped)}
+
+
+@pytest.mark.parametrize("statement", ["w -= 1", "g *= 2", "np.negative(g, out=g)"])
+def test_an_update_cannot_write_to_the_weights_or_the_gradient(statement):
+    w = leaf([1])
+    with pytest.raises(ValueError, match="read-only"):
+        step_with(own(lambda _, w, g, *__: exec(statement), [w]), w, 3)
+    assert (w.item(), w.grad.item()) == (1, 3)
+
+
+def test_a_step_is_short_enough_to_follow_in_a_debugger():
+    model, lines = mg.nn.MLP([2, 8, 2]), set()
+    adam = optim.Adam(model.parameters())
+
+    def trace(frame, event, _):
+        if event == "line":
+            lines.add((frame.f_code.co_filename, frame.f_lineno))
+        return trace
+
+    for tracer in (None, None, trace):
+        adam.zero_grad()
+        model(mg.ones(3, 2)).sum().backward()
+        sys.settrace(tracer)
+        adam.step()
+        sys.settrace(None)
+    assert len(lines) <= 120
 
 
 @every_optimizer
@@ -104,10 +152,9 @@ def test_update_runs_at_every_size_and_inspect_shows_what_it_returned(shapes):
     seen = []
 
     class Watched(optim.Adam):
-        @optim.elementwise
         def update(self, w, g, state, group):
             found = super().update(w, g, state, group) | {
-                "w": w.copy(),
+                "w": w,
                 "luck": rng.random(w.shape),
             }
             seen.append(found)
@@ -119,10 +166,9 @@ def test_update_runs_at_every_size_and_inspect_shows_what_it_returned(shapes):
     optimizer = Watched(params)
     sum(p.sin().sum() for p in params).backward()
     optimizer.step()
-    assert len(seen) == (1 if len(shapes) > 1 else 2)
-    for name in seen[0]:
-        shown = np.concatenate([optimizer.inspect(p)[name] for p in params], axis=None)
-        assert_close(shown, np.concatenate([call[name] for call in seen]), rtol=0)
+    for p, returned in zip(params, seen, strict=True):
+        for name, value in returned.items():
+            assert_close(optimizer.inspect(p)[name], value, rtol=0)
     for p, start in zip(params, starts):
         assert_close(optimizer.inspect(p)["w"], start, rtol=0)
 
@@ -334,7 +380,7 @@ def test_clipping_gradients_whose_norm_overflows(size, dtype):
     assert_close(mg.cat([a.grad, b.grad]), [1, -1, 1, -1], rtol=1e-6)
 
 
-def test_a_write_to_the_group_lasts_or_is_refused():
+def test_a_write_to_the_group_lasts():
     def update(self, w, g, state, group):
         group["lr"] *= 0.5
         return {"update": -group["lr"] * g}
@@ -344,10 +390,6 @@ def test_a_write_to_the_group_lasts_or_is_refused():
     for _ in range(2):
         step_with(halving, w, 1)
     assert (w.item(), halving.param_groups[0]["lr"]) == (-0.75, 0.25)
-    optim.elementwise(update)
-    with pytest.raises(RuntimeError, match="cannot change its group"):
-        step_with(kind([w], {"lr": 1}), w, 1)
-    assert w == -0.75
 
 
 def test_parameters_that_share_memory_both_take_their_step():
@@ -371,11 +413,11 @@ def test_a_write_between_steps_is_seen_and_a_transposed_weight_is_stepped(shape)
 
 
 def own(update, params):
-    return type("Own", (optim.Optimizer,), {"update": optim.elementwise(update)})(params, {})
+    return type("Own", (optim.Optimizer,), {"update": update})(params, {})
 
 
 @pytest.mark.parametrize("shape", [SMALL, LARGE])
-def test_an_elementwise_rule_may_return_its_old_state(shape):
+def test_a_rule_may_return_its_old_state(shape):
     def update(self, w, g, state, group):
         old, state["next"] = state.get("next", 0 * g), -g
         return {"update": old, "rate": 1}
@@ -391,19 +433,16 @@ def test_an_update_that_raises_leaves_the_optimizer_usable_and_its_writes_notice
     def update(self, w, g, state, group):
         return {"update": -g + 0 / next(divisors)}
 
-    a, b, large = leaf([0]), leaf([0]), leaf(np.ones(LARGE))
-    optimizer, divisors = own(update, [a, b]), iter([1, 0, 1, 1, 0])
-    a.grad = b.grad = [1]
-    optimizer.step()
+    a, b = leaf([0]), leaf([0])
+    optimizer, divisors = own(update, [a, b]), iter([1, 0, 1, 1])
+    a.grad, b.grad, earlier = [1], [1], (a * a).sum()
     with pytest.raises(ZeroDivisionError):
         optimizer.step()
-    step_with(optimizer, a, 1)
-    assert (a.item(), b.item()) == (-2, -1)
-    earlier = (large * large).sum()
-    with pytest.raises(ZeroDivisionError):
-        step_with(own(update, [large]), large, 1)
     with pytest.raises(RuntimeError, match="changed in place"):
         earlier.backward()
+    optimizer.step()
+    assert (a.item(), b.item()) == (-2, -1)
+    assert [optimizer.state[p]["step"] for p in (a, b)] == [2, 1]
 
 
 @pytest.mark.parametrize("size", [1, 9000])

@@ -8,7 +8,7 @@ import pytest
 
 import minigrad as mg
 from minigrad import nn
-from tests.helpers import assert_close
+from tests.helpers import assert_close, line_with
 
 X, Y = mg.datasets.moons(100)
 
@@ -68,7 +68,7 @@ def test_regression_and_binary_targets_as_a_plain_column():
     assert fit(model, loss=nn.BCEWithLogitsLoss(), optimizer=sgd, epochs=30)["accuracy"][-1] > 0.8
 
 
-def test_ctrl_c_returns_the_epochs_so_far():
+def test_ctrl_c_raises_with_the_epochs_so_far():
     calls = iter(range(9, -1, -1))
 
     def loss(output, y):
@@ -77,7 +77,9 @@ def test_ctrl_c_returns_the_epochs_so_far():
         return nn.functional.cross_entropy(output, y)
 
     model = nn.MLP([2, 2])
-    assert len(fit(model, loss=loss, epochs=50, validation=(X, Y))["val_loss"]) == 1
+    with pytest.raises(KeyboardInterrupt) as stop:
+        fit(model, loss=loss, epochs=50, validation=(X, Y))
+    assert len(stop.value.history["val_loss"]) == 1
     assert not model.training and mg.is_grad_enabled()
     assert len(fit(model)["loss"]) == 2
 
@@ -175,7 +177,7 @@ def test_tables_are_matched_by_column_name_and_text_is_never_read_as_numbers():
     still = mg.optim.SGD(model.parameters(), 0)
     found = fit(model, table, optimizer=still, validation=(table[["b", "a"]], Y))
     assert_close(found["loss"], found["val_loss"], rtol=1e-5)
-    with pytest.raises(ValueError, match=r"differ in their columns: \['b', 'c'\]"):
+    with pytest.raises(ValueError, match=r"columns: this one lacks \['b'\] and also has \['c'\]"):
         fit(model, table, validation=(table.rename(columns={"b": "c"}), Y))
     for kind in (object, "string", "category"):
         with pytest.raises(TypeError, match="Column 'b' holds text"):
@@ -196,7 +198,22 @@ def test_batch_norm_never_gets_a_lone_row_and_a_frozen_part_stays_as_it_is():
     assert not any(module.training for module in model.modules())
 
 
-def test_ctrl_c_lets_the_step_finish():
+class NotebooksInterrupt(KeyboardInterrupt):
+    pass
+
+
+def notebooks_handler(*_):
+    raise NotebooksInterrupt
+
+
+@pytest.fixture(params=[signal.default_int_handler, notebooks_handler, lambda *_: None])
+def handler(request):
+    usual = signal.signal(signal.SIGINT, request.param)
+    yield request.param
+    assert signal.signal(signal.SIGINT, usual) is request.param
+
+
+def test_ctrl_c_lets_the_step_finish(handler):
     class Interrupted(mg.optim.SGD):
         def update(self, w, g, state, group):
             if w.ndim == 2:
@@ -204,16 +221,96 @@ def test_ctrl_c_lets_the_step_finish():
             return super().update(w, g, state, group)
 
     model = nn.Linear(2, 2)
-    sgd, usual = (
-        Interrupted(model.parameters()),
-        signal.signal(signal.SIGINT, signal.default_int_handler),
-    )
-    try:
-        assert fit(model, optimizer=sgd) == {"loss": []}
-        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    finally:
-        signal.signal(signal.SIGINT, usual)
+    sgd = Interrupted(model.parameters())
+    with pytest.raises(KeyboardInterrupt) as stop:
+        fit(model, optimizer=sgd)
+    assert stop.value.history == {"loss": []}
+    assert (stop.type is NotebooksInterrupt) == (handler is notebooks_handler)
     assert [state["step"] for state in sgd.state.values()] == [1, 1]
+
+
+@pytest.mark.parametrize("epochs", [3, 9])
+def test_ctrl_c_puts_back_the_best_weights_and_raises_even_in_the_last_epoch(handler, epochs):
+    def callback(history):
+        if len(history["loss"]) == 3:
+            signal.raise_signal(signal.SIGINT)
+
+    model = nn.Linear(2, 2)
+    options = dict(optimizer=mg.optim.SGD(model.parameters(), 0.5), validation=(X, 1 - Y))
+    with pytest.raises(KeyboardInterrupt) as stop:
+        fit(model, epochs=epochs, patience=5, callback=callback, **options)
+    first, _, last = stop.value.history["val_loss"]
+    assert first < last and not model.training
+    assert_close(F.cross_entropy(model(X), 1 - Y), first, rtol=1e-5)
+
+
+def test_a_nan_loss_with_finite_gradients_stops_the_run_and_names_its_line():
+    def loss(out, y):
+        return (out - 9).log().mean()  # no logarithm
+
+    model = nn.Linear(2, 1)
+    before = model.weight.clone()
+    with pytest.raises(FloatingPointError, match=f"NaN.* log at {line_with('no logarithm')}"):
+        fit(model, loss=loss)
+    assert model.weight.equal(before)
+
+
+@pytest.mark.filterwarnings("ignore:nll_loss takes")
+def test_a_nan_loss_stops_a_replayed_run_at_that_step():
+    model = nn.Embedding(3, 2)
+    model.weight.data[2] = np.nan
+    tokens, sgd = mg.tensor([0, 1] * 40 + [2, 0]), mg.optim.SGD(model.parameters())
+    loader = mg.utils.data.DataLoader(mg.utils.data.TensorDataset(tokens, tokens * 0), 2)
+    with pytest.raises(FloatingPointError, match="training loss is NaN"):
+        fit(model, loader, None, loss=nn.NLLLoss(), optimizer=sgd)
+    assert sgd.state[model.weight]["step"] == 40
+
+
+@pytest.mark.parametrize("between", [lambda model: model, copy.deepcopy])
+@pytest.mark.parametrize("is_resting", [False, True])
+def test_a_second_fit_gives_a_frozen_part_the_mode_that_the_first_did(is_resting, between):
+    body = nn.Sequential(nn.Linear(2, 2), nn.Dropout()).requires_grad_(False).train(not is_resting)
+    model, modes = nn.Sequential(body, nn.Linear(2, 2)), []
+    body[1].register_forward_hook(lambda layer, *_: modes.append(layer.training))
+    for _ in range(3):
+        fit(model := between(model))
+    assert set(modes) == {not is_resting}
+    model[0].eval()
+    fit(model)
+    assert not modes[-1]
+
+
+TABLE = pd.DataFrame({"a": X[:, 0].double().numpy(), "b": Y.numpy() > 0, "c": range(100)})
+
+
+def test_a_model_reads_a_table_by_name_as_fit_did():
+    model, backwards = nn.MLP([3, 4, 2]), TABLE[["c", "b", "a"]]
+    fit(model, TABLE)
+    wanted = model(TABLE.to_numpy(np.float32))
+    for found in (model(TABLE), model(backwards), model(input=backwards)):
+        assert found.equal(wanted)
+    assert_close(copy.deepcopy(model)(backwards.iloc[7]), wanted[7], rtol=1e-5)
+    still = mg.optim.SGD(model.parameters(), 0)
+    loss = fit(model, backwards, optimizer=still, validation=(backwards, Y))["val_loss"][0]
+    assert_close(loss, F.cross_entropy(wanted, Y), rtol=1e-5)
+    assert model(backwards).equal(wanted)
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        (TABLE[["a", "b"]], r"lacks \['c'\]"),
+        (TABLE.assign(y=1), r"also has \['y'\]"),
+        (TABLE[["a", "b", "c", "a"]], "a name is repeated"),
+        (TABLE.set_axis(range(3), axis=1), "to_numpy"),
+        (TABLE.assign(b="yes"), "Column 'b' holds text"),
+    ],
+)
+def test_a_table_that_does_not_match_is_refused_with_the_cause(table, cause):
+    fit(model := nn.Linear(3, 2), TABLE)
+    for action in (model, lambda table: fit(model, table)):
+        with pytest.raises((TypeError, ValueError), match=cause):
+            action(table)
 
 
 class Points:

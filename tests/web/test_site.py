@@ -15,11 +15,11 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
-from tests.course.teaching.test_teaching import RMSPROP
 
 from minigrad.course.content.steps import FILES, solution_source, starter_source
 from minigrad.web import building
 from tests.course.folders import course
+from tests.course.teaching.test_teaching import RMSPROP
 from tests.helpers import ROOT
 from tests.playground import hosts
 from tests.playground.visits import expect, visit

@@ -195,6 +195,7 @@ def _as_rows(scores: Tensor) -> Tensor:
 
 
 def _sample_shape(scores: Tensor) -> tuple[int, ...]:
+    """Return the shape that the labels should have: that of the scores, without the classes."""
     return scores.shape[:1] + scores.shape[2:] if scores.ndim > 1 else ()
 
 

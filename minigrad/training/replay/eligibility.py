@@ -14,8 +14,9 @@ from minigrad.tensors.tape import Ran, Tape
 from minigrad.training.scores import Loss, loss_for_classes
 from minigrad.utils import data
 
+# Beyond these sizes the arithmetic takes most of the time, and replay does not speed that up.
 MOST_WEIGHTS = 200_000
-MOST_NUMBERS = 1_000_000  # that a forward pass makes; past either, the arithmetic takes the time
+MOST_NUMBERS = 1_000_000  # made by one forward pass
 
 # These look at their data only through ops and `taped`.
 LAYERS = {

@@ -12,14 +12,15 @@ from minigrad.checks.floats import quietly
 from minigrad.checks.place import GENERATED
 from minigrad.checks.stamps import owner, stamp
 from minigrad.core.engine import Array
+from minigrad.core.optimizers import Quantities, State
 from minigrad.ops.symbols import Symbol, as_symbol
 from minigrad.optim import Optimizer
-from minigrad.optim.bundles import Bundle
-from minigrad.optim.fused import FusedAdam
-from minigrad.optim.optimizer import latest_bundles
+from minigrad.optim.optimizer import parameters_of
+from minigrad.optim.settings import Group, in_python_numbers
 from minigrad.optim.subnormals import FLUSH_EVERY, flush_subnormals
 from minigrad.tensors import Tensor, node_of, random, unwrap
 from minigrad.tensors.tape import Called, Tape
+from minigrad.training.replay.joining import Joined, can_be_joined
 from minigrad.training.replay.tracing import Trace
 from minigrad.trees import leaves
 
@@ -33,8 +34,8 @@ class CannotReplay(Exception):
 class Replay:
     """Repeats the step that has just run, on other batches of the same shape.
 
-    It steps the optimizer's own bundles, in which small weights are copies. Call `write_back`
-    before anything else looks at the model or the optimizer.
+    It steps joined copies of the weights and of the optimizer's state. Call `write_back` before
+    anything else looks at the model or the optimizer.
     """
 
     @quietly
@@ -43,9 +44,10 @@ class Replay:
     ) -> None:
         self.shapes, self.output_shape = (x.shape, y.shape), output.shape
         self.draws = any(isinstance(e, Called) and isinstance(e.answer, np.ndarray) for e in tape)
-        self.optimizer, self.bundles = optimizer, latest_bundles(optimizer)
-        self.count = 0  # of steps, or 0 while the copies are out of date
-        self.names: list[list[str]] = []  # of what `update` returns, for each bundle
+        self.optimizer, self.joined = optimizer, list[Joined]()
+        # The optimizer's count of steps, or 0 while the joined copies are out of date.
+        self.count = 0
+        self.names: list[list[str]] = []  # of what `update` returns, for each group
         self.returned: list[Any] = []  # the values for those names, from the latest step
         try:
             self._write(Trace(tape, unwrap(x), unwrap(y)), output, loss)
@@ -56,48 +58,56 @@ class Replay:
     def _write(self, trace: Trace, output: Tensor, loss: Tensor) -> None:
         program, writes = trace.program, list(trace.writes.values())
         self.buffers = [array for array, _ in writes]
-        found = trace.gradients(node_of(loss))
-        gradients = {node.tensor(): g for node, g in found.items() if node.tensor}
-        counts = {self.optimizer.state.get(p, {}).get("step") for p in gradients}
-        if len(counts) != 1 or None in counts:
-            raise CannotReplay("the optimizer has not stepped every weight equally often")
-        returned = [trace.symbol_of(unwrap(output))]
-        for bundle in self.bundles:
-            if not bundle.is_flat or isinstance(bundle, FusedAdam):
-                raise CannotReplay("a weight's state has notes of the user's own, or it is fused")
-            g = np.zeros_like(bundle.w)
-            for p, part in zip(bundle.members, bundle.cut(g)):
-                program.store(part, gradients.pop(p))
-            program.statement("if not {}({}.dot({})): return", math.isfinite, g, g)
-            changes, quantities = self._trace_update(bundle, g)
-            writes += changes
-            returned.append(quantities)
-        if gradients:
+        by_node = trace.gradients(node_of(loss))
+        gradients = {node.tensor(): g for node, g in by_node.items() if node.tensor}
+        if not gradients.keys() <= set(parameters_of(self.optimizer)):
             raise CannotReplay("a weight is not in the optimizer")
+        if not can_be_joined(self.optimizer, list(gradients)):
+            raise CannotReplay("the weights differ in their dtypes, their states or their steps")
+        if len({id(owner(unwrap(p))) for p in gradients}) < len(gradients):
+            raise CannotReplay("two weights share their memory")
+        # The loss is not computed here, so it takes finite outputs to rule out a loss of NaN.
+        returned, updates = [out := trace.symbol_of(unwrap(output))], []
+        program.statement("if not {}(np.vdot({}, {})): return", math.isfinite, out, out)
+        for group in self.optimizer.param_groups:
+            if params := [p for p in group["params"] if p in gradients]:
+                self.joined.append(joined := Joined(self.optimizer, params))
+                g = np.zeros_like(joined.w)
+                for p, part in zip(params, joined.cut(g)):
+                    program.store(part, gradients[p])
+                program.statement("if not {}({}.dot({})): return", math.isfinite, g, g)
+                state, found = self._trace_update(joined, g, in_python_numbers(group))
+                writes += [(flat, state[name]) for name, flat in joined.state.items()]
+                updates.append((joined.w, found["update"], joined.w))
+                self.names.append(list(found))
+                returned.append(list(found.values()))
 
         # Nothing changes until every guard has passed, and every old value has been read.
         for value in leaves([returned, [value for _, value in writes]]):
             program.pin(value)
         for array, value in writes:
             program.statement("{}[...] = {}", array, value)
+        for update in updates:
+            program.statement("np.add({}, {}, out={})", *update)
         program.statement("return {}", returned)
         self.source, self.constants = program.source(), program.constants
 
-    def _trace_update(self, bundle: Bundle, gradient: Array) -> tuple[list[Any], list[Symbol]]:
-        """Run `update` on Symbols. Return each array with its new value, and what it returned."""
-        w, g = as_symbol(bundle.w), as_symbol(gradient)
-        state = {name: as_symbol(buffer) for name, buffer in bundle.buffers.items()}
-        state["step"] = Symbol(bundle.w.dtype.type(bundle.count + 1), "t")
-        found = self.optimizer.update(w, g, state, bundle.settings)  # type: ignore[arg-type]
-        if found["grad"] is g:  # the next step overwrites that array, even if it then fails
+    def _trace_update(
+        self, joined: Joined, gradient: Array, group: Group
+    ) -> tuple[State, Quantities]:
+        """Run `update` on Symbols. Return the new state, and what it returned."""
+        w, g = as_symbol(joined.w), as_symbol(gradient)
+        state = {name: as_symbol(flat) for name, flat in joined.state.items()}
+        state["step"] = Symbol(joined.w.dtype.type(joined.read() + 1), "t")
+        found = self.optimizer.update(w, g, state, group)  # type: ignore[arg-type]
+        # The next step overwrites this array even if a guard fails, so `inspect` needs a copy.
+        if found["grad"] is g:
             found["grad"] = Symbol(gradient, "{}.copy()", g)
-        self.names.append(list(found))
-        new_state = [(buffer, state[name]) for name, buffer in bundle.buffers.items()]
-        return [(bundle.w, w + found["update"]), *new_state], list(found.values())
+        return state, found
 
     def _link(self) -> Any:
         """Compile the source, with the copy of each joined weight in the place of the weight."""
-        pairs = [pair for bundle in self.bundles for pair in bundle.pairs]
+        pairs = [x for j in self.joined for x in zip(map(unwrap, j.params), j.cut(j.w))]
         copy_of = {id(original): copy for original, copy in pairs}
         copied = {id(owner(original)) for original, _ in pairs}
         names: dict[str, Any] = {"np": np}
@@ -111,12 +121,11 @@ class Replay:
     def step(self, x: Array, y: Array) -> Array | None:
         """Take a step and return the model's output. Or else change nothing, and return None."""
         if not self.count:
-            self.count = self.bundles[0].count
-            for bundle in self.bundles:
-                bundle.read_weights()
+            for joined in self.joined:
+                self.count = joined.read()
         if (self.count + 1) % FLUSH_EVERY == 0:
-            for bundle in self.bundles:
-                flush_subnormals(bundle.buffers)
+            for joined in self.joined:
+                flush_subnormals(joined.state)
         before = random.source().bit_generator.state if self.draws else None
         if results := self.function(x, y, self.count + 1):
             self.count, self.returned = self.count + 1, results[1:]
@@ -127,9 +136,8 @@ class Replay:
 
     def write_back(self) -> None:
         """Bring the model and the optimizer up to date. Anything may then take a step."""
-        for bundle, names, values in zip(self.bundles, self.names, self.returned):
-            bundle.returned, bundle.g = [bundle.to_keep(dict(zip(names, values)))], np.empty(0)
-            bundle.write_back(self.count)
+        for joined, names, values in zip(self.joined, self.names, self.returned):
+            joined.write_back(self.count, dict(zip(names, values)))
         for buffer in self.buffers if self.returned else ():
             stamp(buffer)
         self.count, self.returned = 0, []

@@ -82,6 +82,14 @@ def float64():
     minigrad.set_default_dtype(minigrad.float32)
 
 
+def inspected(optimizer, p):
+    """Once a callback has written to the state, both ways must refuse to show the last step."""
+    try:
+        return optimizer.inspect(p)
+    except RuntimeError:
+        return {}
+
+
 @pytest.fixture
 def compare(caplog):
     """Train copies of a model both ways, require the same results, and count replayed steps."""
@@ -109,7 +117,7 @@ def compare(caplog):
             assert_close(model.state_dict()[name], value, rtol, rtol / 100)
         for p, q in zip(model.parameters(), twin.parameters()):
             for ours, theirs in [(optimizer.state[p], its_twin.state[q])] + (
-                [(optimizer.inspect(p), its_twin.inspect(q))] if its_twin.state[q] else []
+                [(inspected(optimizer, p), inspected(its_twin, q))] if its_twin.state[q] else []
             ):
                 assert ours.keys() == theirs.keys()
                 for name in ours:
@@ -340,3 +348,12 @@ def test_a_warning_from_a_replayed_step_points_at_the_user():
     with pytest.warns(UserWarning, match="log-probabilities") as said:
         minigrad.fit(mlp(), batches(size=np.int16(4)), loss=nn.NLLLoss(), epochs=1, progress=False)
     assert {warning.filename for warning in said} == {__file__}
+
+
+def test_a_state_with_notes_of_the_users_own_runs_eagerly(compare):
+    def with_a_note(params):
+        adam = optim.Adam(params := list(params))
+        adam.state[params[0]]["best"] = 0.5
+        return adam
+
+    assert compare(mlp(), batches(), make=with_a_note) == 0
