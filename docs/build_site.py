@@ -24,7 +24,7 @@ from minigrad.web import building
 MODULES = [
     "", ".autograd", ".autograd.functional", ".nn", ".nn.functional", ".nn.init", ".nn.utils",
     ".nn.utils.rnn", ".optim", ".optim.lr_scheduler", ".utils.data", ".datasets", ".plot",
-    ".course",
+    ".course", ".distributions",
 ]  # fmt: skip
 WITH_METHODS = (minigrad.Tensor, nn.Module, minigrad.optim.Optimizer)
 

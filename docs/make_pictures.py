@@ -42,7 +42,7 @@ def draw_architecture(path):
     for part in PARTS:
         files = [*ROOT.glob(f"minigrad/{part}.py"), *ROOT.glob(f"minigrad/{part}/**/*.py")]
         source = "".join(file.read_text("utf-8") for file in files)
-        imports[part] = {*re.findall(r"from minigrad(?:\.| import )(\w+)", source)} - {part}
+        imports[part] = {*re.findall(r"(?m)^from minigrad(?:\.| import )(\w+)", source)} - {part}
     drawing = Drawing(graph_attr={"rankdir": "RL", "ranksep": "0.35"})
     drawing.attr("node", shape="box", style="rounded,filled", fillcolor="#f4f6f9")
     drawing.attr("node", fontname="Arial", fontsize="11")

@@ -5,9 +5,13 @@ Everything else is JSON in the file's metadata; docs/checkpoints.md has the form
 """
 
 import hashlib
+import io
 import json
+import os
+import tempfile
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import safetensors
@@ -23,10 +27,11 @@ FORMAT_VERSION = 1
 MAX_DEPTH = 100
 
 
-def save(obj: Any, f: PathLike) -> None:
+def save(obj: Any, f: PathLike | IO[bytes]) -> None:
     """Save tensors, arrays, numbers, strings and None, in any nest of dicts, lists and tuples.
 
-    If saving fails or is killed, a file that was already there stays whole.
+    `f` is a path or an open binary file. If saving to a path fails or is killed, a file that was
+    already there stays whole.
     """
     arrays: dict[str, Array] = {}
     structure = json.dumps(_encode(obj, (), arrays))
@@ -36,29 +41,47 @@ def save(obj: Any, f: PathLike) -> None:
         content = safetensors.numpy.save(arrays, metadata)
     except safetensors.SafetensorError as error:
         raise ValueError(f"Cannot save {f} ({error}). Store long lists as tensors.") from None
-    write_whole(f, content)
+    if isinstance(f, str | os.PathLike):
+        write_whole(f, content)
+    else:
+        _binary(f).write(content)
 
 
-def load(f: PathLike, map_location: Any = None, *, weights_only: bool = True) -> Any:
+def load(f: PathLike | IO[bytes], map_location: Any = None, *, weights_only: bool = True) -> Any:
     """Load what `save` wrote, or any other safetensors file as a dict of tensors."""
     dtypes.device(map_location)
-    with open(f, "rb") as file:
+    if isinstance(f, str | os.PathLike):
+        return _load(f, str(f))
+    with tempfile.TemporaryDirectory() as folder:  # safetensors reads metadata only from a path.
+        (path := Path(folder, "copy")).write_bytes(_binary(f).read())
+        return _load(path, getattr(f, "name", "This file"))
+
+
+def _binary(file: IO[bytes]) -> IO[bytes]:
+    if isinstance(file, io.TextIOBase) or not hasattr(file, "read"):
+        raise TypeError("Give a path, or a file that was opened with 'wb' to save or 'rb' to load.")
+    return file
+
+
+def _load(path: PathLike, name: str) -> Any:
+    """Read the file at `path`, which messages call `name`."""
+    with open(path, "rb") as file:
         start = file.read(9)
     if start[8:] != b"{" and start.startswith((b"PK\x03\x04", b"\x80")):
         raise ValueError(
-            f"{f} is a pickle, as torch.save writes, and loading one can run code. In PyTorch, "
-            "write it with safetensors.torch.save_file(model.state_dict(), path) instead."
+            f"{name} is a pickle, as torch.save writes, and loading one can run code. In PyTorch, "
+            "write it with safetensors.torch.save_model(model, path) instead."
         )
     try:
-        with safetensors.safe_open(f, framework="np") as opened:
+        with safetensors.safe_open(path, framework="np") as opened:
             metadata = opened.metadata() or {}
             version = metadata.get("minigrad.version")
             if version not in (None, str(FORMAT_VERSION)):
                 raise ValueError(
-                    f"{f} has format version {version}, and this minigrad reads up to "
+                    f"{name} has format version {version}, and this minigrad reads up to "
                     f"{FORMAT_VERSION}. Upgrade minigrad."
                 )
-            arrays = {key: _read(opened, key, f) for key in opened.keys()}  # noqa: SIM118
+            arrays = {key: _read(opened, key, name) for key in opened.keys()}  # noqa: SIM118
         if not any(key.startswith("minigrad.") for key in metadata):
             return {key: tensor(array) for key, array in arrays.items()}
         structure, checksum = metadata["minigrad.structure"], metadata.get("minigrad.checksum")
@@ -73,7 +96,8 @@ def load(f: PathLike, map_location: Any = None, *, weights_only: bool = True) ->
         RecursionError,
     ) as error:
         raise ValueError(
-            f"{f} is cut short, damaged or not a safetensors file ({error}). Copy or save it again."
+            f"{name} is cut short, damaged or not a safetensors file ({error}). "
+            "Copy or save it again."
         ) from None
 
 

@@ -4,7 +4,9 @@ The finite-difference, PyTorch and `explain` tests all go through this one list.
 function of Hypothesis's `draw` that returns `f(library, *tensors)` and the operands' shapes.
 """
 
+import importlib
 import math
+import warnings
 
 import numpy as np
 from hypothesis import strategies as st
@@ -56,7 +58,10 @@ for name in ["round", "square", "clone", "relu", "leaky_relu", "elu", "gelu", "s
     elementwise(name, function(name))
 for name in ["asin", "acos"]:
     elementwise(name, lambda T, x, name=name: getattr(T, name)(x / 2))
-elementwise("atan", function("atan"))
+for name in ["atan", "sinh", "cosh"]:
+    elementwise(name, function(name))
+elementwise("atan2", function("atan2"), 2)
+elementwise("atan2 and a number", lambda T, x: x.atan2(x.new_ones(())) + x.new_zeros(x.shape))
 elementwise("ceil", lambda T, x: x.ceil() * x)
 for name in ["log2", "rsqrt", "log", "log10", "log1p", "sqrt"]:
     elementwise(name, function(name), domain=POSITIVE)
@@ -117,6 +122,14 @@ def along_dim(name, f, min_dims=0, min_side=0):
 along_dim("softmax", lambda T, x, dim: x.softmax(dim))
 along_dim("log_softmax", lambda T, x, dim: T.log_softmax(x, dim))
 along_dim("cumsum", lambda T, x, dim: x.cumsum(dim))
+along_dim("cumprod", lambda T, x, dim: x.cumprod(dim))
+along_dim("long cumprod", lambda T, x, dim: T.cumprod(T.cat([x, x * 0.9, x], dim), dim), 1, 1)
+along_dim("swapaxes", lambda T, x, dim: T.swapaxes(x, dim, 0))
+along_dim("narrow", lambda T, x, dim: x.narrow(dim, 1, 1) * T.narrow(x, dim, -2, 2), 1, 2)
+along_dim(
+    "repeat_interleave", lambda T, x, dim: x.repeat_interleave(2, dim).repeat_interleave(2), 1
+)
+along_dim("repeat each", lambda T, x, dim: x.repeat_interleave(T.arange(x.size(dim)), dim), 1, 1)
 along_dim("unbiased var", lambda T, x, dim: x.var(dim) + x.std(dim) + x.var(), 1, 2)
 along_dim("max", lambda T, x, dim: x.max(dim).values + x.max(), min_side=1)
 along_dim("min", lambda T, x, dim: T.min(x, dim, keepdim=True)[0] + x.min(), min_side=1)
@@ -262,6 +275,82 @@ loss(
 )
 
 
+loss("kl", lambda F, x, y, **how: kl_divergence(F, x, y.sigmoid(), **how))
+loss("kl of logs", lambda F, x, y, **how: kl_divergence(F, x, y, log_target=True, **how))
+loss("kl by batch", lambda F, x, y, **how: kl_divergence(F, x, y.sigmoid(), reduction="batchmean"))
+
+
+def kl_divergence(F, x, y, **options):
+    nn = importlib.import_module(F.__name__.removesuffix(".functional"))
+    with warnings.catch_warnings(action="ignore"):  # PyTorch warns of its own default
+        return nn.KLDivLoss(**options)(x, y)
+
+
+@case
+def pad(draw):
+    mode = draw(st.sampled_from(["constant", "reflect", "replicate", "circular"]))
+    least, value = (-1, draw(st.sampled_from([None, 2.5]))) if mode == "constant" else (0, None)
+    amounts = [draw(st.integers(least, 2)) for _ in range(4)]
+    return lambda T, x: T.nn.functional.pad(x, amounts, mode, value), (1, 3, 3)
+
+
+@case
+def categorical(draw):
+    shape, by_logits = draw(shapes(min_dims=1, min_side=2)), draw(st.booleans())
+    chosen = integers(draw, draw(st.sampled_from([(), (2,)])) + shape[:-1], shape[-1])
+
+    def f(T, x):
+        choice = T.distributions.Categorical(**{"logits": x} if by_logits else {"probs": x * x})
+        return choice.log_prob(T.tensor(chosen)) + choice.entropy() * choice.probs[..., 0]
+
+    return f, shape
+
+
+@case
+def multinomial(draw):
+    counts = integers(draw, (2, 3), 3)
+    kind = lambda T, x: T.distributions.multinomial.Multinomial(6, logits=x)  # noqa: E731
+    return lambda T, x: kind(T, x).log_prob(T.tensor(counts).to(x.dtype)), (3,)
+
+
+def normal(T, loc, scale, value):
+    bell = T.distributions.Normal(loc, scale.exp())
+    return bell.log_prob(value) + bell.entropy() * T.distributions.Normal(
+        loc.new_ones(()), 2
+    ).log_prob(loc)
+
+
+elementwise("normal", normal, 3)
+
+
+def with_weights(T, layer, dtype):
+    rng = np.random.default_rng(0)
+    shapes = {name: tuple(value.shape) for name, value in layer.to(dtype).state_dict().items()}
+    layer.load_state_dict({k: T.tensor(rng.normal(size=shape)) for k, shape in shapes.items()})
+    return layer.requires_grad_(False)
+
+
+@case
+def transposed_convolution(draw):
+    options = 2, 2, (2, 1), draw(st.integers(1, 2)), (draw(st.integers(0, 1)), 0)
+    layer = lambda T, x: with_weights(T, T.nn.ConvTranspose2d(*options), x.dtype)  # noqa: E731
+    return lambda T, x: layer(T, x)(x) ** 2, (1, 2, 3, 2)
+
+
+@case
+def cells(draw):
+    batch = draw(st.sampled_from([(), (2,)]))
+
+    def f(T, x, h):
+        rnn, gru, lstm = (
+            with_weights(T, kind(2, 2), x.dtype)
+            for kind in (T.nn.RNNCell, T.nn.GRUCell, T.nn.LSTMCell)
+        )
+        return T.cat(lstm(x, (rnn(x, h), gru(x, h))))
+
+    return f, (*batch, 2), (*batch, 2)
+
+
 def class_loss(name):
     def build(draw):
         shape = draw(shapes(min_dims=1, min_side=1))
@@ -392,10 +481,7 @@ def lstm(draw):
     steps, batch, hidden = (draw(st.integers(1, 2)) for _ in range(3))
 
     def f(T, x, h, c):
-        layer, rng = T.nn.LSTM(2, hidden).to(x.dtype), np.random.default_rng(0)
-        shapes = {name: tuple(value.shape) for name, value in layer.state_dict().items()}
-        layer.load_state_dict({k: T.tensor(rng.normal(size=shape)) for k, shape in shapes.items()})
-        outputs, (_, memory) = layer.requires_grad_(False)(x, (h, c))
+        outputs, (_, memory) = with_weights(T, T.nn.LSTM(2, hidden), x.dtype)(x, (h, c))
         return T.cat([outputs, memory])
 
     return f, (steps, batch, 2), (1, batch, hidden), (1, batch, hidden)

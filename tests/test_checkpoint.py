@@ -1,3 +1,4 @@
+import io
 import math
 import os
 import pickle
@@ -162,3 +163,32 @@ def test_no_flipped_bit_changes_what_is_loaded(path):
         except ValueError as error:
             refused += path.name in str(error)
     assert refused > 7.5 * len(whole)  # the rest are in the checksum's own name, or in padding
+
+
+def test_an_open_file_serves_as_a_path_does(tmp_path):
+    with open(tmp_path / "run", "wb") as file:
+        mg.save({"w": mg.ones(2), "epoch": 3}, file)
+    whole = (tmp_path / "run").read_bytes()
+    for saved in (mg.load(tmp_path / "run"), mg.load(io.BytesIO(whole))):
+        assert (saved["w"].tolist(), saved["epoch"]) == ([1, 1], 3)
+    with pytest.raises(ValueError, match="This file is cut short"):
+        mg.load(io.BytesIO(whole[:-1]))
+    with open(tmp_path / "run") as file, pytest.raises(TypeError, match="'rb' to load"):
+        mg.load(file)
+
+
+def test_tied_weights_go_to_pytorch_and_back(torch, tmp_path):
+    from safetensors.torch import load_file, save_model
+
+    def tied(T):
+        model = T.nn.Sequential(T.nn.Embedding(5, 3), T.nn.Linear(3, 5))
+        model[1].weight = model[0].weight
+        return model
+
+    first, twin, second = tied(mg), tied(torch), tied(mg)
+    mg.save(first.state_dict(), tmp_path / "out")
+    twin.load_state_dict(load_file(tmp_path / "out"))
+    save_model(twin, tmp_path / "back")
+    assert len(saved := mg.load(tmp_path / "back")) == 2
+    assert second.load_state_dict(saved) == ([], [])
+    assert repr(second.state_dict()) == repr(first.state_dict())

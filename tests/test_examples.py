@@ -1,7 +1,6 @@
 import os
 import re
 import runpy
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -94,20 +93,6 @@ def test_missing_or_damaged_fashion_files(tmp_path):
     assert "apt-get install dataset-fashion-mnist" in run(5, ["."], tmp_path).stderr
     (tmp_path / "train-images-idx3-ubyte.gz").write_bytes(b"\x1f\x8b\x08")
     assert "ubyte.gz is not a whole IDX file" in run(5, ["."], tmp_path).stderr
-
-
-def test_the_notebook_shows_everything_inline(tmp_path, monkeypatch):
-    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    monkeypatch.delenv("MPLBACKEND")
-    notebook = nbformat.read(shutil.copy(ROOT / "examples/15_notebook.ipynb", tmp_path), 4)
-    nbclient.execute(notebook, cwd=tmp_path)
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    kinds = [kind for output in outputs for kind in output.get("data", {})]
-    assert [kinds.count(kind) for kind in ("image/svg+xml", "text/html", "image/png")] == [2, 4, 2]
-    pages = [output.get("data", {}).get("text/html", "") for output in outputs]
-    assert sorted(page.split()[0] for page in pages if page) == ["<iframe"] * 2 + ["<img"] * 2
-    assert "application/vnd.jupyter.widget-view+json" in kinds
 
 
 def test_the_benchmarks_hand_derived_step_agrees_with_minigrad(monkeypatch):

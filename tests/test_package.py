@@ -14,7 +14,7 @@ from tests.helpers import ROOT
 ORDER = [
     {"extras", "files", "trees", "compat"},
     *[{part} for part in ["core", "ops", "checks", "tensors", "autograd"]],
-    {"nn", "optim", "utils", "datasets", "checkpoint", "testing"},
+    {"nn", "optim", "utils", "datasets", "distributions", "checkpoint", "testing"},
     {"viz", "training"},
     {"plot", "troubleshooting", "web"},
     {"course", "playground"},

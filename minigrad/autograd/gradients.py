@@ -1,6 +1,6 @@
 """Gradients that are returned, where `backward()` would add them to `.grad`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,16 +21,17 @@ def as_tuple(items: Any) -> tuple[Any, ...]:
 
 def grad(
     outputs: Tensor | Sequence[Tensor],
-    inputs: Tensor | Sequence[Tensor],
+    inputs: Tensor | Sequence[Tensor] | Mapping[str, Tensor],
     grad_outputs: Tensor | Sequence[Tensor | None] | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
     *,
     allow_unused: bool = False,
     materialize_grads: bool = False,
-) -> tuple[Any, ...]:
+) -> Any:
     """Return the gradient of the outputs' sum for each input, and leave every `.grad` alone.
 
+    The gradients come in a tuple or, for a dict of inputs, in a dict with the same keys.
     With `create_graph=True` the results can be differentiated again, to any order. For an input
     that the outputs do not depend on, `allow_unused` gives None and `materialize_grads` zeros.
 
@@ -39,22 +40,24 @@ def grad(
     >>> minigrad.autograd.grad(slope, x)
     (tensor(12.),)
     """
-    outputs, inputs = as_tuple(outputs), as_tuple(inputs)
+    outputs = as_tuple(outputs)
+    named = inputs if isinstance(inputs, Mapping) else dict(enumerate(as_tuple(inputs)))
     seeds = [None] * len(outputs) if grad_outputs is None else as_tuple(grad_outputs)
     if len(seeds) != len(outputs):
         raise ValueError(f"Give one of grad_outputs for each of the {len(outputs)} outputs.")
-    nodes = [gradient_node(tensor) for tensor in inputs]
+    nodes = [gradient_node(tensor) for tensor in named.values()]
     found = differentiate(outputs, seeds, nodes, retain_graph, create_graph)
     if materialize_grads:
         found = {node: np.zeros(node.value.shape) for node in nodes} | found
-    unused = [position for position, node in enumerate(nodes) if node not in found]
+    unused = [name for name, node in zip(named, nodes) if node not in found]
     if unused and not allow_unused:
         raise RuntimeError(
-            f"The outputs were not computed from input {unused[0]}. Pass the very tensor that "
+            f"The outputs were not computed from input {unused[0]!r}. Pass the very tensor that "
             "went in. If the derivative is rightly 0, as ReLU's second is, pass "
             "materialize_grads=True for zeros or allow_unused=True for None."
         )
-    return tuple(_own_copy(found[node], node) if node in found else None for node in nodes)
+    results = tuple(_own_copy(found[node], node) if node in found else None for node in nodes)
+    return dict(zip(named, results)) if named is inputs else results
 
 
 @quietly

@@ -103,7 +103,7 @@ def gradgradcheck(func: Callable[..., Any], inputs: Tensor | Sequence[Any], **op
     def gradients(*values: Any) -> tuple[Tensor, ...]:
         given, seeds = values[: len(args)], values[len(args) :]
         wrt = [value for value in given if isinstance(value, Tensor) and value.requires_grad]
-        return grad(outputs(*given), wrt, seeds, create_graph=True, materialize_grads=True)
+        return tuple(grad(outputs(*given), wrt, seeds, create_graph=True, materialize_grads=True))
 
     normal = np.random.default_rng(0).standard_normal
     with enable_grad():

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from minigrad.checks import stamps
+from minigrad.checks.by_id import ById
 from minigrad.checks.floats import all_finite, kind
 from minigrad.checks.place import warn
-from minigrad.checks.tables import ById
 from minigrad.core.engine import Array, tick
 from minigrad.ops.op import unwrap
 
@@ -26,6 +26,7 @@ class History:
 
 
 _histories = ById[History]()  # by the tensor that has the `.grad`
+last_op_at = 0  # The time of the latest op that was recorded in any graph.
 
 
 def history_of(tensor: Any, grad: Array) -> History:

@@ -1,10 +1,13 @@
 """Where in the user's program we are: which line, and inside which Modules."""
 
+import dis
+import functools
+import linecache
 import os
 import sys
 import threading
 import warnings
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -60,6 +63,18 @@ def warn(message: str) -> None:
     )
 
 
+@functools.lru_cache(256)
+def asks_for_a_number(code: CodeType, offset: int) -> bool:
+    """Tell whether the instruction at this offset is `float(...)`, or the % of a format."""
+    steps = [step for step in dis.get_instructions(code) if step.offset <= offset]
+    # A call's expression starts with the function's name, so the two start at the same place.
+    starts = [
+        step.positions and (step.positions.lineno, step.positions.col_offset) for step in steps
+    ]
+    words = [step.argval for step, start in zip(steps, starts) if start == starts[-1]]
+    return "float" in words or steps[-1].argrepr == "%"
+
+
 def ipython_shell() -> Any:
     """Return the running IPython shell, or None. This never imports IPython."""
     return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
@@ -68,8 +83,11 @@ def ipython_shell() -> Any:
 def describe_line(path: str, number: int) -> str:
     """Write "train.py:7", or in a notebook, whose cells have meaningless file names, "In[3]:7"."""
     shell = ipython_shell()
-    cell = shell and shell.compile.format_code_name(path)
-    return f"{cell[1] if cell else os.path.basename(path)}:{number}"
+    source = shell and "".join(linecache.getlines(path)).strip()
+    # Every version of IPython has the cells' text, but not every one can name a cell's file.
+    cells = shell.history_manager.input_hist_parsed if source else ()
+    runs = [count for count, cell in enumerate(cells) if cell.strip() == source]
+    return f"In[{runs[-1]}]:{number}" if runs else f"{os.path.basename(path)}:{number}"
 
 
 def describe_layer(modules: Scope) -> str:

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from minigrad.checks.tables import ById
+from minigrad.checks.by_id import ById
 from minigrad.core.engine import Array, Node, tick
 from minigrad.ops.op import Wrapper
 from minigrad.ops.shapes import VIEWS

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from minigrad.checks import place
+from minigrad.checks.by_id import ById
 from minigrad.checks.history import history_of
 from minigrad.checks.stamps import written_since
-from minigrad.checks.tables import ById
 from minigrad.core.engine import ancestors, tick
 from minigrad.ops import elementwise
 from minigrad.ops.op import label_of, unwrap

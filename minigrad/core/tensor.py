@@ -20,7 +20,8 @@ class Tensor:
     """An array that remembers how it was computed, so that gradients can flow back through it.
 
     With `requires_grad=True` it is a leaf of the graph, and `backward()` fills in its `.grad`.
-    A result such as `w * 0.1` is no leaf, and gets no `.grad`. So scale a weight's array first.
+    A result such as `w * 0.1` is no leaf, and gets no `.grad`. Scale the array instead, and
+    then make the Tensor.
     """
 
     _array: Array

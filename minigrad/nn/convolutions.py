@@ -6,7 +6,7 @@ from typing import Any
 
 from minigrad.nn import functional as F
 from minigrad.nn import init
-from minigrad.nn.functional.images import Size, refuse_options, sizes_of
+from minigrad.nn.functional.images import Size, conv_transpose2d, refuse_options, sizes_of
 from minigrad.nn.module import Module
 from minigrad.tensors import Parameter, Tensor
 from minigrad.tensors.creation import empty
@@ -39,10 +39,13 @@ class _Conv(Module):
         self.dilation = sizes_of("dilation", dilation, self._axes)
         is_named = padding in ("same", "valid")
         self.padding = padding if is_named else sizes_of("padding", padding, self._axes, 0)
-        shape = out_channels, in_channels // groups, *self.kernel_size
+        shape = *self._channels_of_weight(), *self.kernel_size
         self.weight = Parameter(empty(shape, device=device, dtype=dtype))
         self.bias: Any = Parameter(empty(out_channels, dtype=dtype)) if bias else None
         self.reset_parameters()
+
+    def _channels_of_weight(self) -> tuple[int, int]:
+        return self.out_channels, self.in_channels // self.groups
 
     def reset_parameters(self) -> None:
         """Draw new values evenly from ±1/√n, where n inputs go into each output."""
@@ -76,6 +79,45 @@ class Conv2d(_Conv):
     """
 
     _axes, _function = 2, F.conv2d
+
+
+class ConvTranspose2d(_Conv):
+    """A Conv2d run backwards, which makes an image larger. Each pixel adds a patch to the output.
+
+    >>> minigrad.nn.ConvTranspose2d(8, 1, 4, stride=2, padding=1)(minigrad.rand(8, 14, 14)).shape
+    (1, 28, 28)
+    """
+
+    _axes = 2
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size = 0,
+        output_padding: Size = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Size = 1,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        steps = stride, sizes_of("padding", padding, 2, 0), dilation
+        rest: Any = groups, bias, padding_mode, device, dtype
+        super().__init__(in_channels, out_channels, kernel_size, *steps, *rest)
+        self.output_padding = sizes_of("output_padding", output_padding, 2, 0)
+        if any(n >= max(s, d) for n, s, d in zip(self.output_padding, self.stride, self.dilation)):
+            raise ValueError("output_padding must be smaller than the stride or the dilation.")
+
+    def _channels_of_weight(self) -> tuple[int, int]:
+        return self.in_channels, self.out_channels // self.groups
+
+    def forward(self, input: Tensor) -> Tensor:
+        steps: Any = self.stride, self.padding, self.dilation, self.output_padding
+        return conv_transpose2d(input, self.weight, self.bias, self.groups, *steps)
 
 
 class _Pool(Module):

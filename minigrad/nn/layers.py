@@ -4,14 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from minigrad.checks import modes, place
+from minigrad.checks import modes
 from minigrad.checks.errors import wrong_input
-from minigrad.checks.stamps import written_since
-from minigrad.core.engine import tick
 from minigrad.nn import functional as F
 from minigrad.nn import init
 from minigrad.nn.module import Module
-from minigrad.tensors import Parameter, Tensor, unwrap
+from minigrad.tensors import Parameter, Tensor
 from minigrad.tensors.arguments import shape_of
 from minigrad.tensors.creation import as_tensor, empty, ones, randn, tensor, zeros
 from minigrad.tensors.grad_mode import is_grad_enabled
@@ -45,34 +43,6 @@ class Linear(Module):
     def extra_repr(self) -> str:
         sizes = f"in_features={self.in_features}, out_features={self.out_features}"
         return f"{sizes}, bias={self.bias is not None}"
-
-
-class LazyLinear(Linear):
-    """A Linear that takes `in_features` from its first input, or from the state that it loads."""
-
-    def __init__(
-        self, out_features: int, bias: bool = True, device: Any = None, dtype: Any = None
-    ) -> None:
-        super().__init__(0, out_features, bias, device, dtype)
-        self._built_at, self._dtype = tick(), self.weight.dtype
-
-    def _grow(self, in_features: int) -> None:
-        """Become a Linear. The Parameters stay the same objects, so an optimizer may hold them."""
-        self.weight.data = empty(self.out_features, in_features, dtype=self.weight.dtype)
-        self.__class__, self.in_features = Linear, in_features  # type: ignore[assignment]
-        self.reset_parameters()
-
-    def forward(self, input: Tensor) -> Tensor:
-        if written_since(unwrap(self.weight), self._built_at) and self.weight.dtype == self._dtype:
-            place.warn(
-                "A LazyLinear has no weights to set until its first call. Run it once first."
-            )
-        self._grow(as_tensor(input).shape[-1])
-        return Linear.forward(self, input)
-
-    def _prepare_to_load(self, weight_shape: tuple[int, ...]) -> None:
-        if len(weight_shape) == 2 and weight_shape[1]:
-            self._grow(weight_shape[1])
 
 
 class Embedding(Module):

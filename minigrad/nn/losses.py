@@ -1,6 +1,7 @@
 """Losses as Modules. Each holds the settings for one function in `functional`."""
 
 from minigrad.nn import functional as F
+from minigrad.nn.functional.criteria import kl_div
 from minigrad.nn.module import Module
 from minigrad.tensors import Operand, Tensor
 from minigrad.tensors.creation import as_tensor
@@ -41,6 +42,19 @@ class SmoothL1Loss(_Loss):
 
     def forward(self, input: Tensor, target: Operand) -> Tensor:
         return F.smooth_l1_loss(input, target, reduction=self.reduction, beta=self.beta)
+
+
+class KLDivLoss(Module):
+    """The Kullback–Leibler divergence, of log-probabilities from the target's probabilities.
+
+    "batchmean" gives each sample's divergence, averaged. "mean" also divides by the classes.
+    """
+
+    def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
+        self.reduction, self.log_target = reduction, log_target
+
+    def forward(self, input: Tensor, target: Operand) -> Tensor:
+        return kl_div(input, target, self.reduction, self.log_target)
 
 
 class BCELoss(_WeightedLoss):

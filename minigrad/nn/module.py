@@ -1,9 +1,11 @@
 """Module: a piece of a model, which finds the parameters and other Modules that it holds."""
 
 import contextlib
+import inspect
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -80,10 +82,8 @@ class Module:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, and note meanwhile that this Module is running, for names and errors."""
-        if self._columns and args:
-            args = (self._table_to_tensor(args[0]), *args[1:])
-        elif self._columns:
-            kwargs = {name: self._table_to_tensor(value) for name, value in kwargs.items()}
+        if self._columns:
+            args, kwargs = self._with_table_read(args, kwargs)
         if args and isinstance(args[0], np.ndarray):
             args = tuple(map(self._array_to_tensor, args))
         outer = running.scope
@@ -105,10 +105,14 @@ class Module:
             return value
         return tensor(value, parameter.dtype if value.dtype.kind == "f" else None)
 
-    def _table_to_tensor(self, value: Any) -> Any:
-        if isinstance(value, Tensor) or columns_of(value) is None:
-            return value
-        return self._array_to_tensor(dtypes.to_array(in_order(value, self._columns)))
+    def _with_table_read(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """If the first argument is a table, or a row of one, read it as `fit` did."""
+        if not args and (first := next(iter(inspect.signature(self.forward).parameters))) in kwargs:
+            args = (kwargs.pop(first),)
+        if not args or isinstance(args[0], Tensor) or columns_of(args[0]) is None:
+            return args, kwargs
+        array = dtypes.to_array(in_order(args[0], self._columns))
+        return (self._array_to_tensor(array), *args[1:]), kwargs
 
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):
@@ -163,6 +167,11 @@ class Module:
         for name, child in self._members(Module):
             if child is not self and child not in above:  # a child may point back at its parent
                 yield from child._walk(_join(prefix, name), (*above, self))
+
+    @property
+    def _parameters(self) -> Mapping[str, Parameter]:
+        """This Module's own Parameters, by name. Textbooks read PyTorch's field of this name."""
+        return MappingProxyType(dict(self._members(Parameter)))
 
     def named_children(self) -> Iterator[tuple[str, "Module"]]:
         """Yield the name and Module of each direct child."""
@@ -315,12 +324,16 @@ class Module:
                 f"Expected a dict of tensors, not {type(state_dict).__name__}. Pass "
                 "minigrad.load(path) or another model's state_dict()."
             )
-        for path, module in self.named_modules():
-            weight = state_dict.get(_join(path, "weight"))
-            module._prepare_to_load(getattr(weight, "shape", ()))
-        own = self._state()
+        own, grown = self._state(), {}
+        shapes = {key: value.shape for key, value in own.items()}
+        for path, module in self._walk("", ()):
+            if (layer := module._sized_for(state_dict, _join(path, ""))) is not None:
+                grown[module] = layer
+                shapes |= {_join(path, key): value.shape for key, value in layer._state().items()}
+        # A tied weight has several keys, and a file may hold it under just one of them.
+        given = {own[key] for key in own if key in state_dict}
         keys = IncompatibleKeys(
-            [key for key in own if key not in state_dict],
+            [key for key in own if own[key] not in given],
             [key for key in state_dict if key not in own],
         )
         problems = [f"'{key}' is missing" for key in keys.missing_keys if strict]
@@ -329,8 +342,8 @@ class Module:
         for key in (key for key in own if key in state_dict):
             if not isinstance(state_dict[key], Tensor | np.ndarray):
                 problems.append(f"'{key}' is not a minigrad Tensor or a NumPy array")
-            elif (shape := state_dict[key].shape) != own[key].shape:
-                problems.append(f"'{key}' has shape {shape}, but the model's is {own[key].shape}")
+            elif (shape := state_dict[key].shape) != shapes[key]:
+                problems.append(f"'{key}' has shape {shape}, but the model's is {shapes[key]}")
             else:
                 values[key] = dtypes.to_array(state_dict[key], own[key].dtype)
         if problems:
@@ -346,13 +359,16 @@ class Module:
                 f"Nothing was loaded, because no key matches: the first is '{first}', and the "
                 f"model's is '{wanted}'. Look for a prefix to add or remove."
             )
+        for module, layer in grown.items():
+            module._become(layer)
         for key, value in values.items():
             if not snapshots.is_current(state_dict[key], own[key]):  # It is equal already.
                 own[key].detach().copy_(value)
         return keys
 
-    def _prepare_to_load(self, weight_shape: tuple[int, ...]) -> None:
-        """Let a lazy layer take its size from a saved one."""
+    def _sized_for(self, saved: Mapping[str, Any], prefix: str) -> "Module | None":
+        """A lazy layer returns what it must become, to load the keys that start with `prefix`."""
+        return None
 
     def extra_repr(self) -> str:
         """Return the settings to show when this Module is printed."""
@@ -369,12 +385,12 @@ class Module:
 @contextlib.contextmanager
 def modes_restored(model: Module) -> Iterator[None]:
     """Afterwards, put each layer back in the train or eval mode that it was in."""
-    before = [(module, module.training) for module in model.modules()]
+    before = [(module, module.training, module._is_mode_chosen) for module in model.modules()]
     try:
         yield
     finally:
-        for module, training in before:
-            module.training = training
+        for module, training, is_chosen in before:
+            module.training, module._is_mode_chosen = training, is_chosen
             modes.note_choice(module)
 
 

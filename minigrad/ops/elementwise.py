@@ -36,6 +36,8 @@ tan = Op("tan", np.tan, rules=[lambda g, out, x: g * (1 + out * out)], floating=
 asin = Op("asin", np.arcsin, rules=[lambda g, out, x: g / np.sqrt(1 - x * x)], floating=True)
 acos = Op("acos", np.arccos, rules=[lambda g, out, x: -g / np.sqrt(1 - x * x)], floating=True)
 atan = Op("atan", np.arctan, rules=[lambda g, out, x: g / (1 + x * x)], floating=True)
+sinh = Op("sinh", np.sinh, rules=[lambda g, out, x: g * np.cosh(x)], floating=True)
+cosh = Op("cosh", np.cosh, rules=[lambda g, out, x: g * np.sinh(x)], floating=True)
 sigmoid = Op(
     "sigmoid",
     lambda x: 1 / (1 + np.exp(-x)),  # exp may overflow to inf, which gives the right 0
@@ -46,6 +48,25 @@ softplus = Op(
     "softplus",
     lambda x: np.logaddexp(0, x),
     rules=[lambda g, out, x: g * sigmoid(x)],
+    floating=True,
+)
+
+
+def _over_squared_length(a: Value, b: Value) -> Value:
+    """Return a / (a² + b²), or 0 at the origin. Scaling first keeps the squares in range."""
+    is_origin = (a == 0) & (b == 0)
+    size = abs(a) + abs(b) + is_origin
+    ratio = a / size / ((a / size) ** 2 + (b / size) ** 2 + is_origin)
+    return np.where(size == math.inf, 0, ratio) / size
+
+
+atan2 = Op(
+    "atan2",
+    np.arctan2,
+    rules=[
+        lambda g, out, y, x: g * _over_squared_length(x, y),
+        lambda g, out, y, x: -g * _over_squared_length(y, x),
+    ],
     floating=True,
 )
 

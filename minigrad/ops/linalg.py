@@ -14,7 +14,7 @@ _ones = functools.lru_cache(32)(np.ones)
 
 
 def sum_for(operand: Value, part: Value) -> Value:
-    """Sum a part's rows if the operand is a vector, such as a bias. The engine sums any other."""
+    """Sum a bias's gradient over the batch, faster than `unbroadcast` would. Leave any other."""
     if type(part) is not np.ndarray or operand.ndim != 1 or part.ndim < 2:
         return part
     return _ones(len(rows := as_rows(part)), part.dtype).dot(rows)

@@ -93,6 +93,22 @@ def _cumsum_rule(g: Value, out: Value, x: Value, axis: int) -> Value:
 
 cumsum = Op("cumsum", np.cumsum, rules=[_cumsum_rule], label="running sum")
 
+
+def _cumprod_rule(g: Value, out: Value, x: Value, axis: int) -> Value:
+    """Element i's part is out[i - 1] times g[i] + x[i + 1] * g[i + 1] + x[i + 1] * x[i + 2] * ...
+
+    Dividing by x would fail at zeros. So each round doubles the number of terms in these sums.
+    """
+    g, out, x = (np.swapaxes(value, axis, 0) for value in (g, out, x))
+    factors, span = x[1:], 1
+    while span < x.shape[0]:
+        g = np.concatenate([g[:-span] + factors * g[span:], g[-span:]])
+        factors, span = factors[:-span] * factors[span:], 2 * span
+    return np.swapaxes(np.concatenate([g[:1], g[1:] * out[:-1]]), 0, axis)
+
+
+cumprod = Op("cumprod", np.cumprod, rules=[_cumprod_rule], label="running product")
+
 argmax = Op("argmax", np.argmax)
 argmin = Op("argmin", np.argmin)
 any_true = Op("any", np.any)

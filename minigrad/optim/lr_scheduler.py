@@ -3,7 +3,8 @@
 import copy
 import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ class LRScheduler:
     """The base of all schedules. For one of your own, write `get_lr`."""
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
-        self.optimizer, self.last_epoch = optimizer, last_epoch
+        self.optimizer, self.last_epoch, optimizer._is_scheduled = optimizer, last_epoch, True
         groups = optimizer.param_groups
         if last_epoch != -1 and not all("initial_lr" in group for group in groups):
             raise KeyError(
@@ -85,7 +86,7 @@ class LRScheduler:
         )
 
     def _is_stuck(self) -> bool:
-        is_ours = isinstance(self, StepLR | ExponentialLR | CosineAnnealingLR)
+        is_ours = isinstance(self, _Stairs | ExponentialLR | CosineAnnealingLR)
         return is_ours and all(lr == getattr(self, "eta_min", 0) for lr in self._current_lrs())
 
     def get_last_lr(self) -> list[float]:
@@ -116,7 +117,25 @@ class LRScheduler:
                 group["lr"] = before if group["lr"] == after != before else group["lr"]
 
 
-class StepLR(LRScheduler):
+class _Stairs(LRScheduler):
+    """Multiplies the rate by `gamma` at certain epochs."""
+
+    gamma: float
+
+    def _stairs_by(self, epoch: int) -> int:
+        """Return how often the rate has been multiplied, up to and including this epoch."""
+        raise NotImplementedError
+
+    def get_lr(self) -> list[float]:
+        count = self._stairs_by(self.last_epoch)
+        due = count - self._stairs_by(self.last_epoch - 1)
+        # When a run is resumed, the saved rate may already include this epoch's decay.
+        if due and not hasattr(self, "_last_lr"):
+            due *= not math.isclose(self._current_lrs()[0], self.base_lrs[0] * self.gamma**count)
+        return [lr * self.gamma**due for lr in self._current_lrs()]
+
+
+class StepLR(_Stairs):
     """Multiply the rate by `gamma` every `step_size` epochs."""
 
     def __init__(
@@ -129,13 +148,27 @@ class StepLR(LRScheduler):
         self.step_size, self.gamma = step_size, gamma
         super().__init__(optimizer, last_epoch)
 
-    def get_lr(self) -> list[float]:
-        due = self.last_epoch > 0 and self.last_epoch % self.step_size == 0
-        # When a run is resumed, the saved rate may already include this epoch's decay.
-        if due and not hasattr(self, "_last_lr"):
-            decayed = self.base_lrs[0] * self.gamma ** (self.last_epoch // self.step_size)
-            due = not math.isclose(self._current_lrs()[0], decayed)
-        return [lr * self.gamma if due else lr for lr in self._current_lrs()]
+    def _stairs_by(self, epoch: int) -> int:
+        return max(epoch, 0) // self.step_size
+
+
+class MultiStepLR(_Stairs):
+    """Multiply the rate by `gamma` at each of the epochs in `milestones`."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        milestones: Iterable[int],
+        gamma: float = 0.1,
+        last_epoch: int = -1,
+    ) -> None:
+        self.milestones, self.gamma = Counter(milestones), gamma
+        if gamma < 0 or any(epoch < 0 or epoch % 1 for epoch in self.milestones):
+            raise ValueError("milestones must be whole epochs from 0, and gamma at least 0.")
+        super().__init__(optimizer, last_epoch)
+
+    def _stairs_by(self, epoch: int) -> int:
+        return sum(count for milestone, count in self.milestones.items() if milestone <= epoch)
 
 
 class ExponentialLR(LRScheduler):
@@ -239,6 +272,7 @@ class ReduceLROnPlateau(LRScheduler):
                 "Expected mode 'min' or 'max', threshold_mode 'rel' or 'abs', and a factor below 1."
             )
         self.optimizer, self.last_epoch, self._start = optimizer, 0, None
+        optimizer._is_scheduled = True
         self.mode, self.factor, self.patience, self.eps = mode, factor, patience, eps
         self.threshold, self.threshold_mode, self.cooldown = threshold, threshold_mode, cooldown
         self.min_lr, self._last_lr = min_lr, self._current_lrs()
@@ -273,6 +307,7 @@ class ReduceLROnPlateau(LRScheduler):
 
 
 __all__ = [
-    "CosineAnnealingLR", "ExponentialLR", "LRScheduler", "LambdaLR", "ReduceLROnPlateau", "StepLR",
+    "CosineAnnealingLR", "ExponentialLR", "LRScheduler", "LambdaLR", "MultiStepLR",
+    "ReduceLROnPlateau", "StepLR",
 ]  # fmt: skip
 calls.public_functions(globals(), __all__)

@@ -3,6 +3,7 @@
 It adds parameter groups, checks and `inspect`. To follow a step, start at `step`.
 """
 
+import copy
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -24,6 +25,7 @@ from minigrad.optim.subnormals import FLUSH_EVERY, flush_subnormals
 from minigrad.tensors import Tensor, unwrap, wrap
 from minigrad.tensors.backward import clear_gradients, gradients_for_step
 from minigrad.tensors.grad_mode import enable_grad
+from minigrad.trees import leaves, map_leaves
 
 Params: TypeAlias = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
 
@@ -55,7 +57,8 @@ class Optimizer(core.Optimizer):
     """
 
     _never_loaded: tuple[str, ...] = ("params",)  # These keys of a group survive load_state_dict.
-    _is_built = False
+    _is_built = _is_scheduled = False
+    _idle_at = math.inf  # The time of the last step that found no gradient.
 
     def __init__(self, params: Params, defaults: Group) -> None:
         self.defaults = defaults
@@ -119,7 +122,7 @@ class Optimizer(core.Optimizer):
         """Clear the gradients, since backward() adds to them."""
         if not set_to_none:  # The zeros would overwrite the gradients that `inspect` shows.
             for _, found in self._last_steps.values():
-                found["grad"] = found["grad"].copy()
+                found |= map_leaves(_own_copy, found)
         clear_gradients(parameters_of(self), set_to_none)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -157,6 +160,8 @@ class Optimizer(core.Optimizer):
         for name, value in state.items():
             if isinstance(value, Tensor):
                 state[name] = unwrap(value).copy()
+            elif name != "step":
+                state[name] = copy.copy(value)
         t = state["step"] = state.get("step", 0) + 1
         if t % FLUSH_EVERY == 0:
             flush_subnormals(state)
@@ -165,7 +170,7 @@ class Optimizer(core.Optimizer):
 
         _check_update(found, w, state.get("step") == t)
         if id(w) in map(id, found.values()):  # Keep it as it is now, for `inspect`.
-            found = {name: w.copy() if x is w else x for name, x in found.items()}
+            found = map_leaves(_own_copy, found)
         self._store(param, found["update"], state, {"step": t, "grad": g, **found})
 
     def _store(self, param: Tensor, update: Any, state: State, found: Quantities) -> None:
@@ -173,10 +178,12 @@ class Optimizer(core.Optimizer):
         w, kept, last_steps = unwrap(param), self.state[param], self._last_steps
         for name, value in state.items():
             if isinstance(value, _NUMPY):
-                state[name] = wrap(np.asarray(value) if value.flags.writeable else np.array(value))
+                state[name] = wrap(np.asarray(_own_copy(value)))
+            elif name != "step":
+                state[name] = map_leaves(_own_copy, value)
         last_step = tick(), found
         stamp(w)
-        # Python lets Ctrl-C in only at a call or a loop, and this line has neither.
+        # This is one line with no calls, so Ctrl-C cannot separate the weights from their state.
         w += update; kept |= state; last_steps[param] = last_step  # noqa: E702  # fmt: skip
         if len(kept) > len(state):  # `update` has deleted something.
             kept.clear()
@@ -186,18 +193,24 @@ class Optimizer(core.Optimizer):
         """Raise for a gradient that is not finite, and warn of the usual mistakes in a loop."""
         history.check_step(gradients)
         strays.check_step(gradients, self._built_at)
-        if not gradients and not self._warned_of_no_gradient:
+        if not gradients:
+            self._check_idle_step()
+        if modes.suspects:
+            modes.check_step(gradients)
+        if self._advice and gradients:
+            advice, self._advice = self._advice, ""
+            warn(advice)
+
+    def _check_idle_step(self) -> None:
+        """Warn of a step with no gradient, unless it may only be there to plot a schedule."""
+        has_computed, self._idle_at = history.last_op_at > self._idle_at, tick()
+        if (has_computed or not self._is_scheduled) and not self._warned_of_no_gradient:
             self._warned_of_no_gradient = True
             warn(
                 "step() did nothing, because no parameter has a gradient. Call backward() after "
                 "zero_grad() and before step(), and do not replace a parameter with a new tensor, "
                 "as `w = w - lr * w.grad` does."
             )
-        if modes.suspects:
-            modes.check_step(gradients)
-        if self._advice:
-            advice, self._advice = self._advice, ""
-            warn(advice)
 
     def _note_schedule_step(self) -> None:
         """Warn if epochs go by in which gradients are found, but no weight ever changes."""
@@ -229,11 +242,12 @@ class Optimizer(core.Optimizer):
         if param not in self._last_steps:
             raise NotStepped("This optimizer has not stepped that parameter. Call step() first.")
         time, found = self._last_steps[param]
-        if any(written_since(x, time) for x in found.values()):
+        if any(written_since(x, time) for x in leaves(found)):
             raise RuntimeError(
-                "The gradient or the state has been changed in place. Inspect right after step()."
+                "The gradient, weights or state has been changed in place since update() returned "
+                "it. Inspect right after step(), or have update() return a copy."
             )
-        return {name: x if name == "step" else np.array(x) for name, x in found.items()}
+        return {**map_leaves(np.array, found), "step": found["step"]}
 
     def state_dict(self) -> dict[str, Any]:
         """Return a copy of the state and hyperparameters, in PyTorch's layout."""
@@ -266,6 +280,11 @@ def effective_gradient(w: Array, g: Array, group: Group) -> Array:
     if group["weight_decay"] and not group.get("decoupled_weight_decay"):
         g = g + group["weight_decay"] * w
     return g
+
+
+def _own_copy(value: Any) -> Any:
+    """A read-only array is `w` or `g`, or part of one. Those change, so keep a copy."""
+    return value.copy() if isinstance(value, np.ndarray) and not value.flags.writeable else value
 
 
 def _check_update(found: Any, w: Array, has_kept_count: bool) -> None:

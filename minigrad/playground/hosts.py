@@ -1,5 +1,6 @@
 """`play`: show the playground in the notebook, if this is one, or else in a browser."""
 
+import asyncio
 import signal
 import sys
 import threading
@@ -38,9 +39,9 @@ def play(
     marimo = sys.modules.get("marimo")
     if marimo and marimo.running_in_notebook():
         marimo.output.append(_widget(playground))
-    elif kernel := getattr(ipython_shell(), "kernel", None):
-        # A kernel ignores an interrupt between cells, and puts this handler back after each.
-        kernel.saved_sigint_handler = _pause_all
+    elif hasattr(ipython_shell(), "kernel"):
+        if threading.current_thread() is threading.main_thread():
+            _hear_interrupts_between_cells()
         sys.modules["IPython"].display.display(_widget(playground))
     else:
         advice = " play() then returns an object whose .model is the trained copy." * is_own
@@ -51,6 +52,14 @@ def play(
 def _pause_all(*_: object) -> None:
     for playground in _IN_NOTEBOOKS:
         playground._pause()
+
+
+def _hear_interrupts_between_cells() -> None:
+    """An idle kernel ignores interrupts. A handler that is set while it is idle stays for good."""
+    if signal.getsignal(signal.SIGINT) in (signal.SIG_IGN, _pause_all):
+        signal.signal(signal.SIGINT, _pause_all)
+    else:
+        asyncio.get_running_loop().call_later(0.05, _hear_interrupts_between_cells)
 
 
 def _widget(playground: Playground) -> Any:

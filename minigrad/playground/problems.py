@@ -93,7 +93,7 @@ def users_own(model: Any, x: Any, y: Any, loss: Any) -> Problem:
             f"play takes a model with something to train, and up to {MOST_WEIGHTS:,} weights. This "
             f"one has {count:,}. Unfreeze it, or for a large one use fit."
         )
-    x = tables.matched(x, model._columns)
+    x = tables.as_read_by(model, x)
     x, y = tables.dataset(x, y, next(start.parameters()).dtype).tensors
     first = next(m for m in start.modules() if next(m.children(), None) is None)
     x = x.to(first.weight.dtype) if isinstance(first, nn.Linear) else x  # so it can be drawn

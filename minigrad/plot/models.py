@@ -10,9 +10,9 @@ from minigrad.nn.module import Module, modes_restored
 from minigrad.ops import elementwise, shapes
 from minigrad.plot.style import COLOURS, MARKERS, legend, matplotlib, panels, run_style
 from minigrad.tensors import Tensor
-from minigrad.tensors.columns import columns_of, in_order
 from minigrad.tensors.creation import as_tensor
 from minigrad.tensors.grad_mode import no_grad
+from minigrad.training.tables import as_read_by, table_columns
 from minigrad.viz.diagnose.diagnosis import diagnose
 
 History: TypeAlias = dict[str, list[float]]
@@ -122,8 +122,8 @@ def decision_boundary(
     With a single output, the second class is above `threshold`. By default that is halfway
     between the labels if the outputs lie close to them, 0.5 after a sigmoid, and otherwise 0.
     """
-    x = in_order(x, getattr(model, "_columns", None))
-    names = columns_of(x) or ["x[0]", "x[1]"]
+    x = as_read_by(model, x)
+    names = table_columns(x) or ["x[0]", "x[1]"]
     points, labels = as_tensor(x).detach(), as_tensor(y).detach().flatten().numpy()
     if points.ndim != 2 or points.shape != (len(labels), 2) or not len(labels):
         raise ValueError(

@@ -17,7 +17,7 @@ and the functions in `backward.py`, `inplace.py` and `snapshots.py`.
 from collections.abc import Callable
 
 from minigrad.ops.op import unwrap
-from minigrad.tensors import allocator  # noqa: F401
+from minigrad.tensors import allocator, numpy_spellings  # noqa: F401
 from minigrad.tensors import tensor as _tracked
 from minigrad.tensors.inplace import holding, overwrite
 from minigrad.tensors.methods import Operand, Tensor

@@ -43,8 +43,8 @@ def backward(
     receivers: list[tuple[Tracked, str, history.History | None]] = []
 
     def checked_walk(root: NotedNode, seed: Value) -> Gradients:
-        """Return only what goes to a `.grad`: a leaf's, or one that `retain_grad()` asked for."""
-        nodes, gradients, culprits = _walk(root, seed, targets, retain_graph, create_graph)
+        """Walk the graph, trace any inf or NaN, and return the gradients to add to each `.grad`."""
+        nodes, gradients, culprits = _run_pass(root, seed, targets, retain_graph, create_graph)
         found, leaves, tracer = {}, [], Tracer() if culprits else None
         # A rule may hand its own g on to several operands, but each `.grad` needs its own array.
         taken, undo = {id(g) for node, g in gradients.items() if node.op}, undo_list.get()
@@ -107,17 +107,17 @@ def differentiate(
     if len(outputs) > 1:  # the engine starts from one node
         grad_enabled.set(True)
         outputs, starts = [shapes.join(outputs, axis=None)], [shapes.join(starts, axis=None)]
-    return _walk(node_of(outputs[0]), starts[0], targets, retain_graph, create_graph)[1]
+    return _run_pass(node_of(outputs[0]), starts[0], targets, retain_graph, create_graph)[1]
 
 
-def _walk(
+def _run_pass(
     root: NotedNode,
     seed: Value,
     targets: Collection[NotedNode] | None,
     retain_graph: bool | None,
     create_graph: bool,
 ) -> tuple[list[NotedNode], Gradients, dict[NotedNode, NotedNode]]:
-    """Return the nodes that were walked, and what `walk` found: Tensors if `create_graph`."""
+    """Choose the nodes, `walk` them, and mark them as spent. Return them, and what `walk` found."""
     nodes = lifetime.nodes_to_walk(root, targets)
     is_large, lift = lifetime.is_large(nodes), wrap if create_graph else None
     grad_enabled.set(create_graph)

@@ -161,7 +161,12 @@ def normal(
     """Draw normal random numbers. `mean` and `std` may be tensors that require no grad."""
     floats = (x.dtype for x in (mean, std) if isinstance(x, Tensor) and x.is_floating_point())
     dtype = next(floats, None)
-    mean, std = (x.numpy() if isinstance(x, Tensor) else x for x in (mean, std))
+    if grad_mode.grad_enabled.get() and any(getattr(x, "requires_grad", 0) for x in (mean, std)):
+        raise RuntimeError(
+            "normal() passes no gradient back to mean or std. To keep it, write "
+            "mean + std * randn(...). If you want none, detach() them."
+        )
+    mean, std = unwrap(mean), unwrap(std)
     return _new(random.source(generator).normal(mean, std, size), dtype, options)
 
 

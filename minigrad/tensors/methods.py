@@ -343,6 +343,20 @@ class Tensor(Tracked):
         """Return a copy that gradients flow back through."""
         return apply(elementwise.clone, self)
 
+    def new_zeros(
+        self, *size: Size, dtype: Any = None, device: Any = None, requires_grad: Bool = False
+    ) -> Tensor:
+        """Make a tensor of zeros, by default with this one's dtype."""
+        wanted = dtypes.conversion_target((self,) * (dtype is None), dtype, device)
+        return wrap(np.zeros(shape_of(size), wanted)).requires_grad_(requires_grad)
+
+    def new_ones(
+        self, *size: Size, dtype: Any = None, device: Any = None, requires_grad: Bool = False
+    ) -> Tensor:
+        """Make a tensor of ones, by default with this one's dtype."""
+        ones = self.new_zeros(*size, dtype=dtype, device=device).fill_(1)
+        return ones.requires_grad_(requires_grad)
+
     def is_contiguous(self) -> Bool:
         """Tell whether the elements lie in row order in memory."""
         return self._array.flags.c_contiguous
@@ -370,8 +384,10 @@ class Tensor(Tracked):
         """Return a copy as a NumPy array. Unless forced, it refuses to cut a graph."""
         if self._requires_grad and not force and grad_mode.grad_enabled.get():
             raise RuntimeError(
-                "Turning a tensor that requires grad into an array would cut its graph. Use "
-                "t.detach().numpy() for the numbers, or minigrad.stack() to combine tensors."
+                "Turning a tensor that requires grad into an array would cut its graph. To keep "
+                "the gradient, compute with tensors: join them with minigrad.stack(), and turn a "
+                "table or an array into one, as in minigrad.tensor(table) @ w. If you only want "
+                "the numbers, to plot or save, use t.detach().numpy()."
             )
         return self._array.copy()
 
@@ -399,7 +415,9 @@ class Tensor(Tracked):
             raise TypeError(message)
         is_finished = self._node is not None and self._node.spent  # a loss, after its backward()
         if self._requires_grad and grad_mode.grad_enabled.get() and not is_finished:
-            place.warn(message)
+            frame = place.user_frame(1)
+            if not place.asks_for_a_number(frame.f_code, frame.f_lasti):
+                place.warn(message)
         return builtins.float(self.item())
 
     def __int__(self) -> Int:
@@ -548,6 +566,9 @@ class Tensor(Tracked):
     asin = _unary(elementwise.asin, "Return the angle whose sine is each element.")
     acos = _unary(elementwise.acos, "Return the angle whose cosine is each element.")
     atan = _unary(elementwise.atan, "Return the angle whose tangent is each element.")
+    atan2 = _binary(elementwise.atan2, "Return the angle of each point (x, y) = (other, self).")
+    sinh = _unary(elementwise.sinh, "Take the hyperbolic sine of each element.")
+    cosh = _unary(elementwise.cosh, "Take the hyperbolic cosine of each element.")
     sigmoid = _unary(elementwise.sigmoid, "Squash each element into (0, 1): 1 / (1 + exp(-x)).")
     sign = _unary(elementwise.sign, "Return -1, 0 or 1 for each element.")
     maximum = _binary(elementwise.maximum, "Take the larger of each pair. Ties share the gradient.")
@@ -678,8 +699,15 @@ class Tensor(Tracked):
 
     def cumsum(self, dim: Int, *, dtype: DType | None = None) -> Tensor:
         """Return the running sums along `dim`."""
-        sums = apply(reductions.cumsum, self._widened(dtype), axis=axis_of(dim, self.ndim))
-        return sums if self.ndim else sums.reshape(())
+        return self._widened(dtype)._running(reductions.cumsum, dim)
+
+    def cumprod(self, dim: Int, *, dtype: DType | None = None) -> Tensor:
+        """Return the running products along `dim`."""
+        return self._widened(dtype)._running(reductions.cumprod, dim)
+
+    def _running(self, op: Op, dim: Int) -> Tensor:
+        axis = axis_of(dim, self.ndim)
+        return apply(op, self, axis=axis) if self.ndim else apply(op, self[None], axis=axis)[0]
 
     def _deviations(
         self, dim: Dims, unbiased: Bool, correction: Float | None
@@ -812,7 +840,7 @@ class Tensor(Tracked):
         """Return the distinct elements in order, and if asked their places and counts."""
         axis = None if dim is None else axis_of(dim, self.ndim)
         _, first, inverse, counts = np.unique(self._array, True, True, True, axis, equal_nan=False)
-        values = self.flatten()[first] if axis is None else self[(slice(None),) * axis + (first,)]
+        values = self.flatten()[first] if axis is None else self._sliced(axis, first)
         inverse = inverse.reshape(self.shape if axis is None else -1)
         extras = [wrap(x.copy()) for x in [inverse] * return_inverse + [counts] * return_counts]
         return (values, *extras) if extras else values
@@ -881,6 +909,10 @@ class Tensor(Tracked):
         swapped = {first: second, second: first}
         return self.permute([swapped.get(axis, axis) for axis in range(self.ndim)])
 
+    def swapaxes(self, axis0: Int, axis1: Int) -> Tensor:
+        """Swap two dimensions, as `transpose` does."""
+        return self.transpose(axis0, axis1)
+
     def t(self) -> Tensor:
         """Transpose a matrix."""
         if self.ndim > 2:
@@ -915,6 +947,24 @@ class Tensor(Tracked):
         tiled = spaced.expand([n for pair in pairs for n in pair]).clone()
         return tiled.reshape([count * length for count, length in pairs])
 
+    def repeat_interleave(self, repeats: Int | Tensor, dim: Int | None = None) -> Tensor:
+        """Repeat each element along `dim`, or in the flat tensor: all as often, or each its own."""
+        x, counts = self.flatten() if dim is None else self, np.asarray(unwrap(repeats))
+        length = x.size(dim or 0)
+        if counts.dtype.kind == "f" or counts.size not in (1, length) or (counts < 0).any():
+            raise ValueError(f"repeats must be one whole number from 0, or {length} of them.")
+        return x._sliced(dim or 0, np.arange(length).repeat(counts))
+
+    def narrow(self, dim: Int, start: Int, length: Int) -> Tensor:
+        """Return a view of `length` elements along `dim`, from `start` on."""
+        first = start + self.size(dim) * (start < 0)
+        if not 0 <= first <= first + length <= self.size(dim):
+            raise ShapeError(f"Cannot take {length} from {start} along dim {dim} of {self.shape}.")
+        return self._sliced(dim, slice(first, first + length))
+
+    def _sliced(self, dim: Int, key: Any) -> Tensor:
+        return self[(slice(None),) * axis_of(dim, self.ndim) + (key,)]
+
     def flip(self, *dims: Size) -> Tensor:
         """Reverse the order along each of `dims`."""
         axes = [axis_of(dim, self.ndim) for dim in shape_of(dims)]
@@ -930,8 +980,7 @@ class Tensor(Tracked):
             raise ValueError(f"roll needs one shift for each dim, not {shifts} for {dims}.")
         result = self
         for shift, dim in zip(shape_of([shifts]), shape_of([dims])):
-            order = np.roll(np.arange(self.size(dim)), shift)
-            result = result[(slice(None),) * axis_of(dim, self.ndim) + (order,)]
+            result = result._sliced(dim, np.roll(np.arange(self.size(dim)), shift))
         return result
 
     def tril(self, diagonal: Int = 0) -> Tensor:

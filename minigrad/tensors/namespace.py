@@ -19,16 +19,17 @@ from minigrad.tensors.tape import current_tape
 
 __all__ = [
     "abs", "acos", "add", "all", "allclose", "amax", "amin", "any", "argmax", "argmin", "argsort",
-    "asin", "atan", "bmm", "cat", "ceil", "chunk", "clamp", "clip", "clone", "cos", "cumsum",
-    "diag", "div", "dot", "eq", "equal", "exp", "expm1", "flatten", "flip", "floor", "gather", "ge",
-    "gt", "histogram", "is_tensor", "isclose", "isfinite", "isinf", "isnan", "le", "log", "log1p",
-    "log2", "log10", "log_softmax", "logical_and", "logical_not", "logical_or", "logical_xor",
-    "logsumexp", "lt", "masked_fill", "matmul", "max", "maximum", "mean", "meshgrid", "min",
-    "minimum", "mm", "mul", "multiply", "mv", "ne", "neg", "nonzero", "norm", "numel", "outer",
-    "permute", "pow", "prod", "quantile", "relu", "reshape", "roll", "round", "rsqrt", "scatter",
-    "sigmoid", "sign", "sin", "softmax", "sort", "split", "sqrt", "square", "squeeze", "stack",
-    "std", "sub", "sum", "t", "tan", "tanh", "topk", "transpose", "tril", "triu", "unbind",
-    "unique", "unsqueeze", "var", "where",
+    "asin", "atan", "atan2", "bmm", "cat", "ceil", "chunk", "clamp", "clip", "clone", "cos", "cosh",
+    "cumprod", "cumsum", "diag", "div", "dot", "eq", "equal", "exp", "expm1", "flatten", "flip",
+    "floor", "gather", "ge", "gt", "histogram", "is_tensor", "isclose", "isfinite", "isinf",
+    "isnan", "le", "log", "log1p", "log2", "log10", "log_softmax", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "logsumexp", "lt", "masked_fill", "matmul", "max", "maximum",
+    "mean", "meshgrid", "min", "minimum", "mm", "mul", "multiply", "mv", "narrow", "ne", "neg",
+    "nonzero", "norm", "numel", "outer", "permute", "pow", "prod", "quantile", "relu",
+    "repeat_interleave", "reshape", "roll", "round", "rsqrt", "scatter", "sigmoid", "sign", "sin",
+    "sinh", "softmax", "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "sub", "sum",
+    "swapaxes", "t", "tan", "tanh", "topk", "transpose", "tril", "triu", "unbind", "unique",
+    "unsqueeze", "var", "where",
 ]  # fmt: skip
 
 P = ParamSpec("P")
@@ -139,6 +140,7 @@ pow = _free(Tensor.pow, convert=False)
 matmul = _free(Tensor.matmul, convert=False)
 maximum = _free(Tensor.maximum, convert=False)
 minimum = _free(Tensor.minimum, convert=False)
+atan2 = _free(Tensor.atan2, convert=False)
 eq = _free(Tensor.eq, convert=False)
 ne = _free(Tensor.ne, convert=False)
 lt = _free(Tensor.lt, convert=False)
@@ -231,3 +233,9 @@ triu = _free(Tensor.triu)
 unbind = _free(Tensor.unbind)
 unique = _free(Tensor.unique)
 quantile = _free(Tensor.quantile)
+cosh = _free(Tensor.cosh)
+cumprod = _free(Tensor.cumprod)
+narrow = _free(Tensor.narrow)
+repeat_interleave = _free(Tensor.repeat_interleave)
+sinh = _free(Tensor.sinh)
+swapaxes = _free(Tensor.swapaxes)

@@ -18,6 +18,7 @@ from minigrad.ops import elementwise, shapes
 from minigrad.ops.op import unwrap
 from minigrad.tensors import grad_mode
 from minigrad.tensors.tensor import Tracked
+from minigrad.trees import leaves, map_leaves
 
 
 def _flip(m: Value, axis: Any = None) -> Value:
@@ -139,6 +140,10 @@ _TRANSLATIONS: dict[Any, Callable[..., Value]] = {
     np.stack: lambda arrays, axis=0: _concatenate([np.expand_dims(a, axis) for a in arrays], axis),
 }
 
+# numpy_spellings.py fills this in. These run only where NumPy itself would cut the graph, so that
+# other libraries, which call them on tensors of plain data, still get arrays.
+FOR_GRAPHS: dict[Any, Callable[..., Value]] = {}
+
 _SHAPE_ONLY = (np.zeros_like, np.ones_like, np.empty_like)
 _signature = functools.cache(inspect.signature)
 
@@ -146,11 +151,18 @@ _signature = functools.cache(inspect.signature)
 def dispatch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Run a NumPy function that has a Tensor among its arguments."""
     translation = _TRANSLATIONS.get(function)
+    if not translation and _would_cut_graph(args, kwargs):
+        translation = FOR_GRAPHS.get(function)
     if translation and _accepts(translation, args, kwargs):
         result = translation(*args, **kwargs)
         if result is not NotImplemented:
             return result
     return _without_gradient(function, args, kwargs)
+
+
+def _would_cut_graph(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    tensors = (x for x in leaves((args, kwargs)) if isinstance(x, Tracked))
+    return grad_mode.grad_enabled.get() and any(tensor._requires_grad for tensor in tensors)
 
 
 def _accepts(translation: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -165,20 +177,15 @@ def _accepts(translation: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
 
 def _without_gradient(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Let NumPy work on plain copies, unless that would silently cut the graph."""
-    cuts_graph = False
 
     def plain(value: Any) -> Any:
-        nonlocal cuts_graph
-        if type(value) in (list, tuple):
-            return type(value)(plain(item) for item in value)
         if not isinstance(value, Tracked):
             return value
-        cuts_graph |= value._requires_grad and grad_mode.grad_enabled.get()
         copy = value._array.copy()
-        copy.flags.writeable = False  # a write to the copy would be lost, so let NumPy refuse it
+        copy.flags.writeable = False  # A write to the copy would be lost, so NumPy must refuse it.
         return copy
 
-    args, kwargs = plain(args), {key: plain(value) for key, value in kwargs.items()}
+    cuts_graph, (args, kwargs) = _would_cut_graph(args, kwargs), map_leaves(plain, (args, kwargs))
     if not cuts_graph or function in _SHAPE_ONLY:
         return function(*args, **kwargs)
     if "out" not in kwargs:

@@ -8,8 +8,8 @@ to a copy reaches it. Once any of the model has changed, a write raises.
 from collections.abc import Collection
 from typing import Any
 
+from minigrad.checks.by_id import ById
 from minigrad.checks.stamps import Watch, owner, stamp
-from minigrad.checks.tables import ById
 from minigrad.core.engine import Array, Value
 from minigrad.ops.op import unwrap
 from minigrad.tensors.tensor import Tracked, wrap

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from minigrad.checks import place
+from minigrad.checks import history, place
 from minigrad.checks.errors import ShapeError
 from minigrad.checks.floats import QUIET
 from minigrad.checks.mistakes import check_pixels
@@ -119,6 +119,7 @@ def _note(result: Any, sources: Sequence[NotedNode | None], depth: int) -> None:
     node, frame = result._node, place.user_frame(3)
     node.value, node.sources, node.depth = result._array, sources, depth + 1
     node.scope, node.line = place.running.scope, (frame.f_code.co_filename, frame.f_lineno)
+    history.last_op_at = node.number
     if lifetime.large_passes:
         lifetime.release_large_graphs(node)
 

@@ -33,7 +33,8 @@ def loaders(
         )
     data = x if y is None else tables.dataset(x, y, _dtype_of(model))
     if isinstance(validation, Sequence) and len(validation) == 2:
-        held_x, held_y = map(tables.matched, validation, map(tables.table_columns, (x, y)))
+        names = tables.table_columns(x) or model._columns, tables.table_columns(y)
+        held_x, held_y = map(tables.matched, validation, names)
         validation = tables.dataset(held_x, held_y, _dtype_of(model), "validation ")
     elif validation is not None and not _holds_samples(validation):
         raise TypeError("Give held-out data as validation=(x, y), or as a DataLoader or Dataset.")

@@ -178,6 +178,6 @@ def _refuse_nan(loss: Tensor) -> None:
         fault = loss.grad_fn and Tracer().value(loss.grad_fn)
         cause = f"{fault.message} Check that op's inputs" if fault else "Check the data"
         raise FloatingPointError(
-            f"The training loss is NaN, so fit stopped, and this step changed nothing. {cause}, "
+            f"The training loss is NaN, so fit stopped, and this step changed no weight. {cause}, "
             "or lower the learning rate."
         )

@@ -60,27 +60,27 @@ def fit(
     >>> list(history)
     ['loss', 'accuracy']
     """
-    optimizer = checked_optimizer(model, loss, optimizer, scheduler)
-    if epochs < 0:
-        raise ValueError(f"epochs must be at least 0, not {epochs}.")
-    if patience is not None and (validation is None or patience < 0):
-        raise ValueError("patience must be at least 0, and needs validation= to watch.")
-    x = tables.matched(x, model._columns)
-    training, held_out = batches.loaders(model, x, y, validation, batch_size)
-    loss = default_loss(batches.some_targets(model, training)) if loss is None else loss
-    objective = Objective(loss)
-    if objective.kind == "numbers":
-        _watched_score(scheduler, {"loss": 0})  # raise now, and not after an epoch
-
     history: History = {"loss": []}
-    best = _Best(model, patience)
-    resting = [m for m in model.modules() if _stays_in_eval_mode(m)]
-    may_change = callback or scheduler or (held_out is not None and not is_plain_data(held_out))
-    is_looked_at = may_change or held_out is not None  # between epochs
-    bar = tqdm(range(epochs), unit="epoch", disable=not progress)
-    with _giving(history), bar, between_steps() as stop_if_asked, contextlib.ExitStack() as ending:
+    with _giving(history), contextlib.ExitStack() as ending:
+        optimizer = checked_optimizer(model, loss, optimizer, scheduler)
+        if epochs < 0:
+            raise ValueError(f"epochs must be at least 0, not {epochs}.")
+        if patience is not None and (validation is None or patience < 0):
+            raise ValueError("patience must be at least 0, and needs validation= to watch.")
+        x = tables.as_read_by(model, x)
+        training, held_out = batches.loaders(model, x, y, validation, batch_size)
+        loss = default_loss(batches.some_targets(model, training)) if loss is None else loss
+        objective = Objective(loss)
+        if objective.kind == "numbers":
+            _watched_score(scheduler, {"loss": 0})  # raise now, and not after an epoch
+
+        best = _Best(model, patience)
+        resting = [m for m in model.modules() if _stays_in_eval_mode(m)]
+        may_change = callback or scheduler or (held_out is not None and not is_plain_data(held_out))
+        is_looked_at = may_change or held_out is not None  # between epochs
+        bar = ending.enter_context(tqdm(range(epochs), unit="epoch", disable=not progress))
+        stop_if_asked = ending.enter_context(between_steps())
         ending.callback(_finish, model, optimizer, best, resting)  # however the run ends
-        model._columns = tables.table_columns(x)
         watched = functools.partial(batches.watched, stop_if_asked=stop_if_asked, bar=bar)
         run = Epochs(model, objective, optimizer, watched, bool(may_change))
         ending.callback(run.write_back)
@@ -90,6 +90,7 @@ def fit(
                 for part in resting:
                     part.eval()
             scores = run.train(training, epochs - epoch)
+            model._columns = tables.table_columns(x) or model._columns
             if is_looked_at:
                 run.write_back()
             if held_out is not None:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.checks.floats import all_finite
+from minigrad.nn import Module
 from minigrad.tensors import Tensor, unwrap
 from minigrad.tensors.columns import columns_of, in_order
 from minigrad.tensors.creation import as_tensor
@@ -35,6 +36,19 @@ def table_columns(data: Any) -> list[Any] | None:
 def matched(data: Any, wanted: list[Any] | None) -> Any:
     """Put a table's columns in the `wanted` order."""
     return in_order(data, wanted) if table_columns(data) else data
+
+
+def as_read_by(model: Any, x: Any) -> Any:
+    """Put a table's columns in the order that the model was fitted on, if it has been."""
+    x = matched(x, getattr(model, "_columns", None))
+    found = table_columns(x)
+    for name, part in model.named_modules() if found and isinstance(model, Module) else ():
+        if part._columns and part._columns != found and set(part._columns) == set(found or ()):
+            raise ValueError(
+                f"The model's part '{name}' was fitted on these columns in another order. Give "
+                f"them in that order, as in table[{part._columns}], or pass table.to_numpy()."
+            )
+    return x
 
 
 def is_one_hot(y: Tensor) -> bool:

@@ -63,7 +63,7 @@ def troubleshoot(
     >>> report.findings[0].split(":")[0]
     'The model cannot fit the data'
     """
-    loader, _ = batches.loaders(model, tables.matched(x, model._columns), y, None, batch_size)
+    loader, _ = batches.loaders(model, tables.as_read_by(model, x), y, None, batch_size)
     rows: Any = loader.dataset
     order = seeded(lambda: randperm(len(rows)))[:MOST_ROWS].tolist()
     sample = DataLoader(Subset(rows, order), len(order), collate_fn=loader.collate_fn)

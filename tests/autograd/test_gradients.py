@@ -43,3 +43,10 @@ def test_a_gradient_penalty_reaches_the_weights():
     (slope,) = grad(w * x * x, x, create_graph=True)
     (slope**2).backward()
     assert (w.grad.item(), x.grad.item()) == (8 * 3 * 4, 8 * 9 * 2)
+
+
+def test_a_dict_of_inputs_gives_a_dict():
+    a, b = leaf(2), leaf(3)
+    assert grad(a * a, {"a": a, "b": b}, allow_unused=True) == {"a": 4, "b": None}
+    with pytest.raises(RuntimeError, match="from input 'b'"):
+        grad(a * a, {"a": a, "b": b})

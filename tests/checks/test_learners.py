@@ -75,6 +75,8 @@ WARNED = {
     "s = lr_scheduler.StepLR(sgd, 5)\nfor _ in range(4): model(x).sum().backward(); s.step()": r"optimizer\.step\(\) has never",
     "s = lr_scheduler.ReduceLROnPlateau(sgd)\nfor _ in range(4): sgd.zero_grad(); model(x).sum().backward(); s.step(1)": "has never",
     "mg.fit(m := nn.Linear(2, 2), x, y, progress=False)\nfor _ in range(3): m(x).sum().backward(); m.bias.data -= m.bias.grad": "keeps adding",
+    "lr_scheduler.StepLR(sgd, 5)\nfor _ in range(3): model(x).sum(); sgd.step()": "did nothing",
+    "import math; float(math.sin(w[0]))": "not math.sin",
     "nn.GRU(2, 2, dropout=0.1)": "num_layers=1",
     "data.DataLoader(x, sampler=data.WeightedRandomSampler([1, 2], 9))": "2 weights for 20 samples",
     "F.scaled_dot_product_attention(x, x, x, mg.eye(20))": "Make it bool",
@@ -85,6 +87,8 @@ WARNED = {
 }
 
 REFUSED = {
+    "import pandas; pandas.DataFrame(x.numpy()) @ w": r"minigrad\.tensor\(table\) @ w.*detach",
+    "mg.normal(w, 1.0)": r"mean \+ std \* randn.*detach",
     "w.required_grad = False": r"\.requires_grad = False",
     "w.requires_grad_ = False": r"\.requires_grad = False",
     "optim.SGD([{'params': []}])": "empty parameter list",
@@ -155,6 +159,9 @@ QUIET = [
     "s = lr_scheduler.StepLR(sgd, 5); s.step(); s.step(); train()",
     "a = lr_scheduler.LambdaLR(sgd, lambda e: e); b = lr_scheduler.StepLR(sgd, 5); train(); a.step(); b.step()",
     "pickle.loads(pickle.dumps(nn.MLP([2, 2, 2], mg.tanh)))(x)",
+    "s = lr_scheduler.StepLR(sgd, 2); model(x)\nfor _ in range(5): sgd.step(); s.step()",
+    "train(); sgd.zero_grad(); s = lr_scheduler.MultiStepLR(sgd, [2])\nfor _ in range(5): s.step(); sgd.step()",
+    "import math; print(math.sqrt(float(w.sum())), '%.2f' % w[0], [float(a) for a in w])",
     "nn.CrossEntropyLoss(mg.ones(2))(model(x), y)",
 ]
 

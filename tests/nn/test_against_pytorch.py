@@ -28,13 +28,15 @@ CALLS = [
     "NLLLoss(w, ignore_index=1); x, labels", "CrossEntropyLoss(); x, labels",
     "CrossEntropyLoss(w, ignore_index=0, label_smoothing=0.1); x, labels",
     "CrossEntropyLoss(w, reduction='none', label_smoothing=0.3); x, p",
+    "KLDivLoss(reduction='batchmean'); x, p", "LazyLinear(3); cube", "LazyBatchNorm1d(0.1); x",
+    "LazyConv2d(3, 2, groups=3); image", "LazyBatchNorm2d(affine=False); image",
 ]  # fmt: skip
 
 
 def test_every_layer_is_compared():
     compared = {call.partition("(")[0] for call in CALLS}
     others = {"MLP", "Module", "ModuleList", "Parameter", "functional", "init", "utils"}
-    others |= {"LazyLinear", "ModuleDict"}
+    others |= {"ModuleDict", "parameter"}
     assert set(minigrad.nn.__all__) - compared - SWEEPS.keys() == others
 
 
@@ -44,6 +46,8 @@ def test_layer(torch, call):
         data = {k: T.tensor(v, requires_grad=k not in ("labels", "w")) for k, v in DATA.items()}
         layer, inputs = (eval(part, vars(T.nn) | data) for part in f"{call},".split("; "))
         layer.double()
+        if "Lazy" in call:
+            layer(*inputs)
         for parameter in layer.parameters():
             parameter.data = T.tensor(np.random.default_rng(1).normal(size=parameter.shape))
         outputs = [layer(*inputs), layer(*inputs), layer.eval()(*inputs)]

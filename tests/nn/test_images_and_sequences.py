@@ -21,6 +21,20 @@ def convolution(rng, pick, axes):
     return options, [(*pick((), (1,), (3,)), 4, *rng.integers(5, 9, axes))]
 
 
+def transposed(rng, pick):
+    stride, dilation = pick(1, 2, (3, 2)), pick(1, 2)
+    extra = pick(0, 1, (1, 0)) if stride != 1 or dilation > 1 else 0
+    options = 4, pick(2, 4), pick(2, (3, 2)), stride, pick(0, 1, (0, 2)), extra, pick(1, 2)
+    return (*options, pick(True, False), dilation), [(*pick((), (1,), (3,)), 4, 4, 5)]
+
+
+def cell(rng, pick, name):
+    options = 2, 4, pick(True, False), *[pick("tanh", "relu")] * (name == "RNNCell")
+    batch = pick((), (1,), (3,))
+    state = [(*batch, 4)] * 2 if name == "LSTMCell" else (*batch, 4)
+    return options, [(*batch, 2), *pick([], [state])]
+
+
 def image(rng, pick):
     return [(*pick((), (2,)), 3, *rng.integers(5, 9, 2))]
 
@@ -42,6 +56,8 @@ def recurrence(rng, pick, name):
 SWEEPS = {
     "Conv1d": lambda rng, pick: convolution(rng, pick, 1),
     "Conv2d": lambda rng, pick: convolution(rng, pick, 2),
+    "ConvTranspose2d": transposed,
+    **{n: lambda rng, pick, n=n: cell(rng, pick, n) for n in ("RNNCell", "LSTMCell", "GRUCell")},
     "MaxPool2d": lambda rng, pick: (
         (pick(2, 3, (3, 2)), pick(None, 1, (2, 3)), pick(0, 1), pick(1, 2)), image(rng, pick)
     ),

@@ -255,3 +255,34 @@ def test_a_model_may_load_its_own_state_dict_between_writes_to_it():
         value *= 0.5
         model.load_state_dict(state)
     assert (2 * model.bias).tolist() == before
+
+
+LAZY = [
+    ("LazyLinear(3)", "Linear(4, 3)", (2, 4)),
+    ("LazyConv2d(2, 3, groups=2, bias=False)", "Conv2d(4, 2, 3, groups=2, bias=False)", (4, 3, 3)),
+    ("LazyBatchNorm1d(affine=False)", "BatchNorm1d(4, affine=False)", (5, 4)),
+    ("LazyBatchNorm2d(momentum=0.5)", "BatchNorm2d(4, momentum=0.5)", (2, 4, 2, 2)),
+]
+
+
+@pytest.mark.parametrize(("lazy", "ordinary", "shape"), LAZY)
+def test_a_lazy_layer_loads_before_its_first_call_or_else_stays_as_it_was(lazy, ordinary, shape):
+    model, source = (nn.Sequential(eval(code, vars(nn))) for code in (lazy, ordinary))
+    source(x := mg.randn(shape))
+    held = list(model.parameters())
+    model.load_state_dict(model.state_dict())
+    with pytest.raises(RuntimeError, match="'extra' is not in the model"):
+        model.load_state_dict(source.state_dict() | {"extra": x})
+    assert type(model[0]).__name__.startswith("Lazy")
+    model.load_state_dict(source.state_dict())
+    assert repr(model) == repr(source) and model.eval()(x).equal(source.eval()(x))
+    assert all(a is b for a, b in zip(held, model.parameters(), strict=True))
+
+
+def test_the_private_fields_that_textbooks_read(torch):
+    ours, theirs = (T.nn.LSTM(2, 3, 2, bidirectional=True) for T in (mg, torch))
+    assert ours._flat_weights_names == theirs._flat_weights_names == list(ours._parameters)
+    assert ours._parameters["bias_hh_l1"] is ours.bias_hh_l1
+    assert nn.parameter.Parameter is nn.Parameter
+    with pytest.raises(TypeError):
+        ours._parameters["bias_hh_l1"] = None

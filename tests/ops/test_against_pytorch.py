@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import minigrad
@@ -30,6 +30,42 @@ def assert_same(ours, theirs, **tolerance):
 def test_values_and_gradients(torch, name, data):
     f, arrays = example(data, name)
     for found in zip(*(value_and_gradients(T, f, arrays) for T in (minigrad, torch))):
+        assert_close(*found, atol=1e-12)
+
+
+SECOND_ORDER = [
+    "sinh", "cosh", "atan2", "cumprod", "long cumprod", "kl", "kl of logs", "categorical", "normal",
+    "multinomial", "transposed_convolution", "cells", "pad", "narrow", "repeat each", "swapaxes",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("name", SECOND_ORDER)
+@given(st.data())
+def test_second_derivatives(torch, name, data):
+    f, arrays = example(data, name)
+    assume(all(array.size for array in arrays))  # PyTorch's slope then has no graph
+
+    def squared_slope(T, *xs):
+        slopes = T.autograd.grad((f(T, *xs) ** 2).sum(), xs, create_graph=True)
+        return sum((slope**2).sum() for slope in slopes)
+
+    for found in zip(*(value_and_gradients(T, squared_slope, arrays) for T in (minigrad, torch))):
+        assert_close(*found, rtol=1e-8, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("f", "values"),
+    [
+        (lambda T, x: x.cumprod(0), [2, 0, 3, 0, 5, 0.5]),
+        (lambda T, x: x[:3].atan2(x[3:]), [0, 0, -1, 0, -2, 0]),
+        (lambda T, x: T.nn.KLDivLoss(reduction="sum")(x, T.tensor([0.0, 1]).to(x.dtype)), [-1, -2]),
+        (lambda T, x: T.distributions.Categorical(logits=x).entropy(), [-np.inf, 1, 2]),
+        (lambda T, x: T.distributions.Categorical(x).log_prob(T.arange(3)), [0, 1, 3]),
+    ],
+)
+def test_at_zeros(torch, f, values):
+    results = (value_and_gradients(T, f, [np.array(values, float)]) for T in (minigrad, torch))
+    for found in zip(*results):
         assert_close(*found, atol=1e-12)
 
 

@@ -20,7 +20,9 @@ BAD = [np.nan, np.inf, -np.inf]
 # Where PyTorch gives a NaN the value 0 or the slope 0, and we let it show.
 SHOWN = ("abs", "sign", "cast", "norm p=1", "norm p=inf", "l1", "clamp", "quantile")
 # Where the two differ on which of inf and NaN comes out, or on a mask that hides a NaN.
-OTHER_VALUES = ("bce on logits", "batch_norm", "attention", "soft_cross_entropy")
+OTHER_VALUES = ("bce on logits", "batch_norm", "attention", "soft_cross_entropy", "kl of logs")
+# These refuse a NaN, in both libraries.
+REFUSING = ("categorical", "multinomial", "normal")
 
 
 def compare(ours, theirs, shows_more=False):
@@ -34,7 +36,7 @@ def compare(ours, theirs, shows_more=False):
     assert not (np.isfinite(value) & ~np.isfinite(their_value)).any()
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name not in OTHER_VALUES])
+@pytest.mark.parametrize("name", [name for name in CASES if name not in OTHER_VALUES + REFUSING])
 @settings(max_examples=4)
 @given(st.data())
 def test_each_op_against_pytorch(torch, name, data):

@@ -60,6 +60,7 @@ def test_state_moves_between_the_libraries(torch, name, options, towards_pytorch
     "schedules",
     [
         "[StepLR(o, 3, 0.5)]",
+        "[MultiStepLR(o, [9, 0, 4, 4], 0.5)]",
         "[ExponentialLR(o, 0.9)]",
         "[CosineAnnealingLR(o, 7, 1e-4)]",
         "[LambdaLR(o, [lambda t: 1 / (t + 2), lambda t: t])]",

@@ -157,7 +157,7 @@ def test_update_runs_at_every_size_and_inspect_shows_what_it_returned(shapes):
                 "w": w,
                 "luck": rng.random(w.shape),
             }
-            seen.append(found)
+            seen.append(copy.deepcopy(found))
             return found
 
     rng = np.random.default_rng(0)
@@ -487,3 +487,19 @@ def test_an_update_that_returns_none_leaves_the_count_alone():
         for _ in range(3):
             optimizer.step()
     assert (w.item(), optimizer.state[w]["step"]) == (-2, 2)
+
+
+def test_an_update_may_keep_w_and_g_inside_containers():
+    def update(self, w, g, state, group):
+        state.setdefault("past", []).append((w, g))
+        return {"update": -g, "first": state["past"][0], "direction": g}
+
+    w = leaf([5])
+    optimizer = own(update, [w])
+    for g in (1, 2):
+        (w * g).sum().backward()
+        optimizer.step()
+        optimizer.zero_grad(set_to_none=False)
+    assert_close(optimizer.state[w]["past"], [[[5], [1]], [[4], [2]]])
+    assert_close(optimizer.inspect(w)["first"], [[5], [1]])
+    assert optimizer.inspect(w)["direction"] == 2

@@ -266,7 +266,12 @@ def test_a_nan_loss_stops_a_replayed_run_at_that_step():
     assert sgd.state[model.weight]["step"] == 40
 
 
-@pytest.mark.parametrize("between", [lambda model: model, copy.deepcopy])
+def after_a_plot(model):
+    with nn.module.modes_restored(model):
+        return model.eval()
+
+
+@pytest.mark.parametrize("between", [lambda model: model, copy.deepcopy, after_a_plot])
 @pytest.mark.parametrize("is_resting", [False, True])
 def test_a_second_fit_gives_a_frozen_part_the_mode_that_the_first_did(is_resting, between):
     body = nn.Sequential(nn.Linear(2, 2), nn.Dropout()).requires_grad_(False).train(not is_resting)
@@ -311,6 +316,20 @@ def test_a_table_that_does_not_match_is_refused_with_the_cause(table, cause):
     for action in (model, lambda table: fit(model, table)):
         with pytest.raises((TypeError, ValueError), match=cause):
             action(table)
+
+
+def test_only_a_fit_that_trains_sets_the_names_and_a_later_one_keeps_them():
+    model, backwards = nn.Linear(3, 2), TABLE[["c", "b", "a"]]
+    with pytest.raises(ValueError, match="expects 3 features"):
+        fit(model, TABLE.assign(label=1))
+    fit(model, TABLE)
+    rows = mg.utils.data.TensorDataset(mg.tensor(TABLE.to_numpy(np.float32)), Y)
+    still = mg.optim.SGD(model.parameters(), 0)
+    found = fit(model, rows, None, optimizer=still, validation=(backwards, Y))
+    assert_close(found["loss"], found["val_loss"], rtol=1e-5)
+    assert model(backwards).equal(model(TABLE))
+    with pytest.raises(ValueError, match="part '0' was fitted on these columns in another order"):
+        fit(nn.Sequential(model, nn.Identity()), backwards)
 
 
 class Points:

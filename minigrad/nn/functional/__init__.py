@@ -32,6 +32,7 @@ from minigrad.nn.functional.images import (
     conv1d,
     conv2d,
     max_pool2d,
+    pad,
 )
 from minigrad.tensors.namespace import log_softmax, sigmoid, softmax, tanh
 
@@ -39,7 +40,7 @@ __all__ = [
     "adaptive_avg_pool2d", "avg_pool2d", "batch_norm", "binary_cross_entropy",
     "binary_cross_entropy_with_logits", "conv1d", "conv2d", "cross_entropy", "dropout", "elu",
     "embedding", "gelu", "l1_loss", "layer_norm", "leaky_relu", "linear", "log_softmax",
-    "max_pool2d", "mse_loss", "nll_loss", "normalize", "one_hot", "relu",
+    "max_pool2d", "mse_loss", "nll_loss", "normalize", "one_hot", "pad", "relu",
     "scaled_dot_product_attention", "sigmoid", "silu", "smooth_l1_loss", "softmax", "softplus",
     "tanh",
 ]  # fmt: skip

@@ -135,6 +135,17 @@ def binary_cross_entropy_with_logits(
     return _reduce(losses, reduction, weight)
 
 
+def kl_div(input: Operand, target: Operand, reduction: str, log_target: bool) -> Tensor:
+    """Compute KLDivLoss: p * (log p - log q), where `input` is log q."""
+    log_q, y = _pair(input, target)
+    # An outcome that cannot happen adds nothing, though the formula gives 0 * inf.
+    p, log_p = (y.exp(), y) if log_target else (y, y.log())
+    losses = p * (log_p - log_q).masked_fill(p == 0, 0)
+    if reduction == "batchmean":
+        return losses.sum() / (len(losses) if losses.ndim else 1)
+    return _reduce(losses, reduction)
+
+
 def cross_entropy(
     input: Operand,
     target: Operand,
@@ -249,7 +260,7 @@ def _labels_fix(scores: Tensor, labels: Tensor) -> str:
 
 
 def has_ignored(labels: Array, classes: int, ignore_index: int) -> bool:
-    """Raise if any other label is out of range."""
+    """Tell whether any label is `ignore_index`. Raise if another is out of range."""
     # Read as unsigned, a negative label is huge, so one comparison checks both ends.
     if not 0 <= ignore_index < classes and not np.count_nonzero(labels.view(np.uint64) >= classes):
         return False

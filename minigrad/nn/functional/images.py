@@ -6,14 +6,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad.checks.errors import wrong_input
+from minigrad.checks.errors import ShapeError, wrong_input
 from minigrad.core.engine import tick
 from minigrad.ops import shapes, windows
 from minigrad.ops.windows import Sizes
 from minigrad.tensors import Tensor, apply, as_one_box
 from minigrad.tensors.creation import as_tensor, full, tensor
+from minigrad.tensors.namespace import cat
 
 Size: TypeAlias = int | Sequence[int]
+
+# NumPy's names for the modes of padding that copy elements.
+_COPYING: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 def sizes_of(name: str, size: Any, count: int, least: int = 1) -> Sizes:
@@ -155,6 +159,54 @@ def conv2d(
 ) -> Tensor:
     """Slide each kernel over (batch, channels, height, width), and sum its products with them."""
     return _convolve(2, input, weight, bias, groups, stride, padding, dilation)
+
+
+def conv_transpose2d(
+    input: Tensor, weight: Tensor, bias: Tensor | None, groups: int, *steps: Sizes
+) -> Tensor:
+    """Run a convolution backwards: make a patch of each pixel, and add the patches up."""
+    x, (stride, padding, dilation, extra) = _images("ConvTranspose2d", input, 2), steps
+    if x.shape[-3] != len(weight):
+        fix = _channels_fix(x.shape, len(weight), 2)
+        raise wrong_input("ConvTranspose2d", f"{len(weight)} channels", x.shape, fix)
+    pixels = x.permute(1, 2, 3, 0) if x.ndim == 4 else x.unsqueeze(-1)
+    outputs, kernel, width = weight.shape[1] * groups, weight.shape[2:], len(weight) // groups
+    places, reach = pixels.shape[1:], windows.reach_of(kernel, dilation)
+    patches = weight.reshape(groups, width, -1).mT @ pixels.reshape(groups, width, -1)
+    size = [(n - 1) * s + r for n, s, r in zip(places, stride, reach)]
+    folding = {"shape": (outputs, *size, places[-1]), "stride": stride, "dilation": dilation}
+    result = apply(windows.fold, patches.reshape(outputs, *kernel, *places), **folding)
+    result = _as_images(result, outputs, result.shape[1:], x)
+    result = pad(result, [n for p, e in zip(padding[::-1], extra[::-1]) for n in (-p, e - p)])
+    return result if bias is None else result + bias.reshape(-1, 1, 1)
+
+
+def pad(
+    input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
+) -> Tensor:
+    """Widen the last dimensions by (left, right, top, bottom, ...). A negative amount cuts.
+
+    The new elements are `value` or 0, unless `mode` is "reflect", "replicate" or "circular".
+    """
+    x = as_tensor(input)
+    if mode not in ("constant", *_COPYING) or (value and mode != "constant"):
+        raise ValueError(f"mode must be 'constant' or, with no value, one of {list(_COPYING)}.")
+    if len(pad) % 2 or len(pad) > 2 * x.ndim:
+        raise ShapeError(f"pad takes two numbers for each of up to {x.ndim} dimensions, not {pad}.")
+    for dim, before, after in zip(reversed(range(x.ndim)), pad[::2], pad[1::2]):
+        length, added = x.shape[dim], (max(before, 0), max(after, 0))
+        most = {"reflect": length - 1, "circular": length}.get(mode, math.inf)
+        if max(added) > most or length + min(before, 0) + min(after, 0) < 0:
+            raise ShapeError(f"Dimension {dim} of {x.shape} is too short for {mode} padding {pad}.")
+        if mode != "constant":
+            x = x[(slice(None),) * dim + (np.pad(np.arange(length), added, _COPYING[mode]),)]
+        elif any(added):
+            sizes = [(*x.shape[:dim], n, *x.shape[dim + 1 :]) for n in added]
+            left, right = (full(size, value or 0, dtype=x.dtype) for size in sizes)
+            x = cat([left, x, right], dim)
+        if min(before, after) < 0:
+            x = x.narrow(dim, max(-before, 0), length + before + after)
+    return x if max(pad, default=0) > 0 else x.clone()
 
 
 def _pool_window(

@@ -286,7 +286,7 @@ def test_a_non_finite_step_is_explained_and_changes_nothing():
     optimizer = optim.Adam(model.parameters())
     twin, (x, y) = copy.deepcopy(model), loader.dataset.tensors
     x[100] = np.nan
-    with pytest.raises(FloatingPointError, match="changed nothing"):
+    with pytest.raises(FloatingPointError, match="changed no weight"):
         minigrad.fit(model, loader, optimizer=optimizer, progress=False)
     its_twin = optim.Adam(twin.parameters())
     for start in range(0, 100, 4):

@@ -1,0 +1,35 @@
+"""Counts of the outcomes of several choices."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from minigrad.distributions.categorical import Categorical
+from minigrad.tensors import Operand, Tensor, random, unwrap
+from minigrad.tensors.creation import as_tensor, tensor
+
+_log_factorial = np.vectorize(lambda n: math.lgamma(n + 1), [float])
+
+
+class Multinomial:
+    """Counts how often each outcome comes up in `total_count` draws from a Categorical."""
+
+    def __init__(
+        self, total_count: int = 1, probs: Operand | None = None, logits: Operand | None = None
+    ) -> None:
+        one = Categorical(probs, logits)
+        self.total_count, self.probs, self.logits = total_count, one.probs, one.logits
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        """Draw counts, in the shape (*sample_shape, *batch, outcomes)."""
+        shares = unwrap(self.probs).astype(np.float64)
+        shares /= shares.sum(-1, keepdims=True)  # NumPy refuses float32's rounding in the sum.
+        size = *sample_shape, *shares.shape[:-1]
+        return tensor(random.source().multinomial(self.total_count, shares, size), self.probs.dtype)
+
+    def log_prob(self, value: Operand) -> Tensor:
+        """Return the logarithm of the probability of these counts."""
+        counts = unwrap(as_tensor(value))
+        orders = _log_factorial(counts.sum(-1)) - _log_factorial(counts).sum(-1)
+        return (counts * self.logits.masked_fill(counts == 0, 0)).sum(-1) + orders  # type: ignore[no-any-return]
