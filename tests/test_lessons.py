@@ -1,6 +1,8 @@
 """A first PyTorch course, written without a look at minigrad. Each script checks its own result."""
 
 import re
+import subprocess
+import sys
 
 import pytest
 
