@@ -52,8 +52,10 @@ def load(f: PathLike | IO[bytes], map_location: Any = None, *, weights_only: boo
     dtypes.device(map_location)
     if isinstance(f, str | os.PathLike):
         return _load(f, str(f))
+    if not (content := _binary(f).read()):
+        raise ValueError("This file has nothing left to read. After saving to it, call seek(0).")
     with tempfile.TemporaryDirectory() as folder:  # safetensors reads metadata only from a path.
-        (path := Path(folder, "copy")).write_bytes(_binary(f).read())
+        (path := Path(folder, "copy")).write_bytes(content)
         return _load(path, getattr(f, "name", "This file"))
 
 

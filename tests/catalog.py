@@ -289,8 +289,8 @@ def kl_divergence(F, x, y, **options):
 @case
 def pad(draw):
     mode = draw(st.sampled_from(["constant", "reflect", "replicate", "circular"]))
-    least, value = (-1, draw(st.sampled_from([None, 2.5]))) if mode == "constant" else (0, None)
-    amounts = [draw(st.integers(least, 2)) for _ in range(4)]
+    value = draw(st.sampled_from([None, 2.5])) if mode == "constant" else None
+    amounts = [draw(st.integers(-1, 2)) for _ in range(4)]
     return lambda T, x: T.nn.functional.pad(x, amounts, mode, value), (1, 3, 3)
 
 
@@ -390,6 +390,17 @@ def layer_norm(draw):
 def batch_norm(draw):
     shape = draw(shapes(min_dims=2, min_side=2))
     f = lambda T, x, w, b: T.nn.functional.batch_norm(x, None, None, w, b, True, eps=0.1)  # noqa: E731
+    return f, shape, shape[1:2], shape[1:2]
+
+
+@case
+def batch_norm_in_eval_mode(draw):
+    shape = draw(shapes(min_dims=2, min_side=1))
+
+    def f(T, x, w, b):
+        mean = T.linspace(-1, 1, shape[1], dtype=x.dtype)
+        return T.nn.functional.batch_norm(x, mean, mean + 2, w, b)
+
     return f, shape, shape[1:2], shape[1:2]
 
 

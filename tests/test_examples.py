@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import minigrad
-from tests.helpers import ROOT
+from tests.helpers import ROOT, assert_close
 
 FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 ENVIRONMENT = {"PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}
@@ -61,7 +61,7 @@ def run(number, arguments, folder):
 
 
 def test_every_example_is_run_here_and_is_in_the_index():
-    assert len(list(ROOT.glob("examples/[0-9]*.py"))) == len(EXAMPLES)
+    assert len(list(ROOT.glob("examples/[0-9]*.py"))) == len(EXAMPLES) + 1  # 18 is run below
     index = (ROOT / "examples/README.md").read_text("utf-8")
     assert all(f"({path.name})" in index for path in ROOT.glob("examples/[0-9]*"))
 
@@ -77,6 +77,34 @@ def test_example(number, tmp_path):
     assert done.returncode == 0, done.stderr
     for phrase, (low, high) in figures.items():
         assert low <= float(re.search(re.escape(phrase) + r"([-+.e\d]+)", done.stdout)[1]) <= high
+
+
+@pytest.mark.slow
+def test_distilgpt2_has_pytorchs_outputs_and_gradients(torch, tmp_path):
+    transformers = pytest.importorskip("transformers")
+    done = run(18, [], tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "distilgpt2.html").stat().st_size < 10e6
+
+    example = runpy.run_path(str(ROOT / "examples/18_distilgpt2.py"))
+    ours, tokenizer = example["load"]()
+    # In float32, PyTorch's own gradients are off by up to 0.4%.
+    theirs = transformers.GPT2LMHeadModel.from_pretrained(example["MODEL"]).eval().double()
+    ids = tokenizer.encode("The students learned how to train a neural").ids
+    longer = list(ids)
+    for _ in range(12):
+        longer.append(theirs(torch.tensor([longer])).logits[0, -1].argmax().item())
+    assert done.stdout.startswith(tokenizer.decode(longer))
+
+    scores, expected = ours(minigrad.tensor([ids])), theirs(torch.tensor([ids])).logits[:, -1]
+    assert_close(scores, expected.detach().numpy(), rtol=1e-4)
+    minigrad.nn.functional.cross_entropy(scores, minigrad.tensor([3127])).backward()
+    torch.nn.functional.cross_entropy(expected, torch.tensor([3127])).backward()
+    gradients = example["in_our_names"]({name: p.grad for name, p in theirs.named_parameters()})
+    for name, p in ours.named_parameters():
+        assert (
+            abs(p.grad.numpy() - (g := gradients[name].numpy())).max() < 1e-4 * abs(g).max() + 1e-7
+        ), name
 
 
 def test_text_as_windows_saves_it(tmp_path):

@@ -35,7 +35,11 @@ def running_layer(function: str) -> str:
     """Name the layer that is running, or else this function."""
     scope = place.running.scope
     is_layer = scope and next(scope[-1].children(), None) is None
-    return place.describe_layer(scope).replace("layer '", "Layer '", 1) if is_layer else function
+    return (
+        place.running.call.describe_layer().replace("layer '", "Layer '", 1)
+        if is_layer
+        else function
+    )
 
 
 def wrong_input(function: str, expected: str, shape: tuple[int, ...], fix: str = "") -> ShapeError:

@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 import warnings
+from collections.abc import Mapping
 from types import CodeType, FrameType
 from typing import Any, TypeAlias
 
@@ -15,8 +16,70 @@ import numpy as np
 Scope: TypeAlias = tuple[Any, ...]  # the Modules being called, outermost first
 
 
+class Call:
+    """One call of a Module, of a function that runs several ops, or of a recurrent layer's step.
+
+    Each node notes the call that it was made in. That gives the views their names and levels.
+    """
+
+    kind = "module"  # or "function", or "time step"
+    label = ""  # what a function or a time step is called
+    operands: Mapping[Any, str] = {}  # for those two, the name of each argument, by its node
+    calls_made = 0
+
+    def __init__(self, outer: "Call | None" = None, module: Any = None) -> None:
+        self.outer, self.module = outer, module
+        self.scope: Scope = outer.scope if outer else ()
+        if outer and module is not None:
+            self.scope, self.position = (*outer.scope, module), outer.calls_made
+            outer.calls_made += 1
+
+    def chain(self) -> tuple["Call", ...]:
+        """List the calls that this one lies in, outermost first, and then itself."""
+        return (*self.outer.chain(), self) if self.outer else ()
+
+    @functools.cached_property
+    def path(self) -> str:
+        """The dotted name of the running Module. A shared one is named by whoever calls it."""
+        if not self.outer or self.module is None:
+            return self.outer.path if self.outer else ""
+        for caller in reversed(self.outer.chain()):
+            if names := caller._members.get(id(self.module)):
+                # A Sequential calls its children in order, and may hold the same one twice.
+                name = names.get(self.position if caller is self.outer else -1)
+                return f"{caller.path}.{name or next(iter(names.values()))}".removeprefix(".")
+        return ""
+
+    @functools.cached_property
+    def _members(self) -> dict[int, dict[int, str]]:
+        """For each Module inside this one, its names, by their places among the children."""
+        found: dict[int, dict[int, str]] = {}
+        paths = list(self.module._walk("", ()))[1:] if self.module is not None else []
+        for place, (path, module) in enumerate(sorted(paths, key=lambda pair: "." in pair[0])):
+            found.setdefault(id(module), {})[place] = path
+        return found
+
+    @property
+    def title(self) -> str:
+        kind = type(self.module).__name__
+        return self.label or (f"{self.path}: {kind}" if self.path else kind)
+
+    def describe_layer(self) -> str:
+        """Name the running Module, as in "layer 'fc1' (Linear)"."""
+        kind = type(self.scope[-1]).__name__
+        return f"layer '{self.path}' ({kind})" if self.path else kind
+
+
+OUTSIDE = Call()  # of any Module
+
+
 class _Running(threading.local):
-    scope: Scope = ()
+    call = OUTSIDE
+    given: tuple[Any, ...] = ()  # the arguments of the outermost Module
+
+    @property
+    def scope(self) -> Scope:
+        return self.call.scope
 
 
 running = _Running()
@@ -88,11 +151,3 @@ def describe_line(path: str, number: int) -> str:
     cells = shell.history_manager.input_hist_parsed if source else ()
     runs = [count for count, cell in enumerate(cells) if cell.strip() == source]
     return f"In[{runs[-1]}]:{number}" if runs else f"{os.path.basename(path)}:{number}"
-
-
-def describe_layer(modules: Scope) -> str:
-    """Name the innermost Module of a scope, as in "layer 'fc1' (Linear)"."""
-    kind = type(modules[-1]).__name__
-    paths = (path for path, module in modules[0].named_modules() if module is modules[-1])
-    path = next(paths, "")
-    return f"layer '{path}' ({kind})" if path else kind

@@ -69,7 +69,7 @@ def note_backward(tensors: Sequence[Any], nodes: Iterable[NotedNode]) -> None:
     unsettled = [t for t in tensors if not (notes := _leaves.get(id(t))) or not notes.is_settled]
     if not unsettled:
         return
-    models = {id(node.scope[0]): node.scope[0] for node in nodes if node.scope}.values()
+    models = {id(scope[0]): scope[0] for node in nodes if (scope := node.call.scope)}.values()
     new = {id(tensor) for tensor in unsettled if _notes(tensor).is_made_in_forward}
     if new and not place.running.scope and new - _names(models).keys():
         place.warn(f"A layer is made anew by each forward(), so it cannot learn. {_USE_INIT}")

@@ -21,11 +21,18 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from minigrad.checks.floats import all_finite
 from minigrad.checks.stamps import Overwritten
 from minigrad.core.engine import Array, Node, Op, Value
-from minigrad.ops import linalg
+from minigrad.ops import linalg, windows
 from minigrad.ops.op import Wrapper, unwrap
 from minigrad.trees import map_leaves
 
-_SUMS_OF_PRODUCTS = (np.matmul, np.dot, linalg.einsum)
+_SUMS_OF_PRODUCTS = (
+    np.matmul,
+    np.dot,
+    linalg.einsum,
+    windows.convolution,
+    windows.transposed_convolution,
+    windows.kernel_sums,
+)
 
 
 class Marked(Wrapper, NDArrayOperatorsMixin):

@@ -55,7 +55,7 @@ class Recurrence(Module):
     def _first_state(self, x: Tensor, given: Any, shape: tuple[int, ...], fix: str) -> State:
         names = self._state_names
         if given is None:
-            return (zeros(shape, dtype=next(self.parameters()).dtype),) * len(names)
+            return tuple(zeros(shape, dtype=next(self.parameters()).dtype) for _ in names)
         state = tuple(map(as_tensor, given if isinstance(given, tuple | list) else [given]))
         needs = f"{type(self).__name__} needs its state, {' and '.join(names)}"
         if len(state) != len(names):

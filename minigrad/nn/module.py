@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from minigrad.checks import calls, modes, place
-from minigrad.checks.place import running
+from minigrad.checks.place import OUTSIDE, Call, running
 from minigrad.checks.stamps import end_watches
 from minigrad.checks.strays import check_weight
 from minigrad.tensors import Parameter, Tensor, dtypes, snapshots, unwrap
@@ -72,7 +72,9 @@ class Module:
 
     training = True
     _is_mode_chosen = True  # This is False while the mode is only the one that `fit` left.
-    _columns: list[Any] | None = None  # If `fit` was given a table, these are its columns' names.
+    # If `fit` was given tables, these are the names of the columns of its x and its y.
+    _columns: list[Any] | None = None
+    _target_columns: list[Any] | None = None
     _hooks: "_Hooks | None" = None
     _persistent_by_buffer: Mapping[str, bool] = {}
 
@@ -86,9 +88,11 @@ class Module:
             args, kwargs = self._with_table_read(args, kwargs)
         if args and isinstance(args[0], np.ndarray):
             args = tuple(map(self._array_to_tensor, args))
-        outer = running.scope
+        outer = running.call
         try:
-            running.scope = (*outer, self)
+            running.call = Call(outer, self)
+            if outer is OUTSIDE:
+                running.given = (*args, *kwargs.values())
             if self._hooks:
                 return self._hooks.around(self, args, kwargs)
             return self.forward(*args, **kwargs)
@@ -97,7 +101,9 @@ class Module:
                 calls.check_call(self.forward, type(self).__name__, args, kwargs)
             raise
         finally:
-            running.scope = outer
+            running.call = outer
+            if outer is OUTSIDE:
+                running.given = ()
 
     def _array_to_tensor(self, value: Any) -> Any:
         parameter = next(self.parameters(), None)

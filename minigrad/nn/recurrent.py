@@ -1,19 +1,19 @@
 """Recurrent layers. Each runs one of the steps in `cells.py` along a sequence."""
 
+import functools
 import itertools
 from typing import Any
 
 from minigrad.checks import modes, place
 from minigrad.checks.errors import wrong_input
-from minigrad.core.engine import tick
 from minigrad.nn import functional as F
 from minigrad.nn.cells import GRUStep, LSTMStep, Recurrence, RNNStep, State
 from minigrad.nn.utils.rnn import PackedSequence
-from minigrad.tensors import Tensor, node_of
+from minigrad.tensors import Tensor
+from minigrad.tensors.boxes import run_in_box
 from minigrad.tensors.creation import as_tensor
 from minigrad.tensors.grad_mode import is_grad_enabled
 from minigrad.tensors.namespace import cat, stack
-from minigrad.tensors.node import TimeStep
 
 _STATE_FIX = (
     "That is (layers × directions, batch, hidden_size), even with batch_first. If only the batch "
@@ -97,16 +97,21 @@ class _Recurrent(Recurrence):
         """Run one layer in one direction. A packed input has the `sizes` of its steps."""
         x, w_hh, b_hh = self._prepare(x, suffix)
         order, hs = -1 if suffix.endswith("reverse") else 1, []
-        steps = x.split(sizes) if sizes else x.unbind(time)
-        for t, x_t in list(enumerate(steps, 1))[::order]:
+        ends = list(itertools.accumulate(sizes or [], initial=0))
+        count = len(sizes) if sizes else x.shape[time]
+        has_one_run = self.num_layers == 1 and not self.bidirectional
+        which = "" if has_one_run else f"layer {suffix[2:].replace('_', ', ')}, "
+
+        def step(t: int, old: State) -> State:
+            key = slice(ends[t], ends[t + 1]) if sizes else (slice(None),) * time + (t,)
+            return self._step(x[key], w_hh, b_hh, *old)
+
+        for t in range(count)[::order]:
             # Sequences that do not reach this step come last, and keep their state.
-            is_short = sizes and len(x_t) < len(state[0])
-            old = tuple(part[: len(x_t)] for part in state) if is_short else state
-            start, new = tick(), self._step(x_t, w_hh, b_hh, *old)
-            for name, before, part in zip("hc", old, new):
-                if node := part.grad_fn:
-                    numbers = start, node_of(x_t).number, node_of(before).number
-                    node.time_step = TimeStep(name, suffix, t, len(steps), *numbers)
+            is_short = sizes and sizes[t] < len(state[0])
+            old = tuple(part[: ends[t + 1] - ends[t]] for part in state) if is_short else state
+            label, names = f"{which}time step {t + 1} of {count}", ("h before", "c before")
+            new = run_in_box("time step", label, zip(names, old), functools.partial(step, t, old))
             state = tuple(cat([a, b[len(a) :]]) for a, b in zip(new, state)) if is_short else new
             hs.append(new[0])
         return cat(hs[::order]) if sizes else stack(hs[::order], time), state

@@ -65,14 +65,40 @@ def _standardize_rule(g: Value, out: Value, x: Value, axis: tuple[int, ...], eps
 
 standardize = Op("standardize", _standardize, rules=[_standardize_rule], floating=True)
 
+
+def _lined_up(values: Value, shape: tuple[int, ...]) -> Value:
+    """Give a weight the `shape` in which it broadcasts, as (channels, 1, 1) does over images."""
+    return values if values.shape == shape else np.reshape(values, shape)
+
+
+def _summed(part: Value, values: Value, shape: tuple[int, ...]) -> Value:
+    if values.shape == shape:
+        return sum_for(values, part)
+    return np.sum(part, axis=(0, *range(2, part.ndim)))
+
+
 scale_and_shift = Op(
     "scale_and_shift",
-    lambda x, weight, bias: x * weight + bias,
+    lambda x, weight, bias, shape: x * _lined_up(weight, shape) + _lined_up(bias, shape),
     rules=[
-        lambda g, out, x, weight, bias: g * weight,
-        lambda g, out, x, weight, bias: sum_for(weight, g * x),
-        lambda g, out, x, weight, bias: sum_for(bias, g),
+        lambda g, out, x, weight, bias, shape: g * _lined_up(weight, shape),
+        lambda g, out, x, weight, bias, shape: _summed(g * x, weight, shape),
+        lambda g, out, x, weight, bias, shape: _summed(g, bias, shape),
     ],
+)
+
+
+def _deviation(var: Value, shape: tuple[int, ...], eps: float) -> Value:
+    return np.sqrt(_lined_up(var, shape) + eps)
+
+
+# BatchNorm in eval mode. Its running statistics get no gradient.
+standardize_by = Op(
+    "standardize_by",
+    lambda x, mean, var, shape, eps: (x - _lined_up(mean, shape)) / _deviation(var, shape, eps),
+    rules=[lambda g, out, x, mean, var, shape, eps: g / _deviation(var, shape, eps)],
+    label="standardize",
+    floating=True,
 )
 
 

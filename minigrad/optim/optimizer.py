@@ -120,9 +120,6 @@ class Optimizer(core.Optimizer):
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Clear the gradients, since backward() adds to them."""
-        if not set_to_none:  # The zeros would overwrite the gradients that `inspect` shows.
-            for _, found in self._last_steps.values():
-                found |= map_leaves(_own_copy, found)
         clear_gradients(parameters_of(self), set_to_none)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -152,25 +149,21 @@ class Optimizer(core.Optimizer):
 
     def _step_parameter(self, param: Tensor, gradient: Array, group: Group) -> None:
         """Call `update`, and add its result to the weights."""
-        # `update` cannot write to w or g, and it gets a copy of the state, as arrays. So if it
-        # raises or is interrupted, nothing has changed.
-        w, g, state = unwrap(param).view(), gradient.view(), self.state[param].copy()
+        # `update` works on copies, as arrays. So it may keep them, and nothing has changed if it
+        # raises or is interrupted.
+        w, g, state = unwrap(param).copy(), gradient.copy(), self.state[param].copy()
         w.setflags(write=False)
         g.setflags(write=False)
+        t = state.pop("step", 0) + 1
         for name, value in state.items():
-            if isinstance(value, Tensor):
-                state[name] = unwrap(value).copy()
-            elif name != "step":
-                state[name] = copy.copy(value)
-        t = state["step"] = state.get("step", 0) + 1
+            state[name] = unwrap(value).copy() if isinstance(value, Tensor) else copy.copy(value)
+        state = {"step": t, **state}
         if t % FLUSH_EVERY == 0:
             flush_subnormals(state)
 
         found = self.update(w, g, state, group)
 
         _check_update(found, w, state.get("step") == t)
-        if id(w) in map(id, found.values()):  # Keep it as it is now, for `inspect`.
-            found = map_leaves(_own_copy, found)
         self._store(param, found["update"], state, {"step": t, "grad": g, **found})
 
     def _store(self, param: Tensor, update: Any, state: State, found: Quantities) -> None:
@@ -178,11 +171,9 @@ class Optimizer(core.Optimizer):
         w, kept, last_steps = unwrap(param), self.state[param], self._last_steps
         for name, value in state.items():
             if isinstance(value, _NUMPY):
-                state[name] = wrap(np.asarray(_own_copy(value)))
-            elif name != "step":
-                state[name] = map_leaves(_own_copy, value)
-        last_step = tick(), found
+                state[name] = wrap(np.asarray(value))
         stamp(w)
+        last_step = tick(), found
         # This is one line with no calls, so Ctrl-C cannot separate the weights from their state.
         w += update; kept |= state; last_steps[param] = last_step  # noqa: E702  # fmt: skip
         if len(kept) > len(state):  # `update` has deleted something.
@@ -243,10 +234,7 @@ class Optimizer(core.Optimizer):
             raise NotStepped("This optimizer has not stepped that parameter. Call step() first.")
         time, found = self._last_steps[param]
         if any(written_since(x, time) for x in leaves(found)):
-            raise RuntimeError(
-                "The gradient, weights or state has been changed in place since update() returned "
-                "it. Inspect right after step(), or have update() return a copy."
-            )
+            raise RuntimeError("The state has been changed in place. Inspect right after step().")
         return {**map_leaves(np.array, found), "step": found["step"]}
 
     def state_dict(self) -> dict[str, Any]:
@@ -280,11 +268,6 @@ def effective_gradient(w: Array, g: Array, group: Group) -> Array:
     if group["weight_decay"] and not group.get("decoupled_weight_decay"):
         g = g + group["weight_decay"] * w
     return g
-
-
-def _own_copy(value: Any) -> Any:
-    """A read-only array is `w` or `g`, or part of one. Those change, so keep a copy."""
-    return value.copy() if isinstance(value, np.ndarray) and not value.flags.writeable else value
 
 
 def _check_update(found: Any, w: Array, has_kept_count: bool) -> None:

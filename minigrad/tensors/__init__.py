@@ -8,7 +8,7 @@ The other folders touch no private field of a Tensor. Beyond its public methods,
     apply(op, ...)       run an op, and record it
     record(...)          record an op that has run already
     overwrite(t, result) put a result into a tensor, in place
-    as_one_box(t, ...)   have drawings show several ops as one
+    one_box(label)       have the views show a function's ops as one box
     holding(t, array)    let a tensor have other values for a while
 
 and the functions in `backward.py`, `inplace.py` and `snapshots.py`.
@@ -19,15 +19,16 @@ from collections.abc import Callable
 from minigrad.ops.op import unwrap
 from minigrad.tensors import allocator, numpy_spellings  # noqa: F401
 from minigrad.tensors import tensor as _tracked
+from minigrad.tensors.boxes import one_box
 from minigrad.tensors.inplace import holding, overwrite
 from minigrad.tensors.methods import Operand, Tensor
 from minigrad.tensors.parameter import Parameter
-from minigrad.tensors.tensor import as_one_box, node_of, record
+from minigrad.tensors.tensor import node_of, record
 
 apply: Callable[..., Tensor] = _tracked.apply
 wrap: Callable[..., Tensor] = _tracked.wrap
 
 __all__ = [
-    "Operand", "Parameter", "Tensor", "apply", "as_one_box", "holding", "node_of",
-    "overwrite", "record", "unwrap", "wrap",
+    "Operand", "Parameter", "Tensor", "apply", "holding", "node_of", "one_box", "overwrite",
+    "record", "unwrap", "wrap",
 ]  # fmt: skip

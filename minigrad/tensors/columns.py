@@ -28,3 +28,15 @@ def in_order(data: Any, wanted: list[Any] | None) -> Any:
             "position instead, pass table.to_numpy()."
         )
     return data[wanted]
+
+
+def check_parts(model: Any, table: Any) -> None:
+    """Raise if a Module inside the model was fitted with any of these columns in another place."""
+    found = columns_of(table) or []
+    for name, part in model.named_modules() if found else ():
+        wanted = part._columns or []
+        if len(wanted) == len(found) and any(a != b and a in wanted for a, b in zip(found, wanted)):
+            raise ValueError(
+                f"The model's part '{name}' was fitted on these columns in another order. Give "
+                f"them in that order, as in table[{wanted}]."
+            )

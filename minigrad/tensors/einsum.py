@@ -15,12 +15,14 @@ import numpy as np
 
 from minigrad.checks.errors import ShapeError
 from minigrad.ops import linalg
+from minigrad.tensors.boxes import one_box
 from minigrad.tensors.creation import as_tensor
 from minigrad.tensors.methods import Tensor, apply
 
 _TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
 
 
+@one_box("einsum")
 def einsum(equation: str, *operands: Any) -> Tensor:
     """Multiply elements and sum over indices, as the equation says.
 

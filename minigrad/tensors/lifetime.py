@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Collection, Mapping, Sequence
 from operator import attrgetter
 
+from minigrad.checks.place import OUTSIDE
 from minigrad.checks.stamps import is_view, written_since
 from minigrad.core.engine import Array, Options, ancestors, tick
 from minigrad.ops.shapes import MOVES, write
@@ -82,8 +83,8 @@ def _release(time: int) -> None:
             links.extend((node.number, parent.number if is_known else 0))
         if node.op not in _REPEATABLE or any(parent.released for parent in parents):
             node.released, node.former_links, node.options = True, links, _NO_OPTIONS
-            node.inputs = node.parents = node.sources = node.scope = ()
-            node.box = None
+            node.inputs = node.parents = node.sources = ()
+            node.call = OUTSIDE
     old.gradients, old._walked = {}, []
 
 

@@ -34,6 +34,7 @@ from minigrad.tensors.arguments import (
     shape_of,
 )
 from minigrad.tensors.backward import add_to_grad, backward, gradient_node
+from minigrad.tensors.boxes import one_box
 from minigrad.tensors.dtypes import DType
 from minigrad.tensors.node import NotedNode
 from minigrad.tensors.numpy_dispatch import dispatch
@@ -718,6 +719,7 @@ class Tensor(Tracked):
         freedom = count - (unbiased if correction is None else correction)
         return self - self.mean(dim, keepdim=True), builtins.max(freedom, 0)
 
+    @one_box("variance")
     def var(
         self,
         dim: Dims = None,
@@ -730,6 +732,7 @@ class Tensor(Tracked):
         deviations, freedom = self._deviations(dim, unbiased, correction)
         return (deviations**2).sum(dim, keepdim) / freedom
 
+    @one_box("standard deviation")
     def std(
         self,
         dim: Dims = None,
@@ -810,6 +813,7 @@ class Tensor(Tracked):
         """Return the elements in order along `dim`, and their indices."""
         return self._pick(self.argsort(dim, descending), dim, keepdim=True)
 
+    @one_box("quantile")
     def quantile(self, q: Operand, dim: Int | None = None, keepdim: Bool = False) -> Tensor:
         """Return the value that a share `q` of the elements lie below, by interpolation."""
         shares = np.asarray(unwrap(q), np.float64)
@@ -1042,6 +1046,8 @@ class Tensor(Tracked):
         result = self
         for key in index_steps(index):
             result = apply(shapes.index, result, key=key)
+        if isinstance(index, Tensor):
+            tracked.note_index(result, self, index)
         return result
 
     def __setitem__(self, index: Any, value: Operand) -> None:

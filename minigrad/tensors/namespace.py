@@ -2,9 +2,8 @@
 
 import builtins
 import functools
-import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -121,8 +120,7 @@ def _free(
 
     The first of two operands is not converted, so that the second can choose the dtype.
     """
-
-    method = cast(Callable[Concatenate[Tensor, P], R], inspect.unwrap(method))
+    method = getattr(method, "__wrapped__", method)  # The function gets a `public` of its own.
 
     @functools.wraps(method)
     def function(input: Operand, /, *args: P.args, **kwargs: P.kwargs) -> R:

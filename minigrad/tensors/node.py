@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from minigrad.checks import place
@@ -14,36 +13,22 @@ DEEP = 100
 _freeing = threading.local()
 
 
-@dataclass(eq=False)
-class OneBox:
-    """Several ops that a drawing shows as one box, and a walkthrough as one step."""
+class Origin(NamedTuple):
+    """How a constant was computed from a model's inputs, by ops that were not recorded."""
 
-    label: str
-    operands: dict[str, "NotedNode"]  # by what they are, such as "kernel"
-    end: int  # the number of the result's node
-    patches: Callable[[Array], Array] | None = None  # cuts an input as a convolution did
-
-
-class TimeStep(NamedTuple):
-    """A note on a recurrent layer's new state, for the walkthrough."""
-
-    name: str  # "h" or "c"
-    suffix: str  # of its layer's weights, such as "_l0_reverse"
-    time: int  # from 1
-    length: int  # of the sequence
-    start: int  # the cell's nodes have higher numbers than this
-    input: int  # the number of the node with this step's input
-    before: int  # and of the node with the same state before this step
+    model: place.Call
+    inputs: tuple["NotedNode", ...]
+    op: Op  # the last one
 
 
 class NotedNode(Node):
     """What a tensor's `grad_fn` is. It refers only to older nodes, so a graph has no cycles."""
 
     __slots__ = (
-        "backward_pass", "box", "depth", "former_links", "hooks", "line", "name", "released",
-        "scope", "sources", "spent", "tensor",
+        "backward_pass", "call", "depth", "former_links", "hooks", "line", "name", "released",
+        "sources", "spent", "tensor",
     )  # fmt: skip
-    time_step: TimeStep | None = None  # few nodes have one, so it has no slot
+    origin: Origin | None = None  # Few nodes have one, so it has no slot.
 
     def __init__(
         self,
@@ -57,9 +42,9 @@ class NotedNode(Node):
 
         # For drawings and messages.
         self.name: str | None = None
-        self.box: OneBox | None = None
-        self.sources: Sequence[NotedNode | None] = ()  # as `parents`, but a constant has one too
-        self.scope: place.Scope = ()
+        # As `parents`, but a constant has a node here too, and an index tensor's comes last.
+        self.sources: Sequence[NotedNode | None] = ()
+        self.call = place.OUTSIDE
         self.line = ("", 0)
 
         # What happens to its gradient.
@@ -84,8 +69,8 @@ class NotedNode(Node):
     def describe(self) -> str:
         """Say which op this is and where it ran, as in "log in layer 'head' (Head) at a.py:7"."""
         assert self.op is not None
-        layer = f" in {place.describe_layer(self.scope)}" if self.scope else ""
-        label = self.box.label if self.box else label_of(self.op)
+        layer = f" in {self.call.describe_layer()}" if self.call.scope else ""
+        label = self.call.label if self.call.kind == "function" else label_of(self.op)
         return f"{label}{layer} at {place.describe_line(*self.line)}"
 
     def __repr__(self) -> str:
@@ -101,7 +86,8 @@ class DeepNode(NotedNode):
     __slots__ = ()
 
     def __del__(self) -> None:
-        links, self.parents, self.sources = (self.parents, self.sources), (), ()
+        links = self.parents, self.sources, self.call
+        self.parents, self.sources, self.call = (), (), place.OUTSIDE
         if (waiting := getattr(_freeing, "waiting", None)) is not None:
             waiting.append(links)
             return

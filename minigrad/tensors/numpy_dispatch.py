@@ -193,8 +193,11 @@ def _without_gradient(function: Any, args: tuple[Any, ...], kwargs: dict[str, An
         parts = result if isinstance(result, tuple | list) else [result]
         if all(np.asarray(part).dtype.kind in "biu" for part in parts):
             return result  # indices, counts and masks have no gradient to lose
+    owner = getattr(function, "__self__", None)  # as for np.multiply.outer
+    home = f"numpy.{owner.__name__}" if owner else getattr(function, "__module__", "numpy")
     raise TypeError(
-        f"np.{function.__name__} has no derivative rule for this call, so it would cut the graph. "
+        f"{home.replace('numpy', 'np')}.{function.__name__} has no derivative rule for this call, "
+        "so it would cut the graph. "
         "Build it from minigrad's ops (`a = a + t`, not `a += t`, on an array), write an "
         "autograd.Function, or detach() the tensor if no gradient is needed."
     )

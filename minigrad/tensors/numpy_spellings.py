@@ -5,6 +5,7 @@ one index then fetches the elements. So their arguments mean exactly what they d
 """
 
 import functools
+import inspect
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +22,9 @@ from minigrad.trees import map_leaves
 
 def _moved(function: Any, count: int | None, /, *args: Any, **kwargs: Any) -> Value:
     """Run a function that moves the elements of its first `count` arguments, or of all of them."""
-    if not args or {"out", "dtype"} & kwargs.keys():
+    bound = inspect.signature(function).bind(*args, **kwargs)  # This puts named data in its place.
+    args, kwargs = bound.args, bound.kwargs
+    if {"out", "dtype"} & bound.arguments.keys():
         return NotImplemented
     # Position 0 holds a zero, so the zeros that NumPy fills in, as `np.tril` does, stay zeros.
     parts, ends = [np.zeros(1, bool)], [1]
@@ -34,11 +37,12 @@ def _moved(function: Any, count: int | None, /, *args: Any, **kwargs: Any) -> Va
     data = map_leaves(positions, args[:count])
     found = function(*data, *args[len(data) :], **kwargs)
     elements = shapes.join(parts, None)
-    return map_leaves(lambda at: elements[np.asarray(at)], found)
+    return map_leaves(lambda at: elements[np.asarray(at, np.intp)], found)
 
 
 def _pad(array: Value, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Value:
-    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
+    is_copying = mode in ("edge", "reflect", "symmetric", "wrap") and not np.any(constant_values)
+    if mode != "constant" and not is_copying:
         return NotImplemented
     border = np.pad(np.zeros(array.shape), pad_width, constant_values=constant_values)
     return _moved(np.pad, 1, array, pad_width, mode) + border

@@ -5,7 +5,7 @@
 
 import weakref
 from collections.abc import Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,15 +16,15 @@ from minigrad.checks.mistakes import check_pixels
 from minigrad.checks.stamps import owner
 from minigrad.core import ops as core_ops
 from minigrad.core import tensor as core
-from minigrad.core.engine import Array, Op, Value, ancestors
-from minigrad.ops import elementwise, linalg, shapes
+from minigrad.core.engine import Array, Op, Value
+from minigrad.ops import elementwise, linalg, shapes, windows
 from minigrad.ops.op import Wrapper, is_floating, label_of, unwrap
 from minigrad.tensors import dtypes, lifetime
 from minigrad.tensors.grad_mode import grad_enabled
-from minigrad.tensors.node import DEEP, DeepNode, NotedNode, OneBox
+from minigrad.tensors.node import DEEP, DeepNode, NotedNode, Origin
 from minigrad.tensors.tape import Ran, current_tape
 
-_PRODUCTS = (linalg.linear, core_ops.matmul)
+_PRODUCTS = (linalg.linear, core_ops.matmul, windows.convolution)
 
 
 def apply(op: Op, /, *operands: Value, **options: Any) -> Any:
@@ -64,6 +64,8 @@ def apply(op: Op, /, *operands: Value, **options: Any) -> Any:
     if is_recorded:
         result._requires_grad = True
         _note(result, sources, depth)
+    elif place.running.given and grad_enabled.get():
+        note_origin(result, op, operands)
     if (tape := current_tape.get()) is not None:
         tape.append(Ran(op, [*map(unwrap, operands)], inputs, options, result._array, result._node))
     return result
@@ -75,6 +77,7 @@ class Tracked(core.Tensor, Wrapper):
     _node: NotedNode | None = None  # a leaf or a constant gets its node when it is first used
     _requires_grad = False
     _grad: Any = None
+    _origin: Origin | None = None
 
     # For writes; see inplace.py and memory.py.
     _base: "Tracked | None" = None  # the tensor that this one is a view of
@@ -86,9 +89,6 @@ class Tracked(core.Tensor, Wrapper):
     _apply = staticmethod(apply)
     # This undoes the core's way of copying, so that `__getstate__` keeps the name and `.grad`.
     __reduce__ = object.__reduce__
-
-
-T = TypeVar("T", bound=Tracked)
 
 
 def _for_the_graph(
@@ -118,7 +118,7 @@ def _note(result: Any, sources: Sequence[NotedNode | None], depth: int) -> None:
     """Add to a new node what the checks and the drawings need."""
     node, frame = result._node, place.user_frame(3)
     node.value, node.sources, node.depth = result._array, sources, depth + 1
-    node.scope, node.line = place.running.scope, (frame.f_code.co_filename, frame.f_lineno)
+    node.call, node.line = place.running.call, (frame.f_code.co_filename, frame.f_lineno)
     history.last_op_at = node.number
     if lifetime.large_passes:
         lifetime.release_large_graphs(node)
@@ -151,18 +151,29 @@ def node_of(tensor: Tracked) -> NotedNode:
     if tensor._node is None:
         tensor._node = NotedNode(tensor._array)
         tensor._node.tensor = weakref.ref(tensor)
+        if tensor._origin:
+            tensor._node.origin = tensor._origin
     return tensor._node
 
 
-def as_one_box(result: T, start: int, label: str, patches: Any = None, **operands: Any) -> T:
-    """Have pictures show as one box the ops that have led to a result since time `start`."""
-    if not (result._node and result._node.op and result._node.number > start):
-        return result
-    nodes = {role: node_of(operand) for role, operand in operands.items() if operand is not None}
-    box = OneBox(label, nodes, result._node.number, patches)
-    for node in ancestors(result._node, since=start):
-        node.box = box if node.op else None
-    return result
+def note_origin(result: Tracked, op: Op, operands: Sequence[Value]) -> None:
+    """Note which of a model's inputs a constant came from, so that a drawing can start at those."""
+    model, inputs = place.running.call.chain()[0], dict[NotedNode, None]()
+    for operand in operands:
+        if any(operand is given for given in place.running.given if isinstance(given, Tracked)):
+            inputs[node_of(operand)] = None
+        elif isinstance(operand, Tracked) and operand._origin and operand._origin.model is model:
+            inputs |= dict.fromkeys(operand._origin.inputs)
+    if inputs:
+        result._origin = Origin(model, tuple(inputs), op)
+
+
+def note_index(result: Tracked, indexed: Tracked, index: Tracked) -> None:
+    """An index, such as token ids, is an option of its op. Drawings show it as an operand."""
+    if result._node:
+        result._node.sources = (*result._node.sources, node_of(index))
+    elif place.running.given and grad_enabled.get():
+        note_origin(result, shapes.index, (indexed, index))
 
 
 def link_view(view: Tracked, viewed: Value) -> None:
@@ -178,7 +189,7 @@ def link_view(view: Tracked, viewed: Value) -> None:
 
 def row_of(tensor: Tracked, i: int) -> Any:
     """Return `tensor[i]`. Datasets and loops do this so often that it skips `apply` if it can."""
-    if tensor._requires_grad or current_tape.get() is not None:
+    if tensor._requires_grad or place.running.given or current_tape.get() is not None:
         return apply(shapes.index, tensor, key=(i, ...))
     row = object.__new__(Tracked._result_type)
     row._array = tensor._array[i, ...]

@@ -48,6 +48,7 @@ class Epochs:
         self.model, self.optimizer, self.watched = model, optimizer, watched
         self.objective, self.loss, self.may_change = objective, objective.loss, may_change
         self.replay: Replay | None = None
+        self.after_first_step: Callable[[], None] | None = None
         self.has_given_up = False
         self.replayed = self.missed = 0
 
@@ -76,6 +77,9 @@ class Epochs:
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()
+        if action := self.after_first_step:
+            self.after_first_step = None
+            action()
         return [x, y, output, loss]
 
     def train(self, loader: DataLoader, epochs_left: int) -> dict[str, float]:

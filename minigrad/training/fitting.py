@@ -4,7 +4,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -22,7 +22,14 @@ from minigrad.training.interrupts import between_steps
 from minigrad.training.replay.eligibility import is_plain_data
 from minigrad.training.scores import Loss, Objective, default_loss
 
-History: TypeAlias = dict[str, list[float]]
+
+class History(dict[str, list[float]]):
+    """A list of figures for each score, with one for each epoch."""
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """As a notebook cell's last line, show only the last epoch."""
+        last = "".join(f", {name} {values[-1]:.4g}" for name, values in self.items() if values)
+        printer.text(f"<history of {len(self['loss'])} epochs{last}>")
 
 
 @enable_grad()
@@ -60,14 +67,14 @@ def fit(
     >>> list(history)
     ['loss', 'accuracy']
     """
-    history: History = {"loss": []}
+    history = History(loss=[])
     with _giving(history), contextlib.ExitStack() as ending:
         optimizer = checked_optimizer(model, loss, optimizer, scheduler)
         if epochs < 0:
             raise ValueError(f"epochs must be at least 0, not {epochs}.")
         if patience is not None and (validation is None or patience < 0):
             raise ValueError("patience must be at least 0, and needs validation= to watch.")
-        x = tables.as_read_by(model, x)
+        x, y = tables.as_read_by(model, x), tables.matched(y, model._target_columns)
         training, held_out = batches.loaders(model, x, y, validation, batch_size)
         loss = default_loss(batches.some_targets(model, training)) if loss is None else loss
         objective = Objective(loss)
@@ -84,13 +91,13 @@ def fit(
         watched = functools.partial(batches.watched, stop_if_asked=stop_if_asked, bar=bar)
         run = Epochs(model, objective, optimizer, watched, bool(may_change))
         ending.callback(run.write_back)
+        run.after_first_step = functools.partial(tables.remember_columns, model, x, y)
         for epoch in bar:
             if not epoch or is_looked_at:
                 model.train()
                 for part in resting:
                     part.eval()
             scores = run.train(training, epochs - epoch)
-            model._columns = tables.table_columns(x) or model._columns
             if is_looked_at:
                 run.write_back()
             if held_out is not None:
@@ -175,7 +182,7 @@ def _stays_in_eval_mode(module: nn.Module) -> bool:
 
 def _asks_to_stop(callback: Callable[[History], Any] | None, history: History) -> bool:
     """Only True does, so a callback may happen to return a figure or the like."""
-    answer = callback and unwrap(callback({name: list(x) for name, x in history.items()}))
+    answer = callback and unwrap(callback(History({k: list(x) for k, x in history.items()})))
     return answer is True or (getattr(answer, "dtype", None) == np.bool_ and bool(answer))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from minigrad.checks.floats import all_finite
 from minigrad.nn import Module
 from minigrad.tensors import Tensor, unwrap
-from minigrad.tensors.columns import columns_of, in_order
+from minigrad.tensors.columns import check_parts, columns_of, in_order
 from minigrad.tensors.creation import as_tensor
 from minigrad.tensors.dtypes import DType
 from minigrad.utils.data import TensorDataset
@@ -41,14 +41,15 @@ def matched(data: Any, wanted: list[Any] | None) -> Any:
 def as_read_by(model: Any, x: Any) -> Any:
     """Put a table's columns in the order that the model was fitted on, if it has been."""
     x = matched(x, getattr(model, "_columns", None))
-    found = table_columns(x)
-    for name, part in model.named_modules() if found and isinstance(model, Module) else ():
-        if part._columns and part._columns != found and set(part._columns) == set(found or ()):
-            raise ValueError(
-                f"The model's part '{name}' was fitted on these columns in another order. Give "
-                f"them in that order, as in table[{part._columns}], or pass table.to_numpy()."
-            )
+    if isinstance(model, Module) and table_columns(x):
+        check_parts(model, x)
     return x
+
+
+def remember_columns(model: Module, x: Any, y: Any) -> None:
+    """Have a model read later tables by the names in those that it is being trained on."""
+    model._columns = table_columns(x) or model._columns
+    model._target_columns = table_columns(y) or model._target_columns
 
 
 def is_one_hot(y: Tensor) -> bool:

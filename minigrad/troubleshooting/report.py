@@ -6,7 +6,7 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
-from tqdm.auto import tqdm
+from tqdm import tqdm  # A notebook's own bar, once closed, would leave an error after a reload.
 
 from minigrad import nn
 from minigrad.optim import Optimizer

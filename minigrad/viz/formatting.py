@@ -13,6 +13,13 @@ from minigrad.viz.snapshot import Item
 
 LONGEST_NAME = 60
 
+# Blue through pale to orange: light enough for dark text, and safe for colour-blind readers.
+COLOUR_BY_EXPONENT = {
+    -10: (130, 175, 228), -8: (160, 200, 238), -6: (191, 221, 243), -4: (221, 238, 242),
+    -2: (253, 246, 205), 0: (254, 220, 146), 2: (252, 171, 104), 4: (240, 122, 90),
+}  # fmt: skip
+NO_GRADIENT, ZERO_GRADIENT, BAD_GRADIENT = "#ffffff", "#d5d7dc", "#f6b8d8"
+
 # What an op is called when its first, or its second, operand is a plain number.
 _WITH_NUMBER = {
     core_ops.add: ("add {}", "add {}"),
@@ -23,9 +30,14 @@ _WITH_NUMBER = {
 }
 
 
-def printable(text: str, longest: int = LONGEST_NAME) -> str:
-    """Keep text to one line of limited length, with control characters spelled out."""
-    shown = text if len(text) <= longest else text[: longest - 1] + "…"
+def printable(text: str, longest: int = LONGEST_NAME, is_name: bool = True) -> str:
+    """Keep text to one short line, with control characters spelled out.
+
+    A name loses its front, because its end is what tells it from its neighbours.
+    """
+    shown = text
+    if len(text) > longest:
+        shown = "…" + text[1 - longest :] if is_name else text[: longest - 1] + "…"
     unsafe = ("Cc", "Cs", "Cn", "Zl", "Zp")
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in unsafe else c for c in shown)
 
@@ -41,7 +53,11 @@ def number(value: float, digits: int = 3) -> str:
 @quietly
 def size(array: Array) -> float:
     """Return the root mean square: how large a typical element is."""
-    return math.sqrt(np.square(array, dtype=float).sum() / max(array.size, 1))
+    flat = np.ravel(array, "K")
+    total = float(flat.dot(flat)) if flat.dtype.kind == "f" else 0
+    if not 1e-20 < total < math.inf:  # The quick sum may have left float32's range.
+        total = np.square(flat, dtype=float).sum()
+    return math.sqrt(total / max(array.size, 1))
 
 
 def is_tiny(array: Array) -> bool:
@@ -60,9 +76,9 @@ def value_range(array: Array) -> str:
     """Summarize an array by its least and greatest elements."""
     if not array.size:
         return "empty"
-    if missing := np.count_nonzero(np.isnan(array)):
-        return f"{missing:,} of {array.size:,} NaN"
     least, greatest = array.min().item(), array.max().item()
+    if math.isnan(least):
+        return f"{np.count_nonzero(np.isnan(array)):,} of {array.size:,} NaN"
     if least == greatest:
         return f"all {number(least)}"
     return f"{number(least, 2)} to {number(greatest, 2)}"
@@ -70,6 +86,17 @@ def value_range(array: Array) -> str:
 
 def gradient_size(array: Array) -> str:
     return f"size {number(size(array), 2)}"
+
+
+def gradient_colour(gradient: Array | None) -> str:
+    if gradient is None:
+        return NO_GRADIENT
+    found = size(gradient)
+    if found == 0 or not math.isfinite(found):
+        return ZERO_GRADIENT if found == 0 else BAD_GRADIENT
+    channels = np.transpose(list(COLOUR_BY_EXPONENT.values()))
+    mixed = (np.interp(math.log10(found), list(COLOUR_BY_EXPONENT), c) for c in channels)
+    return "#" + "".join(f"{round(channel):02x}" for channel in mixed)
 
 
 def operation(item: Item) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from minigrad.checks.blame import Tracer
 from minigrad.checks.floats import all_finite, kind, quietly
+from minigrad.checks.place import Call
 from minigrad.checks.stamps import is_view, written_since
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array, Node, Op, ancestors
@@ -15,7 +16,7 @@ from minigrad.nn import Module
 from minigrad.ops import neural, shapes
 from minigrad.ops.function import FunctionOp
 from minigrad.ops.op import label_of
-from minigrad.tensors import Tensor, node_of
+from minigrad.tensors import Parameter, Tensor, node_of
 from minigrad.tensors.careful import CarefulVisit
 from minigrad.tensors.grad_mode import grad_enabled
 from minigrad.tensors.node import NotedNode
@@ -28,19 +29,6 @@ _LOSSES = (core_ops.cross_entropy, neural.binary_cross_entropy, neural.squared_e
 
 
 @dataclass(eq=False)
-class Call:
-    """A run of consecutive ops inside one Module."""
-
-    module: Any
-    path: str
-
-    @property
-    def title(self) -> str:
-        kind = type(self.module).__name__
-        return f"{self.path}: {kind}" if self.path else kind
-
-
-@dataclass(eq=False)
 class Item:
     """One value: an input, a parameter (a leaf that requires grad), or an op's result."""
 
@@ -49,9 +37,12 @@ class Item:
     value: Array
     name: str | None
     title: str  # the name, or failing that what it is
-    calls: tuple[Call, ...] = ()  # the Modules that it lies in, outermost first
+    calls: tuple[Call, ...] = ()  # those that it lies in, outermost first
     operands: list["Item | float"] = field(default_factory=list)
     users: list["Item"] = field(default_factory=list)
+    # Inputs that it depends on though they are no operands, such as an embedding's token ids.
+    also_from: list["Item"] = field(default_factory=list)
+    is_weight: bool = False  # It is a parameter of the model, and not an input that requires grad.
     gradient: Array | None = None
     overwritten: bool = False  # by a write that is not in the graph, such as an optimizer's
     is_lost: bool = False  # a recorded write has changed it, and it is too large to work out again
@@ -67,6 +58,16 @@ class Item:
         """The operands that are not plain numbers."""
         return [operand for operand in self.operands if isinstance(operand, Item)]
 
+    @property
+    def shown_as(self) -> str:
+        """Its role, except that an input which requires grad looks like any other input."""
+        return "input" if self.role == "parameter" and not self.is_weight else self.role
+
+    @property
+    def function(self) -> Call | None:
+        """The function of several ops that it belongs to, which the views show as one box."""
+        return next((call for call in self.calls if call.kind == "function"), None)
+
 
 class Snapshot:
     """The values that `output` was computed from, each listed after its operands."""
@@ -74,7 +75,7 @@ class Snapshot:
     def __init__(
         self, output: Any, view: str, limit: int | None = None, takes_several: bool = False
     ) -> None:
-        is_several = takes_several and isinstance(output, list | tuple) and len(output) > 0
+        is_several = takes_several and isinstance(output, list | tuple | dict) and len(output) > 0
         outputs = leaves(output) if is_several else [output]
         # Indices and counts, as in a PackedSequence or the result of max(dim), have no graph.
         outputs = [x for x in outputs if x is not None and not _is_integers(x)] or [output]
@@ -86,23 +87,24 @@ class Snapshot:
                 "fewer layers or loop steps, or use draw(), which folds large graphs."
             )
         self.items: list[Item] = []
-        self.models = list(
-            {id(node.scope[0]): node.scope[0] for node in nodes if node.scope}.values()
-        )
+        self.models = list({id(x[0]): x[0] for node in nodes if (x := node.call.scope)}.values())
         self._by_node: dict[NotedNode, Item] = {}
-        self._paths = {id(m): path for model in self.models for path, m in model.named_modules()}
         self._member_names = {
             node_of(member): name
             for model in self.models
             for name, member in (*model.named_parameters(), *model.named_buffers())
         }
-        calls: tuple[Call, ...] = ()
         self._room, self._rewritten = MOST_REDONE, set[Item]()
         for node in nodes:
-            calls = self._calls_of(node, calls)
-            self._add_result(node, calls)
+            self._add_result(node)
         self.results = [item for item in self.items if item.role == "result"]
         self.output = self.items[-1]
+        self._add_unrecorded_operands()
+        self._find_weights()
+        for key, tensor in output.items() if isinstance(output, dict) else ():
+            item = self._by_node.get(node_of(tensor)) if isinstance(tensor, Tensor) else None
+            if item and not item.name:
+                item.name = item.title = str(key)
         if limit and any(item.is_lost for item in self.items):
             raise ValueError(
                 f"{view} needs the tensor as it was after each write, and here those pass "
@@ -139,17 +141,9 @@ class Snapshot:
         """Whether any value has been overwritten since it was used."""
         return any(item.overwritten for item in self.items)
 
-    def _calls_of(self, node: NotedNode, previous: tuple[Call, ...]) -> tuple[Call, ...]:
-        calls: list[Call] = []
-        for module, call in zip(node.scope, previous):
-            if call.module is not module:
-                break
-            calls.append(call)
-        entered = node.scope[len(calls) :]
-        return (*calls, *[Call(module, self._paths.get(id(module), "")) for module in entered])
-
-    def _add_result(self, node: NotedNode, calls: tuple[Call, ...]) -> None:
+    def _add_result(self, node: NotedNode) -> None:
         assert node.op is not None
+        calls = node.call.chain()
         result = Item("result", node, node.value, node.name, node.name or label_of(node.op), calls)
         # A view has no values of its own, and a recorded write changes its tensor's memory.
         shares_memory = node.op is shapes.write or is_view(node)
@@ -159,15 +153,17 @@ class Snapshot:
                 result.operands.append(value)
                 continue
             source = parent or NotedNode(value)
-            operand = self._by_node.get(source) or self._add_leaf(source, result, position)
-            if operand.role != "result":
-                operand.calls = _common_start(operand.calls, calls)
+            operand = self._item_for(source, value, result, position)
             is_moved = node.op in shapes.MOVES and (operand in self._rewritten or operand.is_lost)
             if not (shares_memory or is_moved):  # those read memory that recorded writes change
                 is_other = operand in self._rewritten and not _are_equal(operand.value, value)
                 operand.overwritten |= is_other or written_since(value, node.number)
             operand.users.append(result)
             result.operands.append(operand)
+        for index in filter(None, node.sources[len(node.inputs) :]):
+            result.also_from.append(
+                self._item_for(index, np.asarray(node.options["key"][0]), result)
+            )
         if node.op is shapes.write or (
             shares_memory and (result.sources[0].is_lost or result.sources[0] in self._rewritten)
         ):
@@ -184,22 +180,60 @@ class Snapshot:
             item.value = np.asarray(item.op.forward(*values, **item.node.options))
             self._rewritten.add(item)
 
-    def _add_leaf(self, node: NotedNode, user: Item, position: int) -> Item:
-        value = user.node.inputs[position]
-        is_parameter = user.node.parents[position] is not None and not node.released
-        name = node.name or self._member_names.get(node)
+    def _item_for(self, node: NotedNode, value: Array, user: Item, position: int = -1) -> Item:
+        """Return the item for one of a result's operands, which is added if it is a new leaf."""
+        item = self._by_node.get(node) or self._add_leaf(node, value, user, position)
+        if item.role != "result":
+            item.calls = _common_start(item.calls, user.calls)
+        return item
+
+    def _add_leaf(self, node: NotedNode, value: Array, user: Item, position: int) -> Item:
+        is_parameter = position >= 0 and bool(user.node.parents[position]) and not node.released
+        name, function = node.name or self._member_names.get(node), user.function
+        role = (function or user.calls[-1]).operands.get(node) if user.calls else None
         if node.released:
             what = "from an earlier step"
-        elif is_parameter or value.dtype == bool:
+        elif is_parameter or (value.dtype == bool and not node.origin):
             what = "parameter" if is_parameter else "mask"
+        elif position > 0 and user.node.op in _LOSSES:
+            what = "target"
         else:
-            what = "target" if position and user.node.op in _LOSSES else "input"
+            what = f"{label_of(node.origin.op)} (no grad)" if node.origin else role or "input"
         leaf = Item("parameter" if is_parameter else "input", node, value, name, name or what)
-        if node in self._member_names or what in ("mask", "target"):
-            leaf.calls = user.calls
+        if function and not role and node not in self._member_names and not is_parameter:
+            # The function made it. Unless it is the only sign of the targets, it stays inside.
+            is_inside = what != "target" or "target" in function.operands.values()
+            leaf.calls = user.calls if is_inside else user.calls[: user.calls.index(function)]
+        elif node in self._member_names or what in ("mask", "target"):
+            leaf.calls = tuple(call for call in user.calls if call.kind == "module")
+        elif node.origin:
+            leaf.calls = user.calls[:1]
+        for given in node.origin.inputs if node.origin else ():
+            leaf.also_from.append(self._item_for(given, given.value, leaf))
         self.items.append(leaf)
         self._by_node[node] = leaf
         return leaf
+
+    def _add_unrecorded_operands(self) -> None:
+        """A function may have used a constant only in ops that were not recorded."""
+        listed, self.items, used = self.items, [], dict[Call, tuple[Item, set[NotedNode]]]()
+        for item in self.results:
+            if function := item.function:
+                nodes = used.setdefault(function, (item, set()))[1]
+                nodes.update(source.node for source in (*item.sources, *item.also_from))
+        for function, (first, nodes) in used.items():
+            missed = [node for node in function.operands if not node.op and node not in nodes]
+            first.also_from += [self._item_for(node, node.value, first) for node in missed]
+        self.items += listed
+
+    def _find_weights(self) -> None:
+        """Where there are Parameters, they are the weights. Otherwise, any leaf with grad is."""
+        found = [item for item in self.items if item.role == "parameter"]
+        tensors = {item: item.node.tensor and item.node.tensor() for item in found}
+        for item in [x for x in found if isinstance(tensors[x], Parameter)] or found:
+            item.is_weight = True
+        for item in found:
+            item.title = item.title if item.is_weight else item.name or "input"
 
     def visit(self, kind: type[S], seed: Array | None = None) -> S:
         """Set up a backward pass of our own, which changes no `.grad` and spends no node."""

@@ -37,8 +37,10 @@ def test_the_catalog_leaves_no_op_out():
             f, arrays = example(data, name)
             leaves = [leaf(array) for array in arrays]
             total = (f(minigrad, *leaves) ** 2).sum()
-            slope = grad(total, leaves[0], create_graph=True)[0]
-            reached.update(node.op for t in (total, slope) for node in ancestors(node_of(t)))
+            slopes = filter(
+                minigrad.is_tensor, grad(total, leaves, create_graph=True, allow_unused=True)
+            )
+            reached.update(node.op for t in (total, *slopes) for node in ancestors(node_of(t)))
 
     run_every_case()
     assert len(declared) > 50

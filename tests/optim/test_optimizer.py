@@ -1,3 +1,4 @@
+import collections
 import copy
 import functools
 import itertools
@@ -503,3 +504,16 @@ def test_an_update_may_keep_w_and_g_inside_containers():
     assert_close(optimizer.state[w]["past"], [[[5], [1]], [[4], [2]]])
     assert_close(optimizer.inspect(w)["first"], [[5], [1]])
     assert optimizer.inspect(w)["direction"] == 2
+
+
+def test_an_update_may_keep_w_anywhere():
+    def update(self, w, g, state, group):
+        past = state.setdefault("past", collections.deque(maxlen=2))
+        past.append(w)
+        return {"update": -0.1 * g + 0.5 * (w - past[0]), "flat": w.ravel()}
+
+    w = leaf([1])
+    heavy_ball = own(update, [w])
+    for _ in range(3):
+        step_with(heavy_ball, w, 2 * w.item())
+    assert_close([w.item(), heavy_ball.inspect(w)["flat"][0]], [0.302, 0.54])

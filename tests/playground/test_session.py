@@ -14,6 +14,7 @@ from minigrad import nn
 from minigrad.playground import problems, settings
 from minigrad.playground.session import Playground
 from tests.helpers import ROOT, assert_close
+from tests.viz.walkthrough.shown import rows_of
 
 
 def ask(playground, what="frame", steps=0, request=(), **choices):
@@ -228,7 +229,7 @@ def test_the_walkthrough_is_of_the_step_that_was_just_taken():
     g = ask(playground, "frame", 4, {"follow": ["4.bias", 0]})["trail"][-1]["grad"]
     page = ask(playground, "walkthrough")["html"]
     shown = json.loads(re.search(r'type="application/json">(.*)</script>', page)[1])
-    (row,) = [r for s in shown["steps"] for r in s["rows"] if r.get("heading") == "to 4.bias"]
+    (row,) = [r for r in rows_of(shown) if r.get("heading") == "to 4.bias"]
     assert float(shown["tiles"][row["gradient"]]["rows"][0].split()[0]) == pytest.approx(g, 1e-3)
 
 

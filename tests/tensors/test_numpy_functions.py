@@ -64,7 +64,9 @@ CODE |= {
     name: [f"np.{name}([x, 2 * x], {rest})" for rest in BY_AXIS] + [f"np.{name}(x)"]
     for name in ("concatenate", "stack")
 }
-CODE["hstack"] += ["np.hstack([x, 1, [2.5, 3]])"]
+CODE["hstack"] += ["np.hstack([x, 1, [2.5, 3]])", "np.hstack([[], x])"]
+CODE["append"] += ["np.append(x, values=[1, 2])", "np.append([], values=x)"]
+CODE["pad"] += ["np.pad(x, 1, 'edge', constant_values=3)"]
 CODE["einsum"] = [f"np.einsum('{spec}', x, x)" for spec in ("i,i", "...i,...j->...ij", "ij,kj")]
 CODE = {name: calls for name, calls in CODE.items() if name != "unstack" or hasattr(np, name)}
 CODE["where"] = ["np.where(x > 0, x, 2)", "np.where(x, 1, x)", "np.where([1, 0, 1], x, -x)"]

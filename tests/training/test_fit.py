@@ -330,6 +330,17 @@ def test_only_a_fit_that_trains_sets_the_names_and_a_later_one_keeps_them():
     assert model(backwards).equal(model(TABLE))
     with pytest.raises(ValueError, match="part '0' was fitted on these columns in another order"):
         fit(nn.Sequential(model, nn.Identity()), backwards)
+    with pytest.raises(ValueError, match="part '1' was fitted"):
+        nn.Sequential(nn.Dropout(), model)(backwards.rename(columns={"b": "new"}))
+
+
+def test_a_later_fit_reads_the_targets_by_name_too():
+    model, y = nn.Linear(3, 2), TABLE[["a", "c"]]
+    still = mg.optim.SGD(model.parameters(), 0)
+    first, second = (
+        fit(model, TABLE, y[order], optimizer=still) for order in (["a", "c"], ["c", "a"])
+    )
+    assert_close(first["loss"], second["loss"], rtol=1e-5)
 
 
 class Points:
@@ -567,3 +578,10 @@ def test_a_last_sequence_alone_may_give_many_rows_of_scores():
     loader = mg.utils.data.DataLoader(rows, 32, collate_fn=collate)
     model = nn.Sequential(nn.Linear(2, 3), nn.Flatten(0, 1))
     assert "accuracy" in mg.fit(model, loader, epochs=1, progress=False)
+
+
+def test_a_notebook_shows_a_history_in_one_line():
+    pretty = pytest.importorskip("IPython.lib.pretty").pretty
+    history = mg.fit(nn.Linear(2, 2), *mg.datasets.moons(8), epochs=60, progress=False)
+    assert pretty(history).startswith("<history of 60 epochs, loss ")
+    assert f"{history['loss'][-1]:.4g}" in pretty(history)

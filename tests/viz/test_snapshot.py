@@ -40,10 +40,10 @@ def test_a_value_from_a_released_graph_is_an_input():
     assert "earlier step" in mg.draw(carried * w).source
 
 
-@pytest.mark.parametrize(("view", "ops"), [(mg.walkthrough, 101), (mg.explain, 5001)])
-def test_limits(view, ops):
+@pytest.mark.parametrize("view", [mg.walkthrough, mg.explain])
+def test_limits(view):
     y = leaf(1)
-    for _ in range(ops):
+    for _ in range(5001):
         y = -y
-    with pytest.raises(ValueError, match=f"up to {ops - 1:,} ops"):
+    with pytest.raises(ValueError, match="up to 5,000 ops"):
         view(y)

@@ -14,7 +14,7 @@ from minigrad.checks.mistakes import (
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array
 from minigrad.ops import elementwise, neural
-from minigrad.tensors import Operand, Tensor, apply, unwrap
+from minigrad.tensors import Operand, Tensor, apply, one_box, unwrap
 from minigrad.tensors.creation import as_tensor
 from minigrad.tensors.dtypes import int64
 from minigrad.tensors.namespace import where
@@ -60,6 +60,7 @@ def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
     return _squeezed(shape[1:]) if shape[:1] == (1,) else shape
 
 
+@one_box("MSE loss")
 def mse_loss(
     input: Operand, target: Operand, *, reduction: str = "mean", weight: Operand | None = None
 ) -> Tensor:
@@ -67,6 +68,7 @@ def mse_loss(
     return _weighted(apply(neural.squared_error, *_pair(input, target)), reduction, weight)
 
 
+@one_box("L1 loss")
 def l1_loss(
     input: Operand, target: Operand, *, reduction: str = "mean", weight: Operand | None = None
 ) -> Tensor:
@@ -82,6 +84,7 @@ def _weighted(losses: Tensor, reduction: str, weight: Operand | None) -> Tensor:
     return total / as_tensor(weight, losses.dtype).expand(losses.shape).sum()
 
 
+@one_box("smooth L1 loss")
 def smooth_l1_loss(
     input: Operand, target: Operand, *, reduction: str = "mean", beta: float = 1.0
 ) -> Tensor:
@@ -95,6 +98,7 @@ def smooth_l1_loss(
     return _reduce(losses, reduction)
 
 
+@one_box("binary cross-entropy")
 def binary_cross_entropy(
     input: Operand, target: Operand, weight: Operand | None = None, *, reduction: str = "mean"
 ) -> Tensor:
@@ -114,6 +118,7 @@ def binary_cross_entropy(
     return _reduce(losses, reduction, weight)
 
 
+@one_box("binary cross-entropy")
 def binary_cross_entropy_with_logits(
     input: Operand,
     target: Operand,
@@ -135,6 +140,7 @@ def binary_cross_entropy_with_logits(
     return _reduce(losses, reduction, weight)
 
 
+@one_box("KL divergence")
 def kl_div(input: Operand, target: Operand, reduction: str, log_target: bool) -> Tensor:
     """Compute KLDivLoss: p * (log p - log q), where `input` is log q."""
     log_q, y = _pair(input, target)
@@ -146,6 +152,7 @@ def kl_div(input: Operand, target: Operand, reduction: str, log_target: bool) ->
     return _reduce(losses, reduction)
 
 
+@one_box("cross-entropy")
 def cross_entropy(
     input: Operand,
     target: Operand,
@@ -179,6 +186,7 @@ def cross_entropy(
     return _reduce_rows(losses, weights[flat], ignored, labels, reduction)
 
 
+@one_box("NLL loss")
 def nll_loss(
     input: Operand,
     target: Operand,

@@ -18,7 +18,7 @@ from minigrad.checks.errors import (
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array
 from minigrad.ops import elementwise, linalg, neural, normal
-from minigrad.tensors import Operand, Tensor, apply, overwrite, random, unwrap, wrap
+from minigrad.tensors import Operand, Tensor, apply, one_box, overwrite, random, unwrap, wrap
 from minigrad.tensors.arguments import shape_of
 from minigrad.tensors.creation import as_tensor, tensor
 from minigrad.tensors.tape import taped
@@ -69,6 +69,7 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
     return _maybe_in_place(input, result, inplace) if inplace else result
 
 
+@one_box("leaky ReLU")
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """Keep positive elements, and multiply the others by `negative_slope`."""
     x = as_tensor(input)
@@ -76,6 +77,7 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     return _maybe_in_place(x, result, inplace)
 
 
+@one_box("ELU")
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Keep positive elements, and turn the others into `alpha * (exp(x) - 1)`."""
     x = as_tensor(input)
@@ -83,6 +85,7 @@ def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return _maybe_in_place(x, result, inplace)
 
 
+@one_box("GELU")
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """Multiply x by the normal distribution's CDF at x, or by its "tanh" approximation."""
     x = as_tensor(input)
@@ -93,12 +96,14 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     return 0.5 * x * (1 + (math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x**2)).tanh())
 
 
+@one_box("SiLU")
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """Compute x * sigmoid(x)."""
     x = as_tensor(input)
     return x.mul_(x.sigmoid()) if inplace else x * x.sigmoid()
 
 
+@one_box("softplus")
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """Compute log(1 + exp(beta * x)) / beta, or just x where beta * x exceeds `threshold`."""
     x = as_tensor(input)
@@ -148,6 +153,7 @@ def _indices(input: Operand, limit: float, what: str) -> Tensor:
     return indices.long()
 
 
+@one_box("embedding")
 def embedding(input: Operand, weight: Tensor, padding_idx: int | None = None) -> Tensor:
     """Look up a row of `weight` for each integer. Row `padding_idx` gets no gradient."""
     indices = _indices(input, len(weight), "An embedding")
@@ -164,12 +170,17 @@ def one_hot(input: Operand, num_classes: int = -1) -> Tensor:
     return tensor(labels[..., None] == classes, np.int64)
 
 
-def _scale_and_shift(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+def _scale_and_shift(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, shape: tuple[int, ...]
+) -> Tensor:
     if weight is not None and bias is not None:
-        return apply(neural.scale_and_shift, x, weight, bias)
-    return x * weight if weight is not None else x + bias if bias is not None else x
+        return apply(neural.scale_and_shift, x, weight, bias, shape=shape)
+    if weight is not None:
+        return x * weight.reshape(shape)
+    return x if bias is None else x + bias.reshape(shape)
 
 
+@one_box("layer norm")
 def layer_norm(
     input: Tensor,
     normalized_shape: int | Sequence[int],
@@ -182,7 +193,8 @@ def layer_norm(
     if x.shape[-len(shape) :] != shape:
         raise wrong_input("layer_norm", f"a shape that ends in {shape}", x.shape)
     axes = tuple(range(x.ndim - len(shape), x.ndim))
-    return _scale_and_shift(apply(neural.standardize, x, axis=axes, eps=float(eps)), weight, bias)
+    standard = apply(neural.standardize, x, axis=axes, eps=float(eps))
+    return _scale_and_shift(standard, weight, bias, shape)
 
 
 def batch_norm(
@@ -202,35 +214,45 @@ def batch_norm(
         raise wrong_input(
             "batch_norm", f"shape (batch, {sizes[0] if sizes else 'features'})", x.shape
         )
-    axes, count = (0, *range(2, x.ndim)), x.numel() // max(x.shape[1], 1)
+    count = x.numel() // max(x.shape[1], 1)
+    if training and count < 2:
+        raise ValueError(
+            "Batch norm needs more than one sample while training. Call model.eval() to "
+            "predict, or choose a batch size that leaves no last batch of one."
+        )
+    if not training:
+        if running_mean is None or running_var is None:
+            raise ValueError("batch_norm needs running statistics, or training=True.")
+        return _batch_norm(x, running_mean, running_var, weight, bias, float(eps))
+    result = _batch_norm(x, None, None, weight, bias, float(eps))
+    for running, is_variance in ((running_mean, False), (running_var, True)):
+        if running is not None:
+            options = {"momentum": momentum, "is_variance": is_variance}
+            overwrite(running, apply(neural.moving_average, running, x, **options))
+    return result
 
-    def lined_up(values: Tensor | None) -> Any:
-        return values if values is None or x.ndim == 2 else values.reshape(-1, *[1] * (x.ndim - 2))
 
-    if training:
-        if count < 2:
-            raise ValueError(
-                "Batch norm needs more than one sample while training. Call model.eval() to "
-                "predict, or choose a batch size that leaves no last batch of one."
-            )
-        standard = apply(neural.standardize, x, axis=axes, eps=float(eps))
-        for running, is_variance in ((running_mean, False), (running_var, True)):
-            if running is not None:
-                options = {"momentum": momentum, "is_variance": is_variance}
-                overwrite(running, apply(neural.moving_average, running, x, **options))
-    elif running_mean is None or running_var is None:
-        raise ValueError("batch_norm needs running statistics, or training=True.")
+@one_box("batch norm")
+def _batch_norm(
+    input: Tensor, running_mean: Any, running_var: Any, weight: Any, bias: Any, eps: float
+) -> Tensor:
+    shape = (input.shape[1], *[1] * (input.ndim - 2))
+    if running_mean is None:
+        standard = apply(neural.standardize, input, axis=(0, *range(2, input.ndim)), eps=eps)
     else:
-        standard = (x - lined_up(running_mean)) / (lined_up(running_var) + eps).sqrt()
-    return _scale_and_shift(standard, lined_up(weight), lined_up(bias))
+        operands = input, running_mean, running_var
+        standard = apply(neural.standardize_by, *operands, shape=shape, eps=eps)
+    return _scale_and_shift(standard, weight, bias, shape)
 
 
+@one_box("normalize")
 def normalize(input: Tensor, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
     """Scale each vector along `dim` to a norm of 1."""
     x = as_tensor(input)
     return x / x.norm(p, dim, keepdim=True).clamp(min=eps)
 
 
+@one_box("attention")
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,
@@ -271,7 +293,10 @@ def scaled_dot_product_attention(
         scores + attn_mask if attn_mask.is_floating_point() else scores.where(attn_mask, -math.inf)
     )
     is_blind = (scores == -math.inf).all(-1, keepdim=True)
-    weights = scores.masked_fill(is_blind, 0).softmax(-1).masked_fill(is_blind, 0)
+    if is_blind.any():
+        weights = scores.masked_fill(is_blind, 0).softmax(-1).masked_fill(is_blind, 0)
+    else:
+        weights = scores.softmax(-1)
     return drop(weights, dropout_p, True) @ value
 
 

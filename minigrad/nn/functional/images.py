@@ -1,4 +1,4 @@
-"""Convolution and pooling. Each cuts its input into patches, and does one thing to every patch."""
+"""Convolution, pooling and padding: checking their arguments. `ops/windows.py` does the sums."""
 
 import math
 from collections.abc import Sequence
@@ -7,10 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minigrad.checks.errors import ShapeError, wrong_input
-from minigrad.core.engine import tick
-from minigrad.ops import shapes, windows
+from minigrad.ops import windows
 from minigrad.ops.windows import Sizes
-from minigrad.tensors import Tensor, apply, as_one_box
+from minigrad.tensors import Tensor, apply, one_box
 from minigrad.tensors.creation import as_tensor, full, tensor
 from minigrad.tensors.namespace import cat
 
@@ -31,48 +30,20 @@ def sizes_of(name: str, size: Any, count: int, least: int = 1) -> Sizes:
     return tuple(map(int, listed)) * (count // len(listed))
 
 
-def _patches(
-    who: str, x: Tensor, kernel: Sizes, stride: Size, padding: Size | str, dilation: Size
-) -> tuple[Tensor, Sizes]:
-    """Return (channels, kernel size, places × batch), and the shape of the places and the batch."""
-    count = len(kernel)
-    stride, dilation = sizes_of("stride", stride, count), sizes_of("dilation", dilation, count)
-    reach = windows.reach_of(kernel, dilation)
+def _margins(padding: Size | str, reach: Sizes, stride: Sizes) -> tuple[Sizes, ...]:
+    """Return the padding before and after each axis."""
     if padding == "same" and max(stride) > 1:
         raise ValueError("padding='same' needs a stride of 1. Give the padding as a number.")
     if padding == "same":
-        margins = [((r - 1) // 2, r // 2) for r in reach]
-    else:
-        margins = [
-            (n, n) for n in sizes_of("padding", 0 if padding == "valid" else padding, count, 0)
-        ]
-
-    inner = x.shape[-count:]
-    padded = tuple(n + sum(margin) for n, margin in zip(inner, margins))
-    _check_room(who, x, kernel, margins, dilation)
-    x = x.permute(*range(1, x.ndim), 0) if x.ndim > count + 1 else x.unsqueeze(-1)
-    if padded != inner:
-        key = (slice(None), *[slice(before, before + n) for n, (before, _) in zip(inner, margins)])
-        x = apply(shapes.scatter_add, x, key=key, shape=(len(x), *padded, x.shape[-1]))
-    found = apply(windows.unfold, x, kernel=kernel, stride=stride, dilation=dilation)
-    places = found.shape[1 + count :]
-    return found.reshape(len(x), math.prod(kernel), math.prod(places)), places
+        return tuple(((r - 1) // 2, r // 2) for r in reach)
+    each = sizes_of("padding", 0 if padding == "valid" else padding, len(reach), 0)
+    return tuple((n, n) for n in each)
 
 
-def _check_room(
-    who: str, x: Tensor, kernel: Sizes, margins: list[tuple[int, int]], dilation: Sizes
-) -> None:
-    reach = windows.reach_of(kernel, dilation)
-    if any(n + sum(margin) < r for n, margin, r in zip(x.shape[-len(kernel) :], margins, reach)):
+def _check_room(who: str, x: Tensor, reach: Sizes, margins: Sequence[Sizes]) -> None:
+    if any(n + sum(margin) < r for n, margin, r in zip(x.shape[-len(reach) :], margins, reach)):
         fix = "Use a smaller kernel, more padding, or fewer strides and poolings before it."
         raise wrong_input(who, f"room for its kernel of {reach}", x.shape, fix)
-
-
-def _as_images(results: Tensor, channels: int, places: Sizes, like: Tensor) -> Tensor:
-    """Give the patches' results the layout of the input, with any batch first."""
-    if like.ndim == len(places):
-        return results.reshape(channels, *places[:-1])
-    return results.reshape(channels, *places).permute(-1, *range(len(places))).contiguous()
 
 
 def _images(who: str, input: Tensor, count: int) -> Tensor:
@@ -87,7 +58,7 @@ def _images(who: str, input: Tensor, count: int) -> Tensor:
 def _convolve(
     count: int, input: Tensor, weight: Tensor, bias: Tensor | None, groups: int, *steps: Any
 ) -> Tensor:
-    start, who = tick(), f"conv{count}d"
+    who = f"conv{count}d"
     x = _images(who, input, count)
     if weight.ndim != count + 2 or groups < 1 or len(weight) % groups:
         raise ValueError(
@@ -99,23 +70,13 @@ def _convolve(
         wanted = width * groups
         expected = f"{wanted} channel{'s' * (wanted != 1)}, for its weight of shape {weight.shape}"
         raise wrong_input(who, expected, x.shape, _channels_fix(x.shape, wanted, count))
-
-    # Each output is a patch, across its group's channels, times a kernel: a matrix product.
-    patches, places = _patches(who, x, weight.shape[2:], *steps)
-    length, each = math.prod(weight.shape[1:]), (groups,) * (groups > 1)
-    kernels = weight.reshape(*each, outputs // groups, length)
-    patches = patches.reshape(*each, length, math.prod(places))
-    if not patches.requires_grad:  # then a drawing starts here
-        patches.name = "input patches"
-    result = kernels @ patches
-    result = result if bias is None else result + bias.reshape(*each, outputs // groups, 1)
-    result = _as_images(result, outputs, places, x)
-    size = weight.shape[2:]
-
-    def cut(array: Any) -> Any:  # for the walkthrough's worked examples
-        return _patches(who, tensor(array), size, *steps)[0].numpy()
-
-    return as_one_box(result, start, "convolution", cut, input=x, kernel=weight, bias=bias)
+    if bias is not None and bias.shape != (outputs,):
+        raise ShapeError(f"{who} needs a bias of shape {(outputs,)}, not {bias.shape}.")
+    stride, dilation = sizes_of("stride", steps[0], count), sizes_of("dilation", steps[2], count)
+    reach = windows.reach_of(weight.shape[2:], dilation)
+    _check_room(who, x, reach, margins := _margins(steps[1], reach, stride))
+    operands = (x, weight) if bias is None else (x, weight, bias)
+    return apply(windows.convolution, *operands, steps=(stride, margins, dilation, groups))
 
 
 def _channels_fix(shape: Sizes, wanted: int, count: int) -> str:
@@ -169,18 +130,17 @@ def conv_transpose2d(
     if x.shape[-3] != len(weight):
         fix = _channels_fix(x.shape, len(weight), 2)
         raise wrong_input("ConvTranspose2d", f"{len(weight)} channels", x.shape, fix)
-    pixels = x.permute(1, 2, 3, 0) if x.ndim == 4 else x.unsqueeze(-1)
-    outputs, kernel, width = weight.shape[1] * groups, weight.shape[2:], len(weight) // groups
-    places, reach = pixels.shape[1:], windows.reach_of(kernel, dilation)
-    patches = weight.reshape(groups, width, -1).mT @ pixels.reshape(groups, width, -1)
-    size = [(n - 1) * s + r for n, s, r in zip(places, stride, reach)]
-    folding = {"shape": (outputs, *size, places[-1]), "stride": stride, "dilation": dilation}
-    result = apply(windows.fold, patches.reshape(outputs, *kernel, *places), **folding)
-    result = _as_images(result, outputs, result.shape[1:], x)
-    result = pad(result, [n for p, e in zip(padding[::-1], extra[::-1]) for n in (-p, e - p)])
-    return result if bias is None else result + bias.reshape(-1, 1, 1)
+    axes = zip(x.shape[-2:], stride, windows.reach_of(weight.shape[2:], dilation), padding, extra)
+    size = [(n - 1) * s + reach - 2 * p + e for n, s, reach, p, e in axes]
+    if min(size) < 1:
+        raise wrong_input("ConvTranspose2d", "an image larger than its padding cuts off", x.shape)
+    shape, margins = (*x.shape[:-3], weight.shape[1] * groups, *size), tuple(zip(padding, padding))
+    operands = (x, weight) if bias is None else (x, weight, bias)
+    steps_back = stride, margins, dilation, groups
+    return apply(windows.transposed_convolution, *operands, shape=shape, steps=steps_back)
 
 
+@one_box("pad")
 def pad(
     input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
 ) -> Tensor:
@@ -194,6 +154,9 @@ def pad(
     if len(pad) % 2 or len(pad) > 2 * x.ndim:
         raise ShapeError(f"pad takes two numbers for each of up to {x.ndim} dimensions, not {pad}.")
     for dim, before, after in zip(reversed(range(x.ndim)), pad[::2], pad[1::2]):
+        if mode == "circular" and min(before, after) < 0:  # PyTorch cuts first, in this mode alone.
+            x = x.narrow(dim, max(-before, 0), x.shape[dim] + min(before, 0) + min(after, 0))
+            before, after = max(before, 0), max(after, 0)
         length, added = x.shape[dim], (max(before, 0), max(after, 0))
         most = {"reflect": length - 1, "circular": length}.get(mode, math.inf)
         if max(added) > most or length + min(before, 0) + min(after, 0) < 0:
@@ -218,6 +181,7 @@ def _pool_window(
     if any(2 * p > k for p, k in zip(margins, kernel)):
         raise ValueError(f"padding={padding} is over half of kernel_size={kernel}. Use less.")
     stride, dilation = sizes_of("stride", stride or kernel, 2), sizes_of("dilation", dilation, 2)
+    _check_room(who, x, windows.reach_of(kernel, dilation), list(zip(margins, margins)))
     return x, (kernel, stride, margins, dilation)
 
 
@@ -238,7 +202,6 @@ def max_pool2d(
     """Keep the largest element of each patch. The first of equals gets the gradient."""
     refuse_options(ceil_mode=ceil_mode, return_indices=return_indices)
     x, window = _pool_window("max_pool2d", input, kernel_size, stride, padding, dilation)
-    _check_room("max_pool2d", x, window[0], [(n, n) for n in window[2]], window[3])
     result: Tensor = apply(windows.max_pool, x, window=window)
     if any(window[2]) and max(window[3]) > 1:  # a patch may then hold nothing but padding
         has_pixel = windows.max_pool(np.ones(x.shape[-2:]), window=window) > 0
@@ -257,25 +220,25 @@ def avg_pool2d(
 ) -> Tensor:
     """Average each patch."""
     refuse_options(ceil_mode=ceil_mode)
-    start, (x, window) = tick(), _pool_window("avg_pool2d", input, kernel_size, stride, padding)
-    patches, places = _patches("avg_pool2d", x, *window)
-    divisor: Any = divisor_override or patches.shape[-2]
-    if not count_include_pad and not divisor_override:
-        inside = full((*x.shape[:-3], 1, *x.shape[-2:]), 1)
-        divisor = _patches("avg_pool2d", inside, *window)[0].sum(-2)
-    averages = _as_images(patches.sum(-2) / divisor, len(patches), places, x)
-    return as_one_box(averages, start, "average pooling", input=x)
+    x, window = _pool_window("avg_pool2d", input, kernel_size, stride, padding)
+    divisor: Any = divisor_override or math.prod(window[0])
+    if not count_include_pad and not divisor_override:  # Count the pixels in each window.
+        ones = np.ones(x.shape[-2:], np.float32)
+        divisor = windows.average_pool(ones, window=window, divisor=1)
+    return apply(windows.average_pool, x, window=window, divisor=divisor)
 
 
+@one_box("average pooling")
 def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
     """Average over patches that are sized to give `output_size`. None keeps a length."""
-    x = given = _images("adaptive_avg_pool2d", input, 2)
-    start = tick()
+    x = _images("adaptive_avg_pool2d", input, 2)
     if isinstance(output_size, Sequence) and len(output_size) == 2:
         output_size = [old if new is None else new for new, old in zip(output_size, x.shape[-2:])]
-    for dim, length in zip((-2, -1), sizes_of("output_size", output_size, 2)):
+    if (size := sizes_of("output_size", output_size, 2)) == (1, 1):
+        return x.mean((-2, -1), keepdim=True)
+    for dim, length in zip((-2, -1), size):
         x = _averaged(x, x.ndim + dim, length)
-    return as_one_box(x, start, "average pooling", input=given)
+    return x
 
 
 def _averaged(x: Tensor, dim: int, new: int) -> Tensor:

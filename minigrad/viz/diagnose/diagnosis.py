@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minigrad.checks.floats import quietly
+from minigrad.checks.place import Call
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array
 from minigrad.nn import Dropout, Module
@@ -16,7 +17,7 @@ from minigrad.ops import elementwise
 from minigrad.tensors import Tensor
 from minigrad.viz.diagnose import findings
 from minigrad.viz.formatting import heading, number, printable, size
-from minigrad.viz.snapshot import Call, Item, Snapshot
+from minigrad.viz.snapshot import Item, Snapshot
 
 MAX_ROWS, MAX_FINDINGS = 50, 10
 ALL_CLEAR = (
@@ -99,19 +100,20 @@ def _groups(snapshot: Snapshot) -> list[tuple[str, list[Item]]]:
         items = list(run)
         last = items[-1]
         if call := _innermost(last):
-            layers.append((printable(call.title), items))
+            layers.append((printable(last.name if call.label and last.name else call.title), items))
         elif last.name or last.node.op in _ACTIVATIONS or _parameters(items) or not last.users:
             layers.append((heading(last), items))
     return layers
 
 
 def _innermost(item: Item) -> Call | None:
-    is_layer = item.calls and next(item.calls[-1].module.children(), None) is None
-    return item.calls[-1] if is_layer else None
+    """Return the call of the layer that an op is in, or failing that of its function."""
+    layer = next((call for call in reversed(item.calls) if call.kind == "module"), None)
+    return layer if layer and next(layer.module.children(), None) is None else item.function
 
 
 def _parameters(items: list[Item]) -> list[Item]:
-    return list({s: None for item in items for s in item.sources if s.role == "parameter"})
+    return list({s: None for item in items for s in item.sources if s.is_weight})
 
 
 def _layer(title: str, items: list[Item]) -> Layer:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.core import ops as core_ops
-from minigrad.ops import elementwise, linalg, shapes
+from minigrad.ops import elementwise, linalg, shapes, windows
 from minigrad.ops.recurrent import lstm_gates
 from minigrad.tensors import node_of
 from minigrad.viz.formatting import number, printable, size
@@ -50,9 +50,9 @@ def dead_relus(snapshot: Snapshot) -> Iterator[str]:
 
 def _units_last(relu: Item) -> Any:
     """After a convolution, the units are the channels."""
-    before, box = relu.node.inputs[0], relu.sources[0].node.box
-    if box and "kernel" in box.operands:
-        return np.moveaxis(before, 1 - box.operands["kernel"].value.ndim, -1)
+    before, source = relu.node.inputs[0], relu.sources[0].node
+    if source.op is windows.convolution:
+        return np.moveaxis(before, 1 - source.inputs[1].ndim, -1)
     return np.moveaxis(before, 1, -1) if before.ndim == 4 else before
 
 
@@ -78,7 +78,8 @@ def saturation(snapshot: Snapshot) -> Iterator[str]:
     last_layer = max((i.node.number for i in snapshot.results if _weights(i)), default=0)
     shares = {}
     for item in snapshot.results:
-        if item.node.op in (core_ops.tanh, elementwise.sigmoid, lstm_gates) and item.value.size:
+        is_squashed = item.node.op in (core_ops.tanh, elementwise.sigmoid, lstm_gates)
+        if is_squashed and item.value.size and not item.function:  # GELU has a tanh inside.
             centered = item.value if item.node.op is core_ops.tanh else 2 * item.value - 1
             if item.node.op is lstm_gates:  # its third quarter is a tanh
                 np.split(centered, 4, -1)[2][...] = np.split(item.value, 4, -1)[2]
@@ -96,7 +97,7 @@ def saturation(snapshot: Snapshot) -> Iterator[str]:
 
 
 def _weights(item: Item) -> list[Item]:
-    return [source for source in item.sources if source.role == "parameter"]
+    return [source for source in item.sources if source.is_weight]
 
 
 def _parameters_by_depth(snapshot: Snapshot) -> list[Item]:
@@ -106,7 +107,7 @@ def _parameters_by_depth(snapshot: Snapshot) -> list[Item]:
         products = [user for user in item.users if user.op in (linalg.linear, core_ops.matmul)]
         return (products or item.users)[0].node.number
 
-    known = [i for i in snapshot.items if i.role == "parameter" and i.gradient is not None]
+    known = [i for i in snapshot.items if i.is_weight and i.gradient is not None]
     return sorted(known, key=first_use)
 
 

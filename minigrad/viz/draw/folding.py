@@ -1,85 +1,181 @@
 """Deciding which values share a box, so that any graph makes a drawing of readable size."""
 
+import difflib
 import itertools
+from collections import Counter
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from minigrad.viz.snapshot import Call, Item, Snapshot
+from minigrad.checks.place import Call
+from minigrad.viz.snapshot import Item, Snapshot
 
 MAX_BOXES = 120
 MAX_EDGES = 180  # layout time grows steeply with long edges
 KEPT_AT_EACH_END = 16
+WIDEST, ROW_LENGTH = 10, 8  # columns
+TALLEST = 14  # boxes, one above another, that fit on a slide
 
 
 @dataclass(eq=False)
 class Box:
-    """One value, a convolution or the like, a folded Module, or the gap in a long graph."""
+    """One value, a function of several ops, folded Modules, or the gap in a long graph."""
 
     calls: tuple[Call, ...]  # the open Modules around it
     items: list[Item] = field(default_factory=list)
-    folded: Call | None = None
+    folded: list[Call] = field(default_factory=list)  # one call, or several like ones in a row
     is_gap: bool = False
 
 
 class Layout:
     """Boxes in the order of computation, the edges between them, and a note on what is hidden."""
 
-    def __init__(self, snapshot: Snapshot, key: Callable[[Item], tuple[Hashable, Box]]) -> None:
+    def __init__(self, items: list[Item], key: Callable[[Item], tuple[Hashable, Box]]) -> None:
         boxes: dict[Hashable, Box] = {}
-        self.box_of = {item: boxes.setdefault(*key(item)) for item in snapshot.items}
+        self.box_of = {item: boxes.setdefault(*key(item)) for item in items}
         for item, box in self.box_of.items():
             box.items.append(item)
         self.boxes = list(boxes.values())
         pairs = (
-            (self.box_of[s], self.box_of[item]) for item in snapshot.results for s in item.sources
+            (self.box_of[source], box)
+            for item, box in self.box_of.items()
+            for source in (*item.sources, *item.also_from)
         )
         self.edges = list(dict.fromkeys(pair for pair in pairs if pair[0] is not pair[1]))
         self.note = ""
 
-    def fits(self) -> bool:
+        # A layer's parameters, and a loss's target, stand beside their op, which saves a column.
+        uses, fed = Counter(source for source, _ in self.edges), {box for _, box in self.edges}
+        self.beside = {
+            source: target
+            for source, target in self.edges
+            if uses[source] == 1 and source not in fed and source.items[-1].role != "result"
+            if source.calls or source.items[-1].title == "target"
+        }
+        self.main_edges = [edge for edge in self.edges if edge[0] not in self.beside]
+        self.columns = dict.fromkeys(self.boxes, 0)
+        for source, target in self.main_edges:
+            self.columns[target] = max(self.columns[target], self.columns[source] + 1)
+        self.length = max(self.columns.values())
+        self.breaks = self._breaks() if self.length >= WIDEST and self.is_drawable() else []
+
+    def _breaks(self) -> list[tuple[Box, Box]]:
+        """Choose the arrows at which a long graph goes on in a new row. No other may pass those."""
+        crossing: list[list[tuple[Box, Box]]] = [[] for _ in range(self.length)]
+        for edge in self.main_edges:
+            for column in range(*map(self.columns.__getitem__, edge)):
+                crossing[column].append(edge)
+        breaks, start = [], 0
+        while self.length - start > ROW_LENGTH:
+            lone = [c for c in range(start + 1, start + ROW_LENGTH + 1) if len(crossing[c]) == 1]
+            # A layer's frame cannot go on in the next row.
+            ends = [
+                c for c in lone if not {*crossing[c][0][0].calls[1:]} & {*crossing[c][0][1].calls}
+            ]
+            if not ends:
+                return []
+            breaks.append(crossing[start := ends[-1]][0])
+        return breaks
+
+    def is_drawable(self) -> bool:
         return len(self.boxes) <= MAX_BOXES and len(self.edges) <= MAX_EDGES
 
+    def fits_a_slide(self) -> bool:
+        """Estimate this from the count of boxes each way, since only Graphviz knows their sizes."""
+        placed = [self.columns[self.beside.get(box, box)] for box in self.boxes]
+        across = max(Counter(placed).values())
+        if self.breaks:
+            return (len(self.breaks) + 1) * across <= TALLEST
+        is_short = across <= TALLEST if self.length < WIDEST else across <= WIDEST
+        return self.is_drawable() and is_short and self.length < TALLEST
 
-def fold(snapshot: Snapshot, depth: int | None) -> Layout:
+
+def inside_of(snapshot: Snapshot, path: str) -> list[Item]:
+    """List the values in the first call of a Module, after stand-ins for its inputs."""
+    calls = {call.path: call for item in reversed(snapshot.results) for call in item.calls[::-1]}
+    if path not in calls:
+        close = difflib.get_close_matches(path, list(filter(None, calls)), cutoff=0)
+        raise ValueError(f"No Module called {path!r} made part of this graph. There are: {close}.")
+    call = calls[path]
+    own = [item for item in snapshot.items if call in item.calls]
+    given = dict.fromkeys(s for x in own for s in (*x.sources, *x.also_from) if call not in s.calls)
+    twins = {x: replace(x, operands=[], also_from=[], calls=()) for x in given}
+    for item in twins.values():
+        if item.role == "result":
+            item.role, item.title = "input", item.name or "input"
+    for item in own:  # The snapshot is this drawing's own, so it may be changed.
+        item.calls = item.calls[item.calls.index(call) :]
+        item.title = item.title.removeprefix(f"{path}.")
+        item.operands = [twins.get(x, x) if isinstance(x, Item) else x for x in item.operands]
+        item.also_from = [twins.get(x, x) for x in item.also_from]
+    return [*twins.values(), *own]
+
+
+def fold(items: list[Item], depth: int | None) -> Layout:
     """Fold the Modules that lie `depth` or more levels inside the model, and more if need be."""
-    deepest = max(len(item.calls) for item in snapshot.items)
+    deepest = max(len(item.calls) for item in items)
     asked = deepest if depth is None else min(depth, deepest)
+    fits = Layout.fits_a_slide if depth is None else Layout.is_drawable
+    layout, notes = _folded(items, asked, {}), []
+    rows = {} if depth is not None or fits(layout) else _like_calls_in_a_row(items)
     for level in range(asked, min(asked, 1) - 1, -1):
-        layout = _folded(snapshot, level)
-        if layout.fits():
-            break
-    notes = [f"Modules are folded to depth={level}"] if level < asked else []
-    if not layout.fits():
-        layout = _with_gap(snapshot, layout)
+        if not fits(layout):
+            layout = _folded(items, level, rows)
+            notes = [f"Modules are folded to depth={level}"] * (level < asked)
+    if any(len(box.folded) > 1 for box in layout.boxes):
+        notes.append("like blocks in a row are drawn once")
+    if not layout.is_drawable():
+        layout = _with_gap(items, layout)
         notes.append("the middle is left out")
-    if notes:
-        limit = f"the limit of {MAX_BOXES} boxes and {MAX_EDGES} arrows"
-        layout.note = f"{len(snapshot.items):,} values pass {limit}, so {' and '.join(notes)}."
+    if notes and len(layout.boxes) < len(items):
+        layout.note = f"{len(items):,} values are too many to draw, so {' and '.join(notes)}."
     return layout
 
 
-def _folded(snapshot: Snapshot, depth: int) -> Layout:
+def _like_calls_in_a_row(items: list[Item]) -> dict[Call, list[Call]]:
+    """Find the calls that run the same ops as the call before, on that call's result."""
+    inside: dict[Call, list[Item]] = {}
+    for item in items:
+        for call in item.calls if item.role == "result" else ():
+            inside.setdefault(call, []).append(item)
+
+    def form(call: Call) -> object:
+        return call.outer, type(call.module), [(x.op, x.value.shape) for x in inside[call]]
+
+    rows: dict[Call, list[Call]] = {}
+    for call, results in inside.items():
+        made_by = {c for x in results for s in x.sources if s.role == "result" for c in s.calls}
+        for other in made_by - {call} if call.kind != "function" else ():
+            row = rows.get(other, [other])
+            if row[-1] is other and call not in rows and form(other) == form(call):
+                row.append(call)
+                rows[other] = rows[call] = row
+    return rows
+
+
+def _folded(items: list[Item], depth: int, rows: dict[Call, list[Call]]) -> Layout:
     def key(item: Item) -> tuple[Hashable, Box]:
-        if len(item.calls) <= depth:
-            return (item.role == "result" and item.node.box) or item, Box(item.calls)
-        return item.calls[depth], Box(item.calls[:depth], folded=item.calls[depth])
+        for level, call in enumerate(item.calls):
+            if call.kind == "function":
+                return call, Box(item.calls[:level])
+            if call in rows or level == depth:
+                row = rows.get(call, [call])
+                return row[0], Box(item.calls[:level], folded=row)
+        return item, Box(item.calls)
 
-    return Layout(snapshot, key)
+    return Layout(items, key)
 
 
-def _with_gap(snapshot: Snapshot, whole: Layout) -> Layout:
+def _with_gap(items: list[Item], whole: Layout) -> Layout:
     def keeping(count: int) -> Layout:
         kept = {*whole.boxes[:count], *whole.boxes[-count:]}
 
         def key(item: Item) -> tuple[Hashable, Box]:
             box = whole.box_of[item]
-            return (
-                (box, Box(box.calls, folded=box.folded))
-                if box in kept
-                else (0, Box((), is_gap=True))
-            )
+            if box in kept:
+                return box, Box(box.calls, folded=box.folded)
+            return 0, Box((), is_gap=True)
 
-        return Layout(snapshot, key)
+        return Layout(items, key)
 
     attempts = (keeping(KEPT_AT_EACH_END >> halvings) for halvings in itertools.count())
-    return next(layout for layout in attempts if layout.fits())
+    return next(layout for layout in attempts if layout.is_drawable())

@@ -1,36 +1,30 @@
 """What is written in a drawing's boxes and legend, as Graphviz's HTML-like labels."""
 
 import html
-import math
 import textwrap
 
 import numpy as np
 
-from minigrad.core.engine import Array
+from minigrad.checks.place import Call
 from minigrad.viz import formatting
 from minigrad.viz.draw.folding import Box
+from minigrad.viz.formatting import COLOUR_BY_EXPONENT, ZERO_GRADIENT, gradient_colour
 from minigrad.viz.snapshot import Item, Snapshot
 
 INK, GREY, ALARM = "#1c2430", "#434d5c", "#b0005a"
-
-# Blue through pale to orange: light enough for dark text, and safe for colour-blind readers.
-COLOUR_BY_EXPONENT = {
-    -10: (130, 175, 228), -8: (160, 200, 238), -6: (191, 221, 243), -4: (221, 238, 242),
-    -2: (253, 246, 205), 0: (254, 220, 146), 2: (252, 171, 104), 4: (240, 122, 90),
-}  # fmt: skip
-NO_GRADIENT, ZERO_GRADIENT, BAD_GRADIENT = "#ffffff", "#d5d7dc", "#f6b8d8"
 
 BORDERS = {
     "input": {"style": "filled,dashed", "color": GREY, "penwidth": "1"},
     "parameter": {"style": "filled", "color": INK, "penwidth": "2.2"},
     "result": {"style": "filled,rounded", "color": GREY, "penwidth": "1"},
 }
+MOST_SIZES = 60  # of the gradients of like blocks
 ROW_MARK = {"shape": "circle", "width": "0.3", "margin": "0", "fontsize": "11", "color": GREY}
 
 
 def escape(text: str) -> str:
     """Make any text show as itself. Graphviz also gives a meaning to backslashes and brackets."""
-    escaped = html.escape(formatting.printable(text, 200)).replace("\\", "\\\\")
+    escaped = html.escape(formatting.printable(text, 200, is_name=False)).replace("\\", "\\\\")
     return escaped.replace("[", "&#91;").replace("]", "&#93;") or " "
 
 
@@ -42,17 +36,6 @@ def font(text: str, colour: str = INK, points: int = 11, bold: bool = False) -> 
 def table(rows: list[str], spacing: int = 0) -> str:
     body = "".join(f"<tr>{row}</tr>" for row in rows)
     return f'<table border="0" cellspacing="{spacing}" cellpadding="1">{body}</table>'
-
-
-def gradient_colour(gradient: Array | None) -> str:
-    if gradient is None:
-        return NO_GRADIENT
-    size = formatting.size(gradient)
-    if size == 0 or not math.isfinite(size):
-        return ZERO_GRADIENT if size == 0 else BAD_GRADIENT
-    channels = np.transpose(list(COLOUR_BY_EXPONENT.values()))
-    mixed = (np.interp(math.log10(size), list(COLOUR_BY_EXPONENT), c) for c in channels)
-    return "#" + "".join(f"{round(channel):02x}" for channel in mixed)
 
 
 def _centered(text: str, colour: str = INK, points: int = 11, bold: bool = False) -> str:
@@ -81,6 +64,31 @@ def _numbers(item: Item) -> list[str]:
     return rows
 
 
+def _folded_title(calls: list[Call]) -> list[str]:
+    first, last = calls[0], calls[-1]
+    if first is last:
+        return [formatting.printable(first.title)]
+    kind = "time step" if first.label else type(first.module).__name__
+    span = f"{first.path} to {last.path}" if first.path != last.path else first.path
+    return [f"{kind} × {len(calls):,}", *[formatting.printable(span)] * bool(span)]
+
+
+def _each_gradient(box: Box) -> list[str]:
+    """For like blocks in a row, give the size of the gradient at each one's output."""
+    outputs = {call: item for item in box.items if item.role == "result" for call in item.calls}
+    found = [g for call in box.folded if (g := outputs[call].gradient) is not None]
+    if len(found) < 2:
+        return []
+    picks = np.linspace(0, len(found) - 1, min(len(found), MOST_SIZES)).round().astype(int)
+    cells = [
+        _swatch(gradient_colour(found[i]), formatting.number(formatting.size(found[i]), 2))
+        for i in picks
+    ]
+    strip = table(["".join(cells[i : i + 6]) for i in range(0, len(cells), 6)], spacing=1)
+    which = "each" if len(found) <= MOST_SIZES else f"{MOST_SIZES}, evenly spaced"
+    return [_centered(f"grad size of {which}", GREY, 10), f'<td colspan="2">{strip}</td>']
+
+
 def box_label(box: Box, alarm: str) -> str:
     """Describe a box: a single value in full, and a group by its last value."""
     item, ops = box.items[-1], sum(item.role == "result" for item in box.items)
@@ -90,18 +98,18 @@ def box_label(box: Box, alarm: str) -> str:
         title, details = formatting.heading(item), [str(item.value.shape)] * (item.value.ndim > 0)
         lines = [title]
         if box.folded:
-            weights = sum(i.value.size for i in box.items if i.role == "parameter")
-            lines = [formatting.printable(box.folded.title)]
+            weights = sum(i.value.size for i in box.items if i.is_weight)
+            lines = _folded_title(box.folded)
             details += [f"{ops:,} ops"] * (ops > 1) + [f"{weights:,} weights"] * (weights > 0)
-        elif item.role == "result" and item.node.box:
-            lines = [title if item.name else item.node.box.label]
+        elif item.function:
+            lines = [title if item.name else item.function.label]
         elif item.role == "result" and item.name:
             details.insert(0, formatting.operation(item))
         elif item.role == "result":
             lines = textwrap.wrap(title, 20)
         rows = [_centered(line, INK, 13, bold=True) for line in lines]
         rows += [_centered(" · ".join(details), GREY)] if details else []
-        rows += _numbers(item)
+        rows += _numbers(item) + _each_gradient(box)
     return f"<{table(rows + [_centered(alarm, ALARM, 12, bold=True)] * bool(alarm))}>"
 
 
@@ -109,14 +117,14 @@ def _swatch(colour: str, text: str) -> str:
     return f'<td bgcolor="{colour}" width="32">{font(text, INK, 10)}</td>'
 
 
-def legend(snapshot: Snapshot, notes: list[str], is_long: bool) -> str:
+def legend(snapshot: Snapshot, items: list[Item], notes: list[str], is_long: bool) -> str:
     """Explain the borders and colours. A long graph also gets its gradients as one strip."""
     cells = [
         f'<td border="1" style="dashed" color="{GREY}">{font(" input ", points=10)}</td>',
         f'<td border="2" color="{INK}">{font(" parameter ", points=10)}</td>',
         f'<td border="1" style="rounded" color="{GREY}">{font("  result  ", points=10)}</td>',
     ]
-    gradients = [item.gradient for item in snapshot.results if item.gradient is not None]
+    gradients = [x.gradient for x in items if x.role == "result" and x.gradient is not None]
     if gradients:
         cells.append(f"<td>{font('   gradient size (RMS)', GREY, 10)}</td>")
         cells.append(_swatch(ZERO_GRADIENT, "0"))

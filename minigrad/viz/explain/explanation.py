@@ -61,11 +61,11 @@ class _Program:
         self.writer = Writer(self._constant, lambda: self.new_name("t", numbered=True))
 
         # The user's own names get first pick.
-        items = sorted(snapshot.items, key=lambda item: item.name is None)
+        items = sorted(snapshot.items, key=lambda item: (item.name is None, not item.users))
         self.names = {item: self._name_for(item) for item in items}
         self.symbols = {item: Symbol(item.value, self.names[item]) for item in items}
         for item in snapshot.items:
-            if item.role != "result":
+            if item.role != "result" and item.users:
                 self.add_input(self.names[item], item.value.copy(), self._remark(item))
 
     # Names
@@ -77,7 +77,7 @@ class _Program:
             return self.new_name("result" if item.value.ndim else "loss")
         if item.role == "result":
             return self.new_name(item.op.name, numbered=True)
-        return self.new_name("x" if item.title == "input" else item.title)
+        return self.new_name("x" if item.title == "input" or item.node.origin else item.title)
 
     def new_name(self, wish: str, numbered: bool = False) -> str:
         """Make an identifier, free both as it is and with "d_" in front."""
@@ -93,7 +93,10 @@ class _Program:
 
     def _remark(self, item: Item) -> str:
         renamed = item.name and item.name != self.names[item]
-        layer = item.calls[-1].title if item.calls and item.role == "result" else ""
+        calls = item.calls if item.role == "result" else ()
+        # Name the innermost Module, and then any function or time step inside it.
+        first = max((i for i, call in enumerate(calls) if call.kind == "module"), default=0)
+        layer = ", ".join(call.title for call in calls[first:])
         notes = [
             str(item.value.shape),
             printable(item.name or "") if renamed else "",

@@ -2,6 +2,8 @@
 
 import html
 import json
+from collections import Counter
+from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
 from string import Template
@@ -9,12 +11,16 @@ from string import Template
 from minigrad.checks.floats import quietly
 from minigrad.files import PathLike, write_whole
 from minigrad.tensors import Tensor
-from minigrad.viz.snapshot import Snapshot
+from minigrad.viz import formatting
+from minigrad.viz.snapshot import Item, Snapshot
+from minigrad.viz.walkthrough.levels import SMALL_GRAPH, Box, Level, top_level
 from minigrad.viz.walkthrough.narration import Steps
-from minigrad.viz.walkthrough.placing import place
 from minigrad.viz.walkthrough.tiles import Json
 
-MAX_OPS, MAX_ARROWS = 100, 200
+SCRIPTS = "numbers.js", "placing.js", "graph.js", "outline.js", "walkthrough.js"
+MAX_OPS = 5000
+# A notebook that is not trusted drops the frame, and shows the text inside it.
+UNTRUSTED = "To see this walkthrough, run the cell again or trust the notebook."
 
 
 class Walkthrough:
@@ -29,34 +35,31 @@ class Walkthrough:
             raise ValueError(f"A walkthrough is a web page, so end '{path}' in .html.")
         return str(write_whole(path, self.html.encode()))
 
+    def __repr__(self) -> str:
+        return "<a walkthrough page: show it in a notebook that is trusted, or call .save(path)>"
+
     def _repr_html_(self) -> str:
         # A frame keeps each page's styles and arrow keys to itself.
         frame = 'title="minigrad walkthrough" style="width: 100%; height: 720px; border: 0"'
         page = self.html.replace("<body>", "<body data-inline>", 1)  # it then sets its own height
-        return f'<iframe {frame} srcdoc="{html.escape(page)}"></iframe>'
+        return f'<iframe {frame} srcdoc="{html.escape(page)}">{UNTRUSTED}</iframe>'
 
 
 @quietly
 def walkthrough(loss: Tensor) -> Walkthrough:
     """Make a page that shows each step of the chain rule, with the real numbers.
 
-    It works before or after `backward()`, but not after `step()`, and changes no `.grad`. The
-    graph may have up to 100 ops and 200 arrows.
+    It works before or after `backward()`, but not after `step()`, and changes no `.grad`. A large
+    graph is shown one Module at a time, to step over or into. It may have up to 5,000 ops.
 
     >>> w = minigrad.tensor(2.0, requires_grad=True, name="w")
     >>> minigrad.walkthrough(w * w).save("square.html")
     'square.html'
     """
     snapshot = Snapshot(loss, "walkthrough()", MAX_OPS)
-    if (arrows := sum(len(item.sources) for item in snapshot.results)) > MAX_ARROWS:
-        raise ValueError(
-            f"walkthrough() takes up to {MAX_ARROWS} arrows, and this graph has {arrows:,}. "
-            "Give it a smaller graph, or use draw(), which folds large ones."
-        )
-    steps = Steps(snapshot)
-    data = _graph(snapshot, steps) | {"steps": steps.steps, "tiles": steps.tiles.listed}
+    data = _data(snapshot)
     folder = resources.files("minigrad.viz.walkthrough") / "page"
-    names = "walkthrough.html", "walkthrough.css", "numbers.js", "walkthrough.js"
+    names = "walkthrough.html", "walkthrough.css", *SCRIPTS
     page, style, *scripts = ((folder / name).read_text("utf-8") for name in names)
     # With no "<" left in the data, no name can end its <script> element.
     encoded = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
@@ -65,18 +68,83 @@ def walkthrough(loss: Tensor) -> Walkthrough:
     )
 
 
-def _graph(snapshot: Snapshot, steps: Steps) -> Json:
-    graph = place(snapshot)
-    graph["nodes"] = [
-        {
-            "role": item.role,
-            "title": steps.titles[item],
-            "value": steps.tiles.position(item.value),
-            "at": at,
-        }
-        for item, at in zip(snapshot.items, graph.pop("centres"))
-    ]
+def _data(snapshot: Snapshot) -> Json:
+    top = top_level(snapshot)
+    steps = Steps(snapshot, top)
+    numbers = {level: i for i, level in enumerate(top.all())}
+    levels = [_level(level, numbers, steps) for level in numbers]
+    counts = Counter[str]()
+    for listed in levels:  # The address needs a key for each, and a Module may be called twice.
+        counts[key := listed["key"]] += 1
+        listed["key"] += f"~{counts[key]}" * (counts[key] > 1)
+    data: Json = {"levels": levels, "outline": list(_outline(top, numbers, steps))}
+    data |= {"tiles": steps.tiles.listed(), "isSmall": len(snapshot.results) <= SMALL_GRAPH}
     if snapshot.fault:
         item, label, sentence = snapshot.fault
-        graph["fault"] = {"node": steps.ids[item], "label": label, "sentence": sentence}
-    return graph
+        user = item if item.role == "result" else next(iter(item.users), snapshot.output)
+        around = [level for level in numbers if user in level.holder]
+        for level in around:
+            at = level.place_of(item)
+            levels[numbers[level]]["fault"] = level.place_of(user) if at is None else at
+        data["fault"] = {"level": numbers[around[-1]], "label": label, "sentence": sentence}
+    return data
+
+
+def _level(level: Level, numbers: dict[Level, int], steps: Steps) -> Json:
+    nodes = []
+    for entry in level.entries:
+        item = entry.results[-1] if isinstance(entry, Box) else entry
+        node: Json = {"role": item.shown_as, "title": level.title(item), "from": []}
+        node["value"] = steps.tiles.position(item.value)
+        if item.gradient is not None:
+            node["gradient"] = steps.tiles.position(item.gradient)
+        if isinstance(entry, Box):
+            node["from"] = list(dict.fromkeys(map(level.place_of, entry.shown_sources())))
+            if entry.is_level:
+                node |= {"title": level.name_of(entry), "into": numbers[level.inner[entry]]}
+        elif item.role == "result":  # Here it is an input, made on another level.
+            node["role"] = "input"
+        else:
+            node["from"] = list(map(level.place_of, item.also_from))
+        nodes.append(node)
+    call, outer = level.box.call, level.outer
+    found = {"nodes": nodes, "steps": steps.of[level], "key": ""}
+    if not (outer and call):
+        return found | {"name": type(call.module).__name__ if call else "the whole graph"}
+    return found | {
+        "name": outer.name_of(level.box),
+        "key": _full_name(level.box),
+        "outer": [numbers[outer], outer.entries[level.box]],
+    }
+
+
+def _full_name(box: Box) -> str:
+    call = box.named_by
+    assert call is not None
+    name = " ".join(filter(None, [call.path, call.label.partition(" of ")[0]]))
+    return formatting.printable(name or call.title, 200)
+
+
+def _outline(level: Level, numbers: dict[Level, int], steps: Steps) -> Iterator[Json]:
+    """List each named box, and under it any weights whose gradient it completes."""
+
+    def entry(name: str, title: str, item: Item) -> Json:
+        g = item.gradient
+        size = "" if g is None else formatting.number(formatting.size(g), 2)
+        found = {"name": name, "title": title, "size": size, "level": numbers[level]}
+        return found | {"colour": formatting.gradient_colour(g)}
+
+    for box in level.box.children:
+        if box.named_by:
+            found = entry(_full_name(box), level.name_of(box), box.results[-1])
+            yield found | {"node": level.entries[box]}
+        if box.is_level:
+            yield from _outline(level.inner[box], numbers, steps)
+            continue
+        for weight in box.given():
+            home, number, row = steps.final_rows.get(weight, (None, 0, {}))
+            step = steps.of[level][number] if home is level else {}
+            if weight.is_weight and step.get("node") == level.entries[box]:
+                name = formatting.printable(weight.title, 200)
+                at = {"step": number, "row": [x is row for x in step["rows"]].index(True)}
+                yield entry(name, level.title(weight), weight) | at

@@ -5,51 +5,53 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.engine import Array
+from minigrad.core.engine import Array, Op
 from minigrad.ops import windows
-from minigrad.tensors.node import OneBox
 from minigrad.viz.snapshot import Item
 from minigrad.viz.walkthrough.tiles import Json, Tiles
 
-FORMULAS = {
-    "convolution": "each output = Σ patch × kernel{bias}",
-    "average pooling": "each output = its window's sum / n",
-    "max pooling": "each output = the largest in its window",
+FORMULAS: dict[Op, str] = {
+    windows.convolution: "each output = Σ patch × kernel{bias}",
+    windows.average_pool: "each output = its window's sum / n",
+    windows.max_pool: "each output = the largest in its window",
 }
 
 
 class ImageStep:
-    """Explains one item: a merged box, or else a max pooling."""
+    """Explains one result of the ops in `FORMULAS`."""
 
-    def __init__(self, item: Item, box: OneBox | None, tiles: Tiles) -> None:
-        self.item, self.box, self.term = item, box, tiles.term
-        self.label = box.label if box else "max pooling"
-        self.roles = list(box.operands) if box else ["input"]
+    def __init__(self, item: Item, tiles: Tiles) -> None:
+        self.item, self.term = item, tiles.term
+        self.roles = ["input", "kernel", "bias"][: len(item.sources)]
         self.x, *self.weights = (operand.value for operand in item.sources)
-        self.formula = FORMULAS[self.label].format(bias=" + bias" * ("bias" in self.roles))
+        self.formula = FORMULAS[item.op].format(bias=" + bias" * ("bias" in self.roles))
 
     def marked(self) -> Any:
         """Return the input's elements that the forward step points out."""
-        if not self.box:
+        if self.item.op is windows.max_pool:
             return windows.winners(self.x, self.item.value, **self.item.node.options)
         if not (self.weights and self.item.value.size):
             return None
         # Counting from 1 tells the elements from the padding.
-        places = self._patches(np.arange(1.0, self.x.size + 1).reshape(self.x.shape), 0)[..., 0]
-        return places[places > 0].astype(int) - 1
+        places = self._first_patch(np.arange(1, self.x.size + 1).reshape(self.x.shape))
+        return places[places > 0] - 1
 
     def _patches(self, x: Array, kernel: int) -> Array:
-        """Return what a kernel's weights meet, with a last axis for the places and the batch."""
-        assert self.box and self.box.patches
-        patches, shape = self.box.patches(x), self.weights[0].shape
+        """Return what a kernel's weights meet, with axes for the places and then the batch."""
+        shape = self.weights[0].shape
+        patches = windows.patches_of(x, shape[2:], **self.item.node.options)
         group = kernel * (len(patches) // shape[1]) // shape[0]
-        return patches[group * shape[1] : (group + 1) * shape[1]].reshape(*shape[1:], -1)
+        return patches[group * shape[1] : (group + 1) * shape[1]]
+
+    def _first_patch(self, x: Array) -> Array:
+        first: Any = ..., *[0] * (self.weights[0].ndim - 1)
+        return np.asarray(self._patches(x, 0)[first])
 
     def forward_rows(self) -> list[Json]:
         if not (self.weights and self.item.value.size):
             return []
         kernel, *bias = (weights[0] for weights in self.weights)
-        patch = self._patches(self.x, 0)[..., 0]
+        patch = self._first_patch(self.x)
         terms = [
             self.term("", "first patch, marked above", _squeezed(patch)),
             self.term("×", "first kernel", _squeezed(kernel)),
@@ -78,7 +80,7 @@ class ImageStep:
         """Return an operand's rule in words, the terms that give its part, and a note."""
         upstream = self.term("", "upstream gradient g", g, "upstream")
         result = self.term("→", "contribution", found, "contribution")
-        if not self.box:
+        if self.item.op is windows.max_pool:
             note = (
                 "Only the largest element of a window reached the output. So it gets all of that "
                 "window's gradient, and the others get 0. The largest are marked."

@@ -1,320 +1,245 @@
 """The steps of a walkthrough, as plain data: what each one says, and the numbers that it shows."""
 
-import collections
-import functools
-import inspect
-import keyword
 import linecache
-import math
-import re
-from typing import Any
+from collections import defaultdict
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from minigrad.checks import place
-from minigrad.core import ops as core_ops
-from minigrad.core.engine import Array, Value, unbroadcast
-from minigrad.ops import windows
-from minigrad.ops.function import FunctionOp
-from minigrad.ops.linalg import linear
-from minigrad.ops.op import unwrap
-from minigrad.ops.recurrent import lstm_gates
-from minigrad.ops.symbols import Symbol, Writer, as_symbol
+from minigrad.core.engine import Array
+from minigrad.ops import shapes
 from minigrad.tensors.careful import CarefulVisit
-from minigrad.tensors.node import NotedNode
 from minigrad.viz import formatting
 from minigrad.viz.snapshot import Item, Snapshot
-from minigrad.viz.walkthrough import time_steps
-from minigrad.viz.walkthrough.image_steps import ImageStep
-from minigrad.viz.walkthrough.merging import merge_boxes
+from minigrad.viz.walkthrough import layer_words
+from minigrad.viz.walkthrough.arithmetic import Arithmetic
+from minigrad.viz.walkthrough.levels import Box, Level
 from minigrad.viz.walkthrough.tiles import Json, Tiles
 
-LARGEST_JACOBIAN = 8
+MOST_SHOWN = 64  # of a call's inputs, outputs or weights, and of the parts of one gradient
+MANY_READS = 8  # If a value is indexed more often, only the indexed elements' gradients are shown.
 
-
-class _NotingVisit(CarefulVisit):
-    """A `visit` for the backward pass that keeps each rule's result, before any sum."""
-
-    @functools.cached_property
-    def parts(self) -> dict[NotedNode, dict[int, Array]]:
-        return collections.defaultdict(dict)
-
-    def check(
-        self, node: NotedNode, position: int, g: Value, values: list[Value], part: Value
-    ) -> Value:
-        part = self.parts[node][position] = super().check(node, position, g, values, part)
-        return part
+Parts: TypeAlias = dict[Item, Array]  # what a box adds to the gradient of each value that it used
 
 
 class Steps:
-    """A forward step for each op, and then a backward step for each, newest first."""
+    """For each level, a forward step for each box, and then a backward step for each."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        visit = snapshot.visit(_NotingVisit)
-        snapshot.compute_gradients(visit)
-        self._parts = visit.parts
+    def __init__(self, snapshot: Snapshot, top: Level) -> None:
+        self._visit = snapshot.visit(CarefulVisit)
+        snapshot.compute_gradients(self._visit)
         self.tiles = Tiles(_faulty_array(snapshot))
         self._term = self.tiles.term
-        boxes = merge_boxes(snapshot, self._parts)
-        self._images = {
-            item: ImageStep(item, boxes.get(item), self.tiles)
-            for item in snapshot.results
-            if item in boxes or item.op is windows.max_pool
-        }
-        self._times = time_steps.Times(snapshot)
-        self.ids = {item: i for i, item in enumerate(snapshot.items)}
         self._names = {item.name for item in snapshot.items if item.name}
-        self.titles = self._titles(snapshot)
-        self._sums: dict[Item, Array] = {}
-        self._arrived = dict.fromkeys(snapshot.items, 0)
-        self.steps = [self._forward(item) for item in snapshot.results]
-        self.steps.append(self._seed(snapshot.output))
-        self.steps += [
-            self._backward(i) for i in reversed(snapshot.results) if i.gradient is not None
-        ]
+        self._arithmetic: dict[Item, Arithmetic] = {}
+        self._sums: Parts = {}
+        self._arrivals: dict[Item, list[Json]] = defaultdict(list)  # a term for each part so far
+        self._latest: dict[Item, Json] = {}  # where the last row left each value's gradient
+        self.final_rows: dict[Item, tuple[Level, int, Json]] = {}  # each with its step's number
 
-    def _titles(self, snapshot: Snapshot) -> dict[Item, str]:
-        """Give each box its title. Number two operands, or two states, that would read alike."""
-        titles = {item: formatting.heading(item) for item in snapshot.items}
-        titles |= {item: step.label for item, step in self._images.items() if not item.name}
-        titles |= {item: title for item, title in self._times.titles.items() if not item.name}
-        alike = {
-            source
-            for item in snapshot.results
-            for source in item.sources
-            if any(titles[x] == titles[source] for x in item.sources if x is not source)
+        self.of = {
+            level: [self._forward(level, x) for x in level.box.children] for level in top.all()
         }
-        timed = collections.Counter(titles[item] for item in self._times.titles)
-        alike |= {item for item in self._times.titles if timed[titles[item]] > 1}
-        counts = collections.Counter[str]()
-        for item in filter(alike.__contains__, snapshot.items):
-            counts[titles[item]] += 1
-            titles[item] += f" ({counts[titles[item]]})"
-        return titles
+        self.of[top].append(self._seed(top, snapshot.output))
+        self._go_back(top)
 
-    def _symbols(self, item: Item) -> list[Any]:
-        return _operand_symbols(item, self._names, self._times.operand_names(item))
+    def _step(self, phase: str, level: Level, box: Box, rows: list[Json]) -> Json:
+        item, call = box.results[-1], box.call
+        around = (call.outer if call else item.node.call) or place.OUTSIDE
+        is_whole_function = not call and item.function not in (None, level.box.call)
+        title = (
+            call.title
+            if call
+            else around.label
+            if is_whole_function
+            else formatting.operation(item)
+        )
+        if around.scope and not (call and call.kind == "module"):
+            title += f", in {around.describe_layer()}"
+        title += f", {around.label}" * (around.kind == "time step")
+        step = {"phase": phase, "node": level.entries[box], "rows": rows}
+        step |= {"title": formatting.printable(title, 200, is_name=False), "formula": ""}
+        if not call:
+            step["formula"] = self._arithmetic[item].formula
+        if len({result.node.line for result in box.results}) > 1:
+            return step | {"place": "", "code": ""}
+        code = linecache.getline(*item.node.line).strip()
+        where = formatting.printable(place.describe_line(*item.node.line))
+        return step | {"place": where, "code": formatting.printable(code, 200, is_name=False)}
 
-    def _step(self, phase: str, item: Item, rows: list[Json]) -> Json:
-        path, number = item.node.line
-        code = formatting.printable(linecache.getline(path, number).strip(), 200)
-        layer = f", in {place.describe_layer(item.node.scope)}" if item.calls else ""
-        if image := self._images.get(item):
-            operation, formula = image.label, image.formula
-        else:
-            operation = formatting.operation(item)
-            formula = time_steps.FORMULAS.get(item.op) or _formula(item, self._symbols(item))
-        return {
-            "phase": phase,
-            "node": self.ids[item],
-            "title": formatting.printable(operation + layer + self._times.words(item), 200),
-            "formula": formula,
-            "place": formatting.printable(place.describe_line(path, number)),
-            "code": code,
-            "rows": rows,
-        }
-
-    def _forward(self, item: Item) -> Json:
-        if image := self._images.get(item):
-            names, more = image.roles, image.forward_rows()
-        else:
-            symbols = self._symbols(item)
-            names = [symbol.template for symbol in symbols if isinstance(symbol, Symbol)]
-            more = time_steps.forward_rows(self.tiles, item)
+    def _listing(self, level: Level, heading: str, arrays: Parts, role: str = "") -> list[Json]:
+        """Return a row that sets some values' arrays side by side, if there are any."""
         terms = [
-            self._term("," if i else "", _caption(name, self.titles[operand]), operand.value)
-            for i, (name, operand) in enumerate(zip(names, item.sources))
+            self._term("," if i else "", level.title(item), array, role)
+            for i, (item, array) in enumerate(list(arrays.items())[:MOST_SHOWN])
         ]
-        if image:
-            terms[0] = self._term("", terms[0]["caption"], image.x, marked=image.marked())
-        terms.append(self._term("→", _caption("out", self.titles[item]), item.value, "value"))
-        rows: list[Json] = [{"terms": terms, "note": self._times.note(item)}, *more]
-        if more and not image and item.op is not lstm_gates:
-            rows = more  # it shows the same values, with the gates apart
-        rows[0]["edges"] = [self.ids[source] for source in item.sources]
-        return self._step("forward", item, rows)
+        note = f"These are the first {MOST_SHOWN} of {len(arrays):,}." * (len(arrays) > MOST_SHOWN)
+        return [{"heading": heading, "note": note, "terms": terms}] * bool(terms)
 
-    def _seed(self, output: Item) -> Json:
-        ones = np.ones_like(output.value)
+    # Forward
+
+    def _forward(self, level: Level, box: Box) -> Json:
+        rows: list[Json] = []
+        if box.is_level:
+            inner, sources = level.inner[box], box.shown_sources()
+            slices = {x.sources[0]: x for x in box.results if _is_one_of_many_reads(x)}
+            given = {
+                x: x.value for source in sources if not (x := slices.get(source, source)).is_weight
+            }
+            rows += self._listing(inner, "What went in", given)
+            rows += self._listing(
+                level, "What came out", {x: x.value for x in box.outputs()}, "value"
+            )
+            if box.call and box.call.label == "attention":
+                rows += [row for x in box.results for row in layer_words.head_rows(self.tiles, x)]
+        for item in [] if box.is_level else box.results:
+            self._arithmetic[item] = op = Arithmetic(item, level.title, self.tiles, self._names)
+            first, *others = op.forward_rows()
+            if box.call:
+                first |= {"heading": formatting.operation(item), "rule": op.formula}
+            rows += [first, *others]
+        rows[0]["edges"] = [level.place_of(source) for source in box.shown_sources()]
+        return self._step("forward", level, box, rows)
+
+    # Backward
+
+    def _seed(self, top: Level, output: Item) -> Json:
+        ones = self._sums[output] = np.ones_like(output.value)
         row = {
             "heading": "Going back starts from the result's derivative with respect to itself."
             if ones.size == 1
             else "Going back starts from ones, which gives the gradient of the result's sum.",
             "terms": [self._term("", "gradient", ones, "total")],
         }
-        return self._step("seed", output, [self._finish(row, output, ones)])
+        return self._step("seed", top, top.holder[output], [self._finish(top, row, output, ones)])
 
-    def _backward(self, item: Item) -> Json:
-        g = item.gradient
-        assert g is not None
-        rows = []
-        for position, found in self._parts[item.node].items():
-            operand = item.operands[position]
-            assert isinstance(operand, Item)
-            name, notes = self.titles[operand], list[str]()
-            if item in self._images:
-                rule, terms, *notes = self._images[item].backward(position, g, found)
-            elif item.op is linear and position == 2:  # the rule has summed over the rows already
-                rule, terms, found = "g", [self._term("", "upstream gradient g", g, "upstream")], g
-            else:
-                rule, terms = self._chain_rule(item, position, g, found)
-                rule = self._times.rule(item, position) or rule
-                if self._hides_an_inf(terms):
-                    notes.append(_ZERO_TIMES_INF)
-            over_time = self._times.why_a_sum(name, operand, item)
-            notes.append(over_time)
-            total = unbroadcast(found, operand.value.shape)
-            if found.shape != total.shape:
-                axes = _broadcast_axes(found.shape, total.shape)
-                caption = f"summed over broadcast {'axis' if len(axes) == 1 else 'axes'}"
-                terms.append(self._term("→", f"{caption} {str(axes)[1:-1]}", total, "summed"))
-                if not over_time:
-                    notes.append(_why_a_sum(name, found.shape, axes))
-            if operand in self._sums:  # an equation of its own, on a new line
-                terms.append(self._term("", "this path's part", total, "again"))
-                terms.append(self._term("+", "arrived earlier", self._sums[operand], "earlier"))
-                total = self._sums[operand] + total
-                terms.append(self._term("=", "running sum", total, "total"))
-                if not over_time:
-                    notes.append(
-                        f"{name} reaches the result by several paths, so their parts add up."
-                    )
-            self._sums[operand] = total
-            self._arrived[operand] += 1
-            row = {"heading": f"to {name}", "rule": rule, "note": " ".join(filter(None, notes))}
-            rows.append(
-                self._finish(row | {"terms": terms, "edges": [self.ids[operand]]}, operand, total)
-            )
-        if item.op is lstm_gates:
-            terms = time_steps.gate_terms(self.tiles, g, "g for the ")
-            rows.append({"heading": "The upstream gradient, gate by gate", "terms": terms})
-        return self._step("backward", item, rows)
+    def _go_back(self, level: Level) -> Parts:
+        """Add a level's backward steps, and return the parts that leave it."""
+        leaving: Parts = {}
+        for box in reversed(level.box.children):
+            rows, parts = self._over(level, box) if box.is_level else self._through(level, box)
+            self.of[level] += [self._step("backward", level, box, rows)] * bool(rows)
+            for item, part in parts if level.outer else ():
+                if item not in level.holder or _is_one_of_many_reads(item):
+                    leaving[item] = leaving[item] + part if item in leaving else part
+        return leaving
 
-    def _hides_an_inf(self, terms: list[Json]) -> bool:
-        """Tell whether a factor shows an inf or NaN that the product does not."""
-        counts = [
-            len(re.findall("inf|NaN", " ".join(self.tiles.listed[term["tile"]]["rows"])))
-            for term in terms
-        ]
-        return len(terms) == 3 and terms[1]["sign"] == "×" and counts[1] > counts[2]
+    def _over(self, level: Level, box: Box) -> tuple[list[Json], Any]:
+        """Step over a call: show the gradient that arrives, those that leave, and its weights'."""
+        sums = {x: self._sums.get(x, x.gradient) for x in box.outputs()}
+        arrived = {item: g for item, g in sums.items() if g is not None}
+        rows, inner = (
+            self._listing(level, "The gradient that arrived", arrived, "upstream"),
+            level.inner[box],
+        )
+        parts = dict(reversed(self._go_back(inner).items()))
+        for item in [x for x in parts if not x.is_weight][:MOST_SHOWN]:
+            row: Json = {"heading": f"to {inner.title(item)}", "note": ""}
+            terms = [self._term("", "the gradient that left", parts[item], "contribution")]
+            rows.append(row | {"terms": terms} | self._placed(level, item))
+        weights = {item: part for item, part in parts.items() if item.is_weight}
+        for row in self._listing(inner, "Its parameters' gradients", weights, "contribution"):
+            for term, item in zip(row["terms"], weights):
+                is_shared = not set(item.users) <= inner.holder.keys()
+                term["caption"] += ", this call's part" * is_shared
+            rows.append(row)
+        return rows, parts.items()
 
-    def _finish(self, row: Json, item: Item, total: Array) -> Json:
-        """Say which node's gradient the row leaves at what value."""
-        is_partial = self._arrived[item] < len(item.users)
-        if item.node.hooks and not is_partial and item.gradient is not None:
-            total = item.gradient
-            row["terms"].append(self._term("→", "after hooks", total, "total"))
-        return row | {
-            "to": self.ids[item],
-            "gradient": self.tiles.position(total),
-            "partial": is_partial,
-        }
+    def _through(self, level: Level, box: Box) -> tuple[list[Json], Any]:
+        """Work out the rules of a box's ops."""
+        rows, parts = [], []
+        for item in reversed(box.results):
+            op = self._arithmetic.pop(item) if box.call else self._arithmetic[item]
+            if (g := item.gradient) is None:
+                continue
+            for position, operand in enumerate(item.operands):
+                is_reached = isinstance(operand, Item) and operand.gradient is not None
+                if not (isinstance(operand, Item) and is_reached and item.node.parents[position]):
+                    continue
+                part: Array | None = None
+                if _is_one_of_many_reads(item):
+                    terms = [self._term("", "upstream gradient g", g, "upstream")]
+                    row = {
+                        "rule": "g is added at the place that was read",
+                        "note": "",
+                        "terms": terms,
+                    }
+                else:
+                    row, part = op.backward_row(position, g, self._visit)
+                through = f"{formatting.operation(item)}: " * bool(box.call)
+                row["heading"] = f"{through}to {level.title(operand)}"
+                rows += self._added(level, row, item, operand, part)
+                parts.append((item, g) if part is None else (operand, part))
+            rows += layer_words.backward_rows(self.tiles, item, g)
+        return rows, parts
 
-    def _chain_rule(
-        self, item: Item, position: int, g: Array, found: Array
-    ) -> tuple[str, list[Json]]:
-        """Return an operand's rule as text, and the product that gives its contribution."""
-        node, op = item.node, item.op
-        upstream = self._term("", "upstream gradient g", g, "upstream")
-        result = self._term("=", "contribution", found, "contribution")
-        g_symbol = Symbol(g, "g")
-        if isinstance(op, FunctionOp):
-            rule, text = g_symbol, f"{formatting.printable(op.name)}.backward(ctx, g)"
-        else:
-            out = Symbol(item.value, "out")
-            operands = self._symbols(item)
-            rule = as_symbol(op.rules[position](g_symbol, out, *operands, **node.options))
-            text = _text("", rule)
-
-        def applied_to(seed: Array) -> Array:
-            return np.asarray(op.rules[position](seed, node.value, *node.inputs, **node.options))
-
-        if rule.template == "{} @ {}" and all(isinstance(part, Symbol) for part in rule.parts):
-            terms = [
-                self._term(sign, f"{what} {_text('', part)}", unwrap(part), role)
-                for sign, part in zip(("", "@"), rule.parts)
-                for what, role in [_FACTORS[_mentions(part, g_symbol)]]
+    def _added(
+        self, level: Level, row: Json, user: Item, operand: Item, part: Array | None
+    ) -> list[Json]:
+        """Add a part to a gradient. Return its row, and after the last part a row of them all."""
+        name, earlier, total = level.title(operand), self._arrivals[operand], part
+        source = _place_of_use(user)
+        if part is None or (earlier and operand not in self._sums):
+            self._sums.pop(operand, None)  # There is no running sum of parts that are not shown.
+            total = None
+        elif earlier:  # an equation of its own, on a new line
+            total = np.asarray(self._sums[operand] + part)
+            before = earlier[0]["caption"] if len(earlier) == 1 else "arrived earlier"
+            row["terms"] += [
+                self._term("", "this path's part", part, "again"),
+                self._term("+", before, self._sums[operand], "earlier"),
+                self._term("=", "running sum", total, "total"),
             ]
-            return text, [*terms, result]
-        # Is the rule g times a slope for each element? A second, uneven g rules out a coincidence.
-        slopes = applied_to(np.ones_like(g))
-        uneven = np.linspace(0.5, 1.5, g.size, dtype=g.dtype).reshape(g.shape)
-        for shape in _ways_to_line_up(item, slopes.shape):
-            pairs = (g, found), (uneven, applied_to(uneven))
-            if all(_agree(seed.reshape(shape) * slopes, part) for seed, part in pairs):
-                lined_up = self.tiles.position(g if shape == g.shape else g.reshape(shape))
-                local = self._term("×", "local derivative", slopes, "local")
-                return text, [upstream | {"tile": lined_up}, local, result]
-        if 0 < g.size <= LARGEST_JACOBIAN and found.size <= LARGEST_JACOBIAN:
-            units = np.eye(g.size, dtype=g.dtype).reshape(g.size, *g.shape)
-            jacobian = np.array([applied_to(unit).ravel() for unit in units])
-            if _agree(g.ravel() @ jacobian, found.ravel()):
-                flat = self._term("", "upstream gradient g, flat", g.ravel(), "upstream")
-                return text, [flat, self._term("@", "local derivatives", jacobian, "local"), result]
-        return text, [upstream, result | {"sign": "→"}]
+            row["note"] += f" {name} reaches the result by several paths, so their parts add up."
+        earlier.append(
+            {} if part is None else self._term("+" * bool(earlier), f"from {source}", part)
+        )
+        is_last = len(earlier) == len(operand.users)
+        if total is not None:
+            self._sums[operand] = total
+        elif is_last and operand.gradient is not None:
+            total = operand.gradient
+            row["terms"].append(self._term("→", "all the parts together", total, "again"))
+        rows = [self._finish(level, row, operand, total)]
+        if is_last and operand.is_weight and len(earlier) > 2 and all(earlier):
+            terms = [*earlier[:MOST_SHOWN], self._term("=", "their sum", total, "total")]
+            hidden = f" Only the first {MOST_SHOWN} are shown." * (len(earlier) > MOST_SHOWN)
+            note = f"{name} was used {len(earlier):,} times, and each use adds a part.{hidden}"
+            rows.append({"heading": f"All the parts of {name}", "note": note, "terms": terms})
+        if is_last:
+            self.final_rows[operand] = level, len(self.of[level]), rows[-1]
+        return rows
+
+    def _finish(self, level: Level, row: Json, item: Item, total: Array | None) -> Json:
+        """Say at what value the row leaves a gradient, and whether that is final."""
+        is_partial = len(self._arrivals[item]) < len(item.users)
+        if item.node.hooks and not is_partial and item.gradient is not None:
+            total = self._sums[item] = item.gradient
+            row["terms"].append(self._term("→", "after hooks", total, "total"))
+        gradient = None if total is None else self.tiles.position(total)
+        self._latest[item] = {"gradient": gradient, "partial": is_partial}
+        row |= self._placed(level, item)
+        return row
+
+    def _placed(self, level: Level, item: Item) -> Json:
+        """Say which of a level's boxes a row's gradient goes to."""
+        box = level.holder.get(item)
+        at = None if box and item is not box.results[-1] else level.place_of(item)
+        return self._latest.get(item, {}) | {"to": at, "edges": [level.place_of(item)]}
 
 
-_ZERO_TIMES_INF = (
-    "Where g is 0, the result does not use that element. So it gets 0, even though its local "
-    "derivative is inf or NaN, which plain arithmetic would turn into NaN."
-)
-_FACTORS = {True: ("upstream gradient", "upstream"), False: ("local derivative", "local")}
+def _is_one_of_many_reads(item: Item) -> bool:
+    """Showing the whole gradient after each of n reads would cost n² in all."""
+    return item.node.op is shapes.index and len(item.sources[0].users) > MANY_READS
 
 
-def _agree(product: Array, found: Array) -> bool:
-    """A rule need not be a product with g: it may clip g, for instance."""
-    product, found = np.asarray(product), np.asarray(found)
-    known = np.isfinite(product) & np.isfinite(found)
-    scale = formatting.size(found[known])
-    return np.allclose(product[known], found[known], rtol=1e-3, atol=1e-4 * scale)
-
-
-def _ways_to_line_up(item: Item, part: tuple[int, ...]) -> list[tuple[int, ...]]:
-    """List the shapes in which an upstream gradient could broadcast against an operand's part."""
-    g, options = item.value, item.node.options
-    shapes = [g.shape, (*g.shape, 1)]
-    if "keepdims" in options:
-        shapes = [core_ops.restore_axes(g, options.get("axis"), options["keepdims"]).shape]
-    fits = (s for s in shapes if len(s) <= len(part))
-    return [s for s in fits if all(n in (1, m) for n, m in zip(s[::-1], part[::-1]))]
-
-
-def _mentions(expression: Any, symbol: Symbol) -> bool:
-    parts = expression.parts if isinstance(expression, Symbol) else ()
-    return expression is symbol or any(_mentions(part, symbol) for part in parts)
-
-
-def _operand_symbols(item: Item, users_names: set[str], usual: list[str]) -> list[Any]:
-    """Call the operands by the user's names where those read as code, or else as the rule does."""
-    op = item.op
-    listed = inspect.signature(op.rules[0]).parameters.values()
-    usual = usual or [p.name for p in listed if p.kind is p.POSITIONAL_OR_KEYWORD][2:]
-    usual += [f"x{i}" for i in range(len(usual), len(item.operands))]
-    names: dict[Item, str] = {}
-    for operand, name in zip(item.operands, usual):
-        if isinstance(operand, Item) and operand not in names:
-            is_plain = re.fullmatch(r"[A-Za-z]\w{0,19}", operand.title, re.ASCII)
-            if operand.name and is_plain and not keyword.iskeyword(operand.name):
-                name = operand.name
-            else:  # "x" must not come to mean two things
-                free = (n for n in (name, "h", "u") if n not in (*users_names, *names.values()))
-                name = next(free, f"{name}_")
-            while name in ("g", "out", "np", *names.values()):
-                name += "_"
-            names[operand] = name
-    used = zip(item.operands, item.node.inputs)
-    return [Symbol(x, names[operand]) if isinstance(operand, Item) else x for operand, x in used]
-
-
-def _formula(item: Item, symbols: list[Any]) -> str:
-    op = item.op
-    if isinstance(op, FunctionOp):
-        return f"out = {formatting.printable(op.name)}.forward(…)"
-    return _text("out = ", op(*symbols, **item.node.options))
-
-
-def _caption(name: str, title: str) -> str:
-    return title if title == name else f"{name}: {title}"
+def _place_of_use(user: Item) -> str:
+    """Say where a value was used, as in "time step 3" or "lm_head"."""
+    call = user.node.call
+    if call.kind == "time step":
+        return call.label.partition(" of ")[0]
+    return formatting.printable(call.path) or formatting.operation(user)
 
 
 def _faulty_array(snapshot: Snapshot) -> Array | None:
@@ -323,29 +248,3 @@ def _faulty_array(snapshot: Snapshot) -> Array | None:
     item, label, _ = snapshot.fault
     arrays = [x.gradient for x in item.sources] if label.endswith("gradient") else [item.value]
     return next((x for x in arrays if x is not None and not np.isfinite(x).all()), None)
-
-
-def _constant_name(value: Any) -> str:
-    name = getattr(value, "__name__", "indices").strip("_")
-    return name if name.isidentifier() and not keyword.iskeyword(name) else "forward"
-
-
-def _text(prefix: str, symbol: Symbol) -> str:
-    temporaries = (f"t{i}" for i in range(1, 1000))
-    return "\n".join(Writer(_constant_name, temporaries.__next__).lines(prefix, symbol))
-
-
-def _broadcast_axes(stretched: tuple[int, ...], shape: tuple[int, ...]) -> list[int]:
-    padded = (None,) * (len(stretched) - len(shape)) + shape
-    return [i for i, (big, small) in enumerate(zip(stretched, padded)) if big != small]
-
-
-def _why_a_sum(name: str, stretched: tuple[int, ...], axes: list[int]) -> str:
-    count = math.prod(stretched[axis] for axis in axes)
-    if count == 1:
-        return ""
-    if axes == [0] and len(stretched) > 1:
-        uses = f"{name} was used for each of the {count:,} rows"
-    else:
-        uses = f"Broadcasting used each element of {name} {count:,} times"
-    return f"{uses}. Every use changes the result, so its gradient is the sum over them."

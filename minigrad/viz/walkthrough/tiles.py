@@ -5,12 +5,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from minigrad.checks.by_id import ById
 from minigrad.core.engine import Array
 from minigrad.viz import formatting
 
 Json: TypeAlias = dict[str, Any]
 
-LARGEST_TILE = 32  # rows and columns shown of a larger array
+SIDES = (32, 24, 16, 12, 8)  # The rows and columns to show of a larger array, if there is room.
+MOST_NUMBERS = 700_000  # on a page, which makes about 7 MB
 
 
 class Tiles:
@@ -21,38 +23,76 @@ class Tiles:
     """
 
     def __init__(self, faulty: Array | None) -> None:
-        self.listed: list[Json] = []
-        self._position: dict[int, tuple[int, Any]] = {}
+        self._tiles: list[tuple[Json, Array]] = []  # each with the numbers around its focus
+        self._positions = ById[int]()
         matrix = _as_matrix(np.zeros(0) if faulty is None else faulty)
-        self._focus = dict(zip(matrix.shape[::-1], _first_bad(matrix)[::-1]))
+        self._bad = list(zip(matrix.shape, _first_bad(matrix)))  # a length and a place, by axis
 
-    def position(self, value: Any) -> int:
-        if id(value) not in self._position:
-            self._position[id(value)] = len(self.listed), value  # kept, so its id stays its own
-            self.listed.append(self._tile(np.asarray(value)))
-        return self._position[id(value)][0]
+    def position(self, value: Any, focus: int | None = None) -> int:
+        """Return the number of an array's tile, which shows the flat position `focus` if given."""
+        array = np.asarray(value)
+        if focus is None and id(array) in self._positions:
+            return self._positions[id(array)]
+        self._tiles.append(self._tile(array, focus))
+        position = len(self._tiles) - 1
+        return self._positions.put(array, position) if focus is None else position
 
     def term(self, sign: str, caption: str, value: Any, role: str = "", marked: Any = None) -> Json:
         """Return one term of an equation. `marked` lists the flat positions to outline."""
-        term = {"sign": sign, "caption": caption, "tile": self.position(value), "role": role}
-        return term if marked is None else term | {"marked": np.ravel(marked)[:4096].tolist()}
+        listed = [] if marked is None else np.ravel(marked)[:4096].tolist()
+        tile = self.position(value, listed[0] if len(listed) == 1 else None)
+        term = {"sign": sign, "caption": caption, "tile": tile, "role": role}
+        return term | {"marked": listed} if listed else term
 
-    def _tile(self, array: Array) -> Json:
-        matrix = _as_matrix(array)
-        focus = _first_bad(matrix) or [self._focus.get(length, 0) for length in matrix.shape]
-        top, left = start = [i - i % LARGEST_TILE for i in focus]
-        shown = matrix[top : top + LARGEST_TILE, left : left + LARGEST_TILE].tolist()
-        return {
+    def count_bad(self, term: Json) -> int:
+        """Count the infs and NaNs that a term shows."""
+        return int(np.count_nonzero(~np.isfinite(self._tiles[term["tile"]][1])))
+
+    def _tile(self, array: Array, at: int | None) -> tuple[Json, Array]:
+        matrix, summary = _as_matrix(array), formatting.value_range(array)
+        if at is not None:
+            focus = list(divmod(at, matrix.shape[1]))
+        elif "inf" in summary or "NaN" in summary:
+            focus = _first_bad(matrix)
+        else:  # Match rows with rows and columns with columns, or else the one with the other.
+            orders = self._bad, self._bad[::-1]
+            pairs = zip(matrix.shape, orders)
+            focus = [next((i for n, i in bad if n == length), 0) for length, bad in pairs]
+        tile = {
             "shape": str(array.shape) if array.ndim else "",
             "dims": array.shape,
-            "start": start,
             "focus": focus,
             "layout": _layout(array.shape),
-            "cut": _part_shown(start, matrix.shape),
-            "rows": [" ".join(formatting.number(x, 4) for x in row) for row in shown],
-            "brief": formatting.brief(array) or formatting.value_range(array),
+            "brief": formatting.brief(array) or summary,
             "size": formatting.brief(array) or formatting.gradient_size(array),
         }
+        top, left = (i - i % SIDES[0] for i in focus)
+        return tile, matrix[top : top + SIDES[0], left : left + SIDES[0]].copy()
+
+    def listed(self) -> list[Json]:
+        """Write out the tiles, each as large as the page has room for."""
+        shapes = np.array([numbers.shape for _, numbers in self._tiles])
+        fitting = (n for n in SIDES if np.minimum(shapes, n).prod(1).sum() <= MOST_NUMBERS)
+        side = next(fitting, SIDES[-1])
+        return [_written(tile, numbers, side) for tile, numbers in self._tiles]
+
+
+def _written(tile: Json, numbers: Array, side: int) -> Json:
+    within = [i % SIDES[0] for i in tile["focus"]]
+    top, left = corner = [i - i % side for i in within]
+    start = [i - j + k for i, j, k in zip(tile["focus"], within, corner)]
+    shown, dims = numbers[top : top + side, left : left + side], tile["dims"]
+    whole = math.prod(dims[:-1]), math.prod(dims[-1:])
+    cuts = [
+        f"{what} {first:,} to {first + count - 1:,} of {length:,}"
+        for what, first, count, length in zip(("rows", "columns"), start, shown.shape, whole)
+        if count < length
+    ]
+    return tile | {
+        "start": start,
+        "cut": f"only {' and '.join(cuts)}" if cuts else "",
+        "rows": [" ".join(formatting.number(x, 4) for x in row) for row in shown.tolist()],
+    }
 
 
 def _as_matrix(array: Array) -> Array:
@@ -68,12 +108,3 @@ def _layout(shape: tuple[int, ...]) -> str:
     if len(shape) < 3 or (count := math.prod(shape[:-2])) == 1:
         return ""
     return f"{count:,} blocks of {shape[-2]} × {shape[-1]}, one under another"
-
-
-def _part_shown(start: list[int], shape: tuple[int, ...]) -> str:
-    cuts = [
-        f"{what} {first:,} to {min(first + LARGEST_TILE, count) - 1:,} of {count:,}"
-        for what, first, count in zip(("rows", "columns"), start, shape)
-        if count > LARGEST_TILE
-    ]
-    return f"only {' and '.join(cuts)}" if cuts else ""

@@ -113,3 +113,9 @@ def test_saturation_is_found_in_recurrent_layers(kind):
         return mg.diagnose(kind(2, 3)(mg.randn(5, 32, 2) * scale)[0].square().mean() + 1).findings
 
     assert findings(1000)[0].startswith("Saturated") and findings(1) == []
+
+
+def test_an_input_that_requires_grad_is_no_parameter():
+    x = mg.randn(4, 3, requires_grad=True)
+    first_row = str(mg.diagnose(nn.Sequential(nn.Linear(3, 2))(x).sum())).splitlines()[1]
+    assert first_row.split()[:5] == ["0:", "Linear", "(4,", "2)", "8"]

@@ -14,6 +14,7 @@ import minigrad as mg
 from minigrad import nn
 from minigrad.viz.draw import folding, labels, rendering
 from tests.helpers import AWKWARD_NAMES, ROOT, classifier_loss, leaf
+from tests.viz.models import Residual, Transformer
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -155,7 +156,7 @@ def test_names_show_verbatim(name, capfd):
 
 def test_control_characters_and_long_names():
     found = boxes(mg.draw(leaf(1, name="a\x00\n\ud800") * leaf(1, name="z" * 10**6)))
-    assert {"a\\x00\\n\\ud800", "z" * 59 + "…"} < found.keys()
+    assert {"a\\x00\\n\\ud800", "…" + "z" * 59} < found.keys()
 
 
 @pytest.mark.parametrize(
@@ -236,7 +237,7 @@ def test_a_convolution_and_a_pooling_are_one_box_each():
     model = nn.Sequential(nn.Conv2d(1, 2, 3, padding=1), nn.MaxPool2d(2))
     found = groups(mg.draw(model(mg.rand(1, 1, 4, 4)).sum()), "node")
     titles = sorted(texts(box)[0] for box in found)
-    assert titles == ["0.bias", "0.weight", "convolution", "input patches", "max pooling", "sum"]
+    assert titles == ["0.bias", "0.weight", "convolution", "input", "max pooling", "sum"]
 
 
 def test_several_outputs_share_one_drawing_with_the_latest_gradients():
@@ -249,3 +250,46 @@ def test_several_outputs_share_one_drawing_with_the_latest_gradients():
     assert ">33<" in source and ">21<" not in source
     with pytest.raises(TypeError, match="takes a tensor"):
         mg.draw([])
+
+
+def arrows(drawing):
+    """List each arrow as the titles of the two boxes that it joins, in either order."""
+    titles = {g.find(f"{SVG}title").text: texts(g)[0] for g in groups(drawing, "node")}
+    ends = (g.find(f"{SVG}title").text.split("->") for g in groups(drawing, "edge"))
+    return [{titles[end] for end in pair} for pair in ends]
+
+
+def test_a_deep_model_fits_a_slide_unscaled_with_like_blocks_drawn_once():
+    (loss := Transformer(12).loss()).backward()
+    drawing = mg.draw(loss)
+    drawing.attr(size="1000")
+    assert max(int(picture(drawing).get(side)[:-2]) for side in ("width", "height")) <= 1500
+    (lines,) = [[title, *rest] for title, rest in boxes(drawing).items() if "Block" in title]
+    assert "12" in lines[0] and "ids" in boxes(drawing)
+
+
+def test_inside_draws_one_module_with_names_relative_to_it():
+    loss = Transformer().loss()
+    found = boxes(mg.draw(loss, inside="blocks.0.attention"))
+    assert {"query.weight", "key.weight", "value.weight", "attention"} < found.keys()
+    assert "mlp" not in str(found)
+    with pytest.raises(ValueError, match=r"blocks\.0\.attention"):
+        mg.draw(loss, inside="blocks.0.atention")
+
+
+def test_a_skip_connection_and_a_convolution_start_from_the_same_image():
+    drawing = mg.draw(Residual().eval()(mg.randn(1, 2, 3, 3, name="image")))
+    assert {"image", "convolution"} in arrows(drawing) and {"image", "add"} in arrows(drawing)
+    assert {"norm.running_mean", "norm.running_var"} < boxes(drawing).keys()
+    assert "input" not in boxes(drawing)
+
+
+def test_a_shared_module_is_named_for_the_place_of_its_call():
+    shared = nn.Tanh()
+    model = nn.Sequential(nn.Linear(1, 1), shared, nn.Linear(1, 1), shared)
+    assert {"1: Tanh", "3: Tanh"} < set(texts(picture(mg.draw(model(mg.ones(1))))))
+
+
+def test_a_dicts_keys_name_the_outputs():
+    w = leaf(2)
+    assert {"twice", "square"} < boxes(mg.draw({"twice": w * 2, "square": w * w})).keys()

@@ -1,21 +1,20 @@
+import contextlib
+import itertools
 import json
-import re
-import sys
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import minigrad as mg
 from minigrad import Op, nn
+from minigrad.ops.symbols import Writer
+from minigrad.viz import formatting
+from minigrad.viz.walkthrough import layer_words
 from tests.catalog import CASES, example
-from tests.helpers import AWKWARD_NAMES, assert_close, classifier_loss, leaf
-
-
-def data_of(loss):
-    page = mg.walkthrough(loss).html
-    return json.loads(re.search(r'type="application/json">(.*)</script>', page)[1])
+from tests.helpers import assert_close, leaf
+from tests.viz.walkthrough.shown import data_of, numbers_of, rows_of
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -29,7 +28,8 @@ def test_every_equation_shown_holds(name, data):
         tile = shown["tiles"][term["tile"]]
         return np.array(" ".join(tile["rows"]).split(), float).reshape(eval(tile["shape"] or "()"))
 
-    rows = [row for step in shown["steps"] if step["phase"] == "backward" for row in step["rows"]]
+    steps = [step for level in shown["levels"] for step in level["steps"]]
+    rows = [row for step in steps if step["phase"] == "backward" for row in step["rows"]]
     for terms in (
         row["terms"] for row in rows if row["terms"][1:] and row["terms"][1]["sign"] in "×@"
     ):
@@ -43,6 +43,67 @@ def test_every_equation_shown_holds(name, data):
     assert rows
 
 
+@pytest.mark.parametrize("name", CASES)
+@settings(max_examples=4)
+@given(st.data())
+def test_each_rule_shown_run_on_the_numbers_shown_gives_the_result_shown(name, data):
+    f, arrays = example(data, name)
+    names, literal = {"np": np}, Writer._literal
+
+    def note_name(writer, value, write):  # A rule may call a function or use indices by name.
+        text = literal(writer, value, write)
+        if text.isidentifier() and (callable(value) or isinstance(value, np.ndarray)):
+            text += f"_{len(names)}"
+            names[text] = value
+        return text
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(formatting, "number", lambda x, digits=0: repr(float(x)))
+        patch.setattr(Writer, "_literal", note_name)
+        shown = data_of(f(mg, *map(leaf, arrays)).sin().sum())
+    assume(not any(tile["cut"] for tile in shown["tiles"]))
+
+    checked = 0
+    for level in shown["levels"]:
+        for step in level["steps"][::-1]:
+            if step["phase"] != "backward" or "into" in level["nodes"][step["node"]]:
+                continue
+            forward = next(x for x in level["steps"] if x["node"] == step["node"])
+            ops = [r for r in forward["rows"] if r["terms"][-1]["caption"].startswith("out")]
+            for row in step["rows"]:
+                if "rule" not in row or row["rule"] in RULES_IN_WORDS:
+                    continue
+                terms = list(itertools.takewhile(lambda x: x["role"] != "again", row["terms"]))
+                found = []
+                for op in ops:  # A function of several ops shows them all in one step.
+                    if row["heading"].startswith(op.get("heading", "")):
+                        values = {x["caption"].split(":")[0]: x for x in op["terms"]}
+                        with contextlib.suppress(ValueError):  # It may be the other op's rule.
+                            found.append(run_rule(shown, row, values, names))
+                expected = numbers_of(shown, terms[-1])
+                assert any(x.shape == expected.shape and np.allclose(x, expected) for x in found)
+                checked += 1
+    assert checked >= 2
+
+
+RULES_IN_WORDS = {*layer_words.RULES.values(), "Σ g", "Σ g × weight", "Σ g × input"}
+RULES_IN_WORDS |= {"g goes to each window's largest", "g is spread over each window"}
+RULES_IN_WORDS |= {"g is added at the place that was read"}
+
+
+def run_rule(shown, row, terms, names):
+    values = {name: numbers_of(shown, term) for name, term in terms.items()}
+    values |= {k: values[k].astype(bool) for k, t in terms.items() if t["caption"].endswith("mask")}
+    upstream = next(x for x in row["terms"] if x["role"] == "upstream")
+    g = numbers_of(shown, upstream)
+    if upstream["caption"].endswith((".T", ".mT")):
+        g = g.mT
+    *before, last = row["rule"].splitlines()
+    scope = names | values | {"g": g.reshape(values["out"].shape)}
+    exec("\n".join([*before, f"result = {last}"]), scope)
+    return np.asarray(scope["result"])
+
+
 def test_after_a_step_it_says_what_to_do():
     w = leaf(1)
     loss = w * w
@@ -50,69 +111,6 @@ def test_after_a_step_it_says_what_to_do():
     mg.optim.SGD([w]).step()
     with pytest.raises(RuntimeError, match="Compute the loss again"):
         mg.walkthrough(loss)
-
-
-@pytest.fixture
-def open_page(browser, tmp_path):
-    page, problems = browser.new_page(), []
-    page.on("console", lambda message: problems.append(message.text))
-    page.on("pageerror", problems.append)
-    page.on("request", lambda r: r.url.startswith("file:") or problems.append(r.url))
-
-    def show(html):
-        (tmp_path / "page.html").write_text(html, "utf-8")
-        page.goto((tmp_path / "page.html").as_uri())
-        return page
-
-    yield show
-    page.close()
-    assert problems == []
-
-
-def test_stepping_to_the_end_shows_the_real_gradients(open_page):
-    x = leaf([[1, 2], [3, -4], [0.5, 1]], name="x")
-    w, b = leaf([[0.1, -0.2], [0.3, 0.2]], name="w"), leaf([0.5, -1], name="b")
-    loss = (x @ w + b).tanh().mean() + (w * w).sum()  # shown on the page
-    page = open_page(mg.walkthrough(loss).html)
-    loss.backward()
-
-    last_shown, captions, steps = {}, set(), 1
-    while page.is_enabled("#next"):
-        page.keyboard.press("ArrowRight")
-        steps += 1
-        assert page.inner_text("#code").endswith("# shown on the page")
-        assert page.locator(".node.active").count() == 1
-        if page.inner_text("#phase") == "Backward":
-            assert page.locator("#edges .active").count() >= 1
-            captions.update(page.locator("figcaption").all_inner_texts())
-            for row in page.locator(".row").all():
-                cells = row.locator("figure").last.locator(".number").all_inner_texts()
-                last_shown[row.locator("strong").inner_text()] = list(map(float, cells))
-    assert steps == 7 + 1 + 7
-    for t in (x, w, b):
-        assert_close(last_shown[f"to {t.name}"], t.grad.flatten(), rtol=1e-3)
-    assert {"local derivative", "running sum", "summed over broadcast axis 0"} < captions
-
-
-def test_buttons_play_and_heat_maps(open_page):
-    page = open_page("")
-    page.clock.install()
-    open_page(mg.walkthrough(classifier_loss(n=100)).html)
-    assert page.locator("canvas").count() == 4
-    for button, step in [("next", 2), ("next", 3), ("back", 2), ("first", 1)]:
-        page.click(f"#{button}")
-        assert page.inner_text("#position") == f"step {step} of 13"
-    page.click("#play")
-    page.clock.run_for(60_000)
-    assert (page.inner_text("#position"), page.inner_text("#play")) == ("step 13 of 13", "Play")
-
-
-def test_names_stay_text_and_pages_in_one_notebook_stay_apart(open_page):
-    loss = sum(leaf([np.nan, np.inf], name=name) for name in AWKWARD_NAMES)
-    first, second = open_page(mg.walkthrough(loss)._repr_html_() * 2).frames[1:]
-    assert first.locator(".parameter .name").all_inner_texts() == AWKWARD_NAMES
-    first.press("#next", "End")
-    assert [frame.inner_text("#phase") for frame in (first, second)] == ["Backward", "Forward"]
 
 
 def test_a_page_is_not_saved_as_a_picture(tmp_path):
@@ -141,15 +139,6 @@ def test_a_convolution_shows_one_output_as_its_patch_times_the_kernel():
     (row,) = [r for s in shown["steps"] for r in s["rows"] if "a patch" in r.get("heading", "")]
     numbers = [shown["tiles"][term["tile"]]["rows"] for term in row["terms"]]
     assert numbers == [["0 1", "3 4"], ["1 0", "2 -1"], ["0 0", "6 -4"], ["2"]]
-
-
-def numbers_of(shown, term):
-    tile = shown["tiles"][term["tile"]]
-    return np.array(" ".join(tile["rows"]).split(), float).reshape(tile["dims"])
-
-
-def rows_of(shown):
-    return [row for step in shown["steps"] for row in step["rows"]]
 
 
 def test_a_convolution_and_a_pooling_take_one_step_forward_and_one_back():
@@ -203,13 +192,15 @@ def test_a_convolution_that_is_written_to_or_goes_wrong_is_still_shown():
     w = leaf(np.ones((1, 1, 2, 2)), np.float32, name="w")
     image = mg.ones(1, 3, 3)
     loss = nn.functional.conv2d(image, w).add_(1).sum()
-    image += 1
     shown = data_of(loss)
     assert numbers_of(shown, rows_of(shown)[-1]["terms"][-1]).ravel().tolist() == [4] * 4
+    image += 1
+    with pytest.raises(RuntimeError, match="changed in place"):
+        mg.walkthrough(loss)
     shown = data_of(nn.functional.avg_pool2d(nn.functional.conv2d(image * 1e38, w), 2))
-    assert shown["nodes"][shown["fault"]["node"]]["title"] == "convolution"
+    assert shown["nodes"][shown["levels"][0]["fault"]]["title"] == "convolution"
     shown = data_of(nn.functional.conv2d(image * np.nan, w))
-    assert shown["nodes"][shown["fault"]["node"]]["title"] == "input"
+    assert shown["nodes"][shown["levels"][0]["fault"]]["title"] == "input"
     assert "patches" not in shown["fault"]["sentence"]
 
 
@@ -219,18 +210,24 @@ def test_a_convolution_that_is_written_to_or_goes_wrong_is_still_shown():
 )
 @pytest.mark.parametrize("shape", [(3, 2), (3, 5, 2)])
 def test_a_recurrent_layer_names_its_time_steps_and_explains_the_shared_weight(kind, words, shape):
-    shown = data_of(kind(2, 2)(mg.randn(shape))[0][-1].sum())
+    layer = kind(2, 2)
+    shown = data_of(loss := layer(mg.randn(shape))[0][-1].sum())
     text = json.dumps(shown)
     assert words in text and "batch" not in json.dumps(rows_of(shown))
-    notes = [row["note"] for row in rows_of(shown) if row.get("heading") == "to weight_hh_l0"]
-    assert [note[-2] for note in notes] == ["3", "2", "1"] and "3 time steps in all" in notes[0]
-    assert "weight_ih_l0 was used at all 3 time steps" in text
+    (row,) = [x for x in rows_of(shown) if x.get("heading") == "All the parts of weight_hh_l0"]
+    *parts, total = row["terms"]
+    assert [part["caption"] for part in parts] == [f"from time step {t}" for t in (3, 2, 1)]
+    loss.backward()
+    assert_close(numbers_of(shown, total), layer.weight_hh_l0.grad, rtol=1e-3)
+    assert_close(sum(numbers_of(shown, x) for x in parts), layer.weight_hh_l0.grad, atol=2e-3)
+    assert "weight_ih_l0 was used at all the time steps" in text
 
 
 def test_time_steps_of_stacked_layers_that_run_both_ways_on_packed_sequences():
     packed = nn.utils.rnn.pack_padded_sequence(mg.randn(2, 2, 1), [2, 1])
     shown = data_of(nn.RNN(1, 1, 2, bidirectional=True)(packed)[0].data.sum())
-    forward = [step["title"] for step in shown["steps"] if step["phase"] == "forward"]
+    steps = [step for level in shown["levels"] for step in level["steps"]]
+    forward = [step["title"] for step in steps if step["phase"] == "forward"]
     assert [title[-6] for title in forward if title.startswith("tanh")] == list("1221" * 2)
     assert "tanh, in RNN, layer 1, reverse, time step 2 of 2" in forward
 
@@ -238,7 +235,7 @@ def test_time_steps_of_stacked_layers_that_run_both_ways_on_packed_sequences():
 def test_a_layer_that_runs_twice_or_is_partly_frozen_is_described_truly():
     rnn, gru = nn.RNN(1, 1), nn.GRU(1, 1)
     shown = data_of(rnn(mg.ones(2, 1))[1] + rnn(mg.ones(3, 1))[1])
-    assert "at 5 time steps in all" in str(rows_of(shown))
+    assert "weight_hh_l0 was used 5 times" in str(rows_of(shown))
     times = [step["title"][-6:] for step in shown["steps"] if step["title"].startswith("tanh")]
     assert times[:5] == ["1 of 2", "2 of 2", "1 of 3", "2 of 3", "3 of 3"]
     gru.weight_ih_l0.requires_grad = gru.bias_ih_l0.requires_grad = False
@@ -260,42 +257,6 @@ def test_zero_times_inf_is_explained_and_unnamed_operands_are_told_apart():
     assert "does not use that element" in rows["to parameter"]["note"]
 
 
-def test_a_nan_far_down_is_shown_beside_its_cause(open_page):
-    x = np.ones((64, 3))
-    x[50, 1] = -1
-    page = open_page(mg.walkthrough((leaf(x) * 2).log().sum()).html)
-    page.click("#fault")
-    assert page.locator(".readout").all_inner_texts() == ["[50, 1] = -2", "[50, 1] = NaN"]
-
-
-def test_on_a_phone_each_steps_boxes_are_in_view_and_can_be_read(open_page):
-    page = open_page(mg.walkthrough(nn.LSTM(2, 2)(mg.randn(3, 2))[0].sum()).html)
-    page.set_viewport_size({"width": 390, "height": 844})
-    while page.is_enabled("#next"):
-        page.keyboard.press("ArrowRight")
-        assert page.evaluate("""() => {
-            const view = byId("viewport").getBoundingClientRect();
-            return [...document.querySelectorAll(".touched, .node.active")].every((node) => {
-                const { left, right, top, bottom, width } = node.getBoundingClientRect();
-                const isInside = left >= view.left && right <= view.right;
-                return isInside && top >= view.top && bottom <= view.bottom && width > 100;
-            });
-        }""")
-
-
-def test_it_needs_no_graphviz_and_no_two_boxes_overlap(monkeypatch):
-    monkeypatch.setenv("PATH", "")
-    monkeypatch.setitem(sys.modules, "pygraphviz", None)
-    rng, values = np.random.default_rng(0), [leaf(1.0), leaf(2.0)]
-    for _ in range(40):
-        values.append(values[-1] * values[rng.integers(len(values))] + leaf(0.5))
-    shown = data_of(values[-1])
-    at = np.array([node["at"] for node in shown["nodes"]])
-    assert ((abs(at[:, None] - at) < shown["box"]).all(-1) == np.eye(len(at))).all()
-    assert all(at[edge["from"], 0] < at[edge["to"], 0] for edge in shown["edges"])
-    assert (at + np.divide(shown["box"], 2) <= np.add(shown["size"], 0.1)).all() and at.min() > 0
-
-
 def test_the_words_of_a_step():
     w, z = leaf([[3.0]], name="w"), leaf(np.ones((2, 40, 3)), name="z")
     b = leaf([1.0, 2], name="b")
@@ -304,68 +265,30 @@ def test_the_words_of_a_step():
     rows = {row.get("heading"): row for step in shown["steps"] for row in step["rows"]}
     assert shown["tiles"][rows["to w"]["gradient"]]["size"] == "-62.31"
     assert "b was used for each of the 5 rows." in rows["to b"]["note"]
+    rows["to z"] = rows["binary cross-entropy: to z"]
     tile = shown["tiles"][rows["to z"]["gradient"]]
     assert tile["layout"] == "2 blocks of 40 × 3, one under another"
     assert tile["cut"] == "only rows 0 to 31 of 80"
     assert "to to" not in str(rows) and "--" not in rows["to z"]["rule"]
 
 
-def test_a_merge_is_two_true_equations_and_a_click_goes_to_the_final_gradient(open_page):
-    w = leaf(3, name="w")
-    page = open_page(mg.walkthrough(w * 2 + w * 5).html)
-    page.click(".parameter")
-    lines = [line.locator(".number").all_inner_texts() for line in page.locator(".terms").all()]
-    assert lines == [["1", "2", "2"], ["2", "5", "7"]]
-    assert page.inner_text(".final") == "final gradient"
-    page.keyboard.press("ArrowLeft")
-    assert page.locator(".partial").count() == 1
+def shows(tile, row, column):
+    (top, left), rows = tile["start"], tile["rows"]
+    return top <= row < top + len(rows) and left <= column < left + len(rows[0].split())
 
 
-def test_the_first_nan_is_marked(open_page):
-    page = open_page(mg.walkthrough(((leaf(1) - 2).log() * 3).exp()).html)
-    assert page.inner_text(".node.fault .name") == "log"
-    page.click("#fault")
-    assert page.inner_text("#title") == "log"
+def test_the_cause_of_a_nan_is_shown_at_the_nans_own_place():
+    x = np.ones((64, 64))
+    x[50, 3] = -1
+    shown = data_of(leaf(x).log().sum())
+    for term in shown["steps"][0]["rows"][0]["terms"]:
+        tile = shown["tiles"][term["tile"]]
+        assert tile["focus"] == [50, 3] and shows(tile, 50, 3)
 
 
-def test_a_large_array_is_read_by_pointer_and_by_keyboard(open_page):
-    page = open_page(mg.walkthrough(leaf(np.arange(120).reshape(2, 5, 12)).sum()).html)
-    page.locator("canvas").click(position={"x": 15, "y": 2})
-    assert page.inner_text(".readout") == "[0, 0, 1] = 1"
-    for key in ["ArrowRight"] + ["ArrowDown"] * 6:
-        page.keyboard.press(key)
-    assert (page.inner_text(".readout"), page.inner_text("#phase")) == ("[1, 1, 2] = 74", "Forward")
-
-
-def test_the_address_holds_the_step_and_space_plays_after_a_click(open_page):
-    page = open_page(mg.walkthrough(classifier_loss()).html)
-    page.click("#next")
-    assert page.url.endswith("#step=2")
-    page.reload()
-    page.click("#next")
-    page.keyboard.press(" ")
-    assert (page.inner_text("#position"), page.inner_text("#play")) == ("step 3 of 13", "Pause")
-
-
-@pytest.mark.parametrize("size", [(390, 844), (1280, 720)])
-def test_nothing_is_cut_off(open_page, size):
-    model = mg.nn.MLP([2, 8, 8, 2])
-    model[4].bias.data[:] = mg.tensor([-1.234e-20, -5.678e-21])
-    page = open_page(mg.walkthrough(classifier_loss(model, 8) * 1e-9).html)
-    page.set_viewport_size(dict(zip(("width", "height"), size)))
-    cut_off = """() => {
-        const inside = (e, outer) => {
-            const [a, b] = [e, outer].map((x) => x.getBoundingClientRect());
-            return a.left >= b.left - 1 && a.right <= b.right + 1;
-        };
-        const all = (selector) => [...document.querySelectorAll(selector)];
-        return [
-            ...all("figure td, figure canvas").filter((e) => !inside(e, e.closest(".row"))),
-            ...all(".touched, .node.active").filter((e) => !inside(e, byId("viewport"))),
-            ...all(".value, .gradient, main").filter((e) => e.scrollWidth > e.clientWidth),
-            ...all("html").filter((e) => e.scrollHeight > innerHeight),
-        ].map((e) => e.outerHTML.slice(0, 80));
-    }"""
-    for _ in range(15):
-        assert page.evaluate(cut_off) == []
-        page.keyboard.press("ArrowRight")
+@pytest.mark.parametrize("seed", range(4))
+def test_the_weight_that_a_convolution_works_out_is_among_those_shown(seed):
+    mg.manual_seed(seed)
+    shown = data_of(nn.Conv2d(16, 16, 3)(mg.randn(1, 16, 5, 5)).square().sum())
+    (every,) = [x for row in rows_of(shown) for x in row["terms"] if "every" in x["caption"]]
+    assert shows(shown["tiles"][every["tile"]], *divmod(every["marked"][0], 3))

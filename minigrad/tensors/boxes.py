@@ -1,0 +1,48 @@
+"""Marking the ops of one function, or of one time step, so that the views show them together."""
+
+import functools
+from collections.abc import Callable, Iterable
+from itertools import chain, repeat
+from typing import Any, ParamSpec, TypeVar
+
+from minigrad.checks.place import Call, running
+from minigrad.tensors.tensor import Tracked, node_of
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def run_in_box(
+    kind: str, label: str, operands: Iterable[tuple[str, Any]], action: Callable[[], R]
+) -> R:
+    """Run `action` as a call of its own, which takes these operands under these names."""
+    call = Call(outer := running.call)
+    names: dict[Any, str] = {}
+    for name, operand in operands:
+        if isinstance(operand, Tracked):
+            node = node_of(operand)
+            names[node] = f"{names[node]}, {name}" if names.get(node, name) != name else name
+    call.kind, call.label, call.operands = kind, label, names
+    try:
+        running.call = call
+        return action()
+    finally:
+        running.call = outer
+
+
+def one_box(label: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Decorate a function that runs several ops."""
+
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        listed = function.__code__.co_varnames[: function.__code__.co_argcount]
+        names = ["input" if name == "self" else name for name in listed]
+
+        @functools.wraps(function)
+        def in_box(*args: P.args, **kwargs: P.kwargs) -> R:
+            """Call the function, and note that the views should show its ops as one box."""
+            operands = *zip(chain(names, repeat("input")), args), *kwargs.items()
+            return run_in_box("function", label, operands, lambda: function(*args, **kwargs))
+
+        return in_box
+
+    return decorate
