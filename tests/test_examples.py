@@ -100,7 +100,8 @@ def test_distilgpt2_has_pytorchs_outputs_and_gradients(torch, tmp_path):
     assert_close(scores, expected.detach().numpy(), rtol=1e-4)
     minigrad.nn.functional.cross_entropy(scores, minigrad.tensor([3127])).backward()
     torch.nn.functional.cross_entropy(expected, torch.tensor([3127])).backward()
-    gradients = example["in_our_names"]({name: p.grad for name, p in theirs.named_parameters()})
+    gradients = {name: minigrad.tensor(p.grad.numpy()) for name, p in theirs.named_parameters()}
+    gradients = example["in_our_names"](gradients)
     for name, p in ours.named_parameters():
         assert (
             abs(p.grad.numpy() - (g := gradients[name].numpy())).max() < 1e-4 * abs(g).max() + 1e-7

@@ -19,6 +19,7 @@ class Origin(NamedTuple):
     model: place.Call
     inputs: tuple["NotedNode", ...]
     op: Op  # the last one
+    call: place.Call  # in which that op ran
 
 
 class NotedNode(Node):

@@ -165,7 +165,7 @@ def note_origin(result: Tracked, op: Op, operands: Sequence[Value]) -> None:
         elif isinstance(operand, Tracked) and operand._origin and operand._origin.model is model:
             inputs |= dict.fromkeys(operand._origin.inputs)
     if inputs:
-        result._origin = Origin(model, tuple(inputs), op)
+        result._origin = Origin(model, tuple(inputs), op, place.running.call)
 
 
 def note_index(result: Tracked, indexed: Tracked, index: Tracked) -> None:

@@ -190,25 +190,30 @@ class Snapshot:
     def _add_leaf(self, node: NotedNode, value: Array, user: Item, position: int) -> Item:
         is_parameter = position >= 0 and bool(user.node.parents[position]) and not node.released
         name, function = node.name or self._member_names.get(node), user.function
+        origin = node.origin
         role = (function or user.calls[-1]).operands.get(node) if user.calls else None
         if node.released:
             what = "from an earlier step"
-        elif is_parameter or (value.dtype == bool and not node.origin):
+        elif is_parameter or (value.dtype == bool and not origin):
             what = "parameter" if is_parameter else "mask"
-        elif position > 0 and user.node.op in _LOSSES:
+        elif role == "target" or (position > 0 and user.node.op in _LOSSES):
             what = "target"
+        elif origin:
+            layer = "" if origin.call in user.calls else origin.call.path
+            what = f"{layer or label_of(origin.op)} (no grad)"
         else:
-            what = f"{label_of(node.origin.op)} (no grad)" if node.origin else role or "input"
+            what = role or "input"
         leaf = Item("parameter" if is_parameter else "input", node, value, name, name or what)
         if function and not role and node not in self._member_names and not is_parameter:
             # The function made it. Unless it is the only sign of the targets, it stays inside.
             is_inside = what != "target" or "target" in function.operands.values()
             leaf.calls = user.calls if is_inside else user.calls[: user.calls.index(function)]
+            origin = None if is_inside else origin  # The function's operands have the arrows.
         elif node in self._member_names or what in ("mask", "target"):
             leaf.calls = tuple(call for call in user.calls if call.kind == "module")
-        elif node.origin:
+        elif origin:
             leaf.calls = user.calls[:1]
-        for given in node.origin.inputs if node.origin else ():
+        for given in origin.inputs if origin else ():
             leaf.also_from.append(self._item_for(given, given.value, leaf))
         self.items.append(leaf)
         self._by_node[node] = leaf

@@ -97,6 +97,8 @@ def inside_of(snapshot: Snapshot, path: str) -> list[Item]:
         raise ValueError(f"No Module called {path!r} made part of this graph. There are: {close}.")
     call = calls[path]
     own = [item for item in snapshot.items if call in item.calls]
+    if any(x.module is call.module and x is not call for y in snapshot.results for x in y.calls):
+        snapshot.note += " This is its first call. The weights' gradients come from all its calls."
     given = dict.fromkeys(s for x in own for s in (*x.sources, *x.also_from) if call not in s.calls)
     twins = {x: replace(x, operands=[], also_from=[], calls=()) for x in given}
     for item in twins.values():

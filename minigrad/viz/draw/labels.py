@@ -101,6 +101,7 @@ def box_label(box: Box, alarm: str) -> str:
             weights = sum(i.value.size for i in box.items if i.is_weight)
             lines = _folded_title(box.folded)
             details += [f"{ops:,} ops"] * (ops > 1) + [f"{weights:,} weights"] * (weights > 0)
+            lines += [f"→ {formatting.heading(x)}" for x in box.items if x.name and x.sources][-3:]
         elif item.function:
             lines = [title if item.name else item.function.label]
         elif item.role == "result" and item.name:

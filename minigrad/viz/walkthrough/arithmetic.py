@@ -95,7 +95,7 @@ class Arithmetic:
             terms = [
                 self.term(sign, f"{what} {_text('', part)}", unwrap(part), role)
                 for sign, part in zip(("", "@"), rule.parts)
-                for what, role in [_FACTORS[_mentions(part, g_symbol)]]
+                for what, role in [_FACTORS[any(x is g_symbol for x in _names_in(part))]]
             ]
             return [*terms, result]
 
@@ -119,7 +119,9 @@ class Arithmetic:
             if _agree(g.ravel() @ jacobian, found.ravel()):
                 flat = self.term("", "upstream gradient g, flat", g.ravel(), "upstream")
                 return [flat, self.term("@", "local derivatives", jacobian, "local"), result]
-        return [upstream, result | {"sign": "→"}]
+        symbols = [x for x in _names_in(rule) if x is not g_symbol]
+        used = [self.term(",", x.template, unwrap(x)) for x in symbols]
+        return [upstream, *used, result | {"sign": "→"}]
 
 
 _ZERO_TIMES_INF = (
@@ -148,9 +150,12 @@ def _ways_to_line_up(item: Item, part: tuple[int, ...]) -> list[tuple[int, ...]]
     return [s for s in fits if all(n in (1, m) for n, m in zip(s[::-1], part[::-1]))]
 
 
-def _mentions(expression: Any, symbol: Symbol) -> bool:
-    parts = expression.parts if isinstance(expression, Symbol) else ()
-    return expression is symbol or any(_mentions(part, symbol) for part in parts)
+def _names_in(expression: Any) -> list[Symbol]:
+    """List the named arrays that an expression uses, each once."""
+    if not isinstance(expression, Symbol):
+        return []
+    found = [x for part in expression.parts for x in _names_in(part)]
+    return list({id(x): x for x in found}.values()) if expression.parts else [expression]
 
 
 def _operand_symbols(item: Item, users_names: set[str], usual: list[str]) -> list[Any]:

@@ -13,7 +13,7 @@ from minigrad.files import PathLike, write_whole
 from minigrad.tensors import Tensor
 from minigrad.viz import formatting
 from minigrad.viz.snapshot import Item, Snapshot
-from minigrad.viz.walkthrough.levels import SMALL_GRAPH, Box, Level, top_level
+from minigrad.viz.walkthrough.levels import Box, Level, is_small, top_level
 from minigrad.viz.walkthrough.narration import Steps
 from minigrad.viz.walkthrough.tiles import Json
 
@@ -78,7 +78,7 @@ def _data(snapshot: Snapshot) -> Json:
         counts[key := listed["key"]] += 1
         listed["key"] += f"~{counts[key]}" * (counts[key] > 1)
     data: Json = {"levels": levels, "outline": list(_outline(top, numbers, steps))}
-    data |= {"tiles": steps.tiles.listed(), "isSmall": len(snapshot.results) <= SMALL_GRAPH}
+    data |= {"tiles": steps.tiles.listed(), "isSmall": is_small(snapshot)}
     if snapshot.fault:
         item, label, sentence = snapshot.fault
         user = item if item.role == "result" else next(iter(item.users), snapshot.output)

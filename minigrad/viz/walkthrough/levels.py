@@ -10,7 +10,7 @@ from minigrad.viz import formatting
 from minigrad.viz.snapshot import Item, Snapshot
 from minigrad.viz.walkthrough.layer_words import titles_in
 
-SMALL_GRAPH = 32  # Up to this many ops, all the Modules are open, on one level.
+SMALL_GRAPH, SMALL_IF_NESTED = 32, 16  # ops
 BRIEF = 3  # A function of up to this many ops shows their arithmetic in its own step.
 
 
@@ -48,15 +48,15 @@ class Box:
         return [x for x in self.results if not x.users or not own.issuperset(x.users)]
 
 
-def _boxes(results: list[Item], depth: int, is_small: bool) -> Iterator[Box]:
+def _boxes(results: list[Item], depth: int, opens_modules: bool) -> Iterator[Box]:
     """Yield the boxes for some results, which share their first `depth` calls."""
     for key, group in itertools.groupby(results, lambda x: (*x.calls, x)[depth]):
         inside = list(group)
         if isinstance(key, Item):
             yield Box(inside)
             continue
-        children = list(_boxes(inside, depth + 1, is_small))
-        is_open = is_small and key.kind != "function"
+        children = list(_boxes(inside, depth + 1, opens_modules))
+        is_open = opens_modules and key.kind != "function"
         if len(children) > 1 and is_open:
             yield from children
             continue
@@ -145,9 +145,15 @@ class Level:
         return titles
 
 
+def is_small(snapshot: Snapshot) -> bool:
+    """Tell whether a graph is shown on one level, with all its Modules open."""
+    is_nested = any(len(item.node.call.scope) > 2 for item in snapshot.results)
+    return len(snapshot.results) <= (SMALL_IF_NESTED if is_nested else SMALL_GRAPH)
+
+
 def top_level(snapshot: Snapshot) -> Level:
     """Return the level of the whole graph. If that holds just one model, the model is open."""
-    boxes = list(_boxes(snapshot.results, 0, len(snapshot.results) <= SMALL_GRAPH))
+    boxes = list(_boxes(snapshot.results, 0, is_small(snapshot)))
     models = [box for box in boxes if box.call and box.call.kind == "module"]
     whole = Box(snapshot.results, children=boxes)
     if len(models) == 1:

@@ -107,4 +107,4 @@ def _first_bad(matrix: Array) -> list[int]:
 def _layout(shape: tuple[int, ...]) -> str:
     if len(shape) < 3 or (count := math.prod(shape[:-2])) == 1:
         return ""
-    return f"{count:,} blocks of {shape[-2]} × {shape[-1]}, one under another"
+    return f"{count:,} tables of {shape[-2]} × {shape[-1]}, one under another"

@@ -293,3 +293,25 @@ def test_a_shared_module_is_named_for_the_place_of_its_call():
 def test_a_dicts_keys_name_the_outputs():
     w = leaf(2)
     assert {"twice", "square"} < boxes(mg.draw({"twice": w * 2, "square": w * w})).keys()
+
+
+def test_folding_keeps_the_names_of_outputs_and_a_frozen_layer_keeps_its_own():
+    model = nn.Sequential(nn.Linear(2, 2).requires_grad_(False), nn.Linear(2, 1))
+    out = model(mg.ones(2))
+    found = texts(picture(mg.draw({"loss": out.sum(), "scores": out}, depth=1)))
+    assert {"→ scores", "0 (no grad)"} < set(found)
+
+
+def test_padding_and_ignored_targets_add_no_arrows():
+    class Model(nn.Module):
+        def __init__(self, padding):
+            self.words, self.ignored = nn.Embedding(4, 3, padding), -100 if padding is None else 0
+
+        def forward(self, x):
+            return nn.functional.cross_entropy(
+                self.words(x[:, 0]), x[:, 1], ignore_index=self.ignored
+            )
+
+    x = mg.tensor([[1, 2], [0, 0]])
+    plain, padded = (sorted(map(sorted, arrows(mg.draw(Model(p)(x), depth=1)))) for p in (None, 0))
+    assert plain == padded

@@ -267,7 +267,7 @@ def test_the_words_of_a_step():
     assert "b was used for each of the 5 rows." in rows["to b"]["note"]
     rows["to z"] = rows["binary cross-entropy: to z"]
     tile = shown["tiles"][rows["to z"]["gradient"]]
-    assert tile["layout"] == "2 blocks of 40 × 3, one under another"
+    assert tile["layout"] == "2 tables of 40 × 3, one under another"
     assert tile["cut"] == "only rows 0 to 31 of 80"
     assert "to to" not in str(rows) and "--" not in rows["to z"]["rule"]
 

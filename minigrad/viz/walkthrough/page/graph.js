@@ -34,7 +34,7 @@ function put(element, [x, y]) {
 
 function drawNode({ role, title, into }, id) {
   const element = add(byId("graph"), "div", `node ${role}`);
-  add(add(element, "div", "name"), "bdi", "", title);
+  add(add(element, "div", /[._\d]/.test(title) ? "name" : "name words"), "bdi", "", title);
   add(element, "div", "value");
   add(element, "div", "gradient");
   element.classList.toggle("level", into !== undefined);

@@ -1,6 +1,6 @@
 // Showing one array: as a table if it is small, or else as a heat map with a readout.
 
-const LARGEST_TABLE = 8;
+const [TABLE_ROWS, TABLE_COLUMNS] = [12, 8];
 
 function colour(text, largest) {
   const value = Number(text);
@@ -65,14 +65,17 @@ function drawHeatMap(figure, cells, { dims, start: [top, left], focus }, largest
     readout.textContent = `${indexOf(dims, top + row, left + column)} = ${cells[row][column]}`;
   }
 
+  // Heat maps of one shape in one row all show the same cell, so that an equation can be checked.
+  Object.assign(canvas, { choose, form: `${dims} ${top} ${left}` });
+  const chooseInAll = (i, j) => figure.closest(".row").querySelectorAll("canvas").forEach((other) => other.form === canvas.form && other.choose(i, j));
   canvas.onpointerdown = canvas.onpointermove = ({ offsetX, offsetY }) =>
-    choose(Math.floor(offsetY / down), Math.floor(offsetX / across));
+    chooseInAll(Math.floor(offsetY / down), Math.floor(offsetX / across));
   canvas.onkeydown = (event) => {
     const move = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key];
     if (!move) return;
     event.preventDefault();
     event.stopPropagation();
-    choose(row + move[0], column + move[1]);
+    chooseInAll(row + move[0], column + move[1]);
   };
   choose(focus[0] - top, focus[1] - left);
 }
@@ -81,7 +84,7 @@ function drawNumbers(figure, tile, marked) {
   const { rows, shape, brief, layout, cut } = tile;
   const cells = rows.map((row) => (row ? row.split(" ") : []));
   const largest = Math.max(0, ...cells.flat().map(Math.abs).filter(Number.isFinite));
-  const isSmall = !cells[0]?.length || (!cut && Math.max(cells.length, cells[0].length) <= LARGEST_TABLE);
+  const isSmall = !cells[0]?.length || (!cut && cells.length <= TABLE_ROWS && cells[0].length <= TABLE_COLUMNS);
   if (!shape) return add(figure, "div", "scalar number", cells[0][0]);
   (isSmall ? drawTable : drawHeatMap)(figure, cells, tile, largest, new Set(marked));
   for (const line of [isSmall ? shape : `${shape}, ${brief}`, layout, cut]) if (line) add(figure, "small", "", line);

@@ -11,8 +11,8 @@ function goToEntry(entry) {
   const home = data.levels[entry.level];
   if ("step" in entry) {
     jump(home, entry.step);
-    byId("rows").children[entry.row].scrollIntoView({ block: "start" });
-  } else {
+    byId("rows").children[entry.row].scrollIntoView({ block: "end" });
+  } else if (!(home === level && entry.node === level.steps[current].node && move("into"))) {
     jump(home, stepOf(home, entry.node, isForward()));
   }
   if (matchMedia("(max-width: 700px)").matches) toggleOutline(false);

@@ -91,6 +91,10 @@ function into() {
   return inner && [inner, Math.max(0, inner.steps.findIndex((step) => (step.phase === "forward") === isForward()))];
 }
 
+function turningPoint() {
+  return [TOP, TOP.steps.findIndex((step) => step.phase === "seed")];
+}
+
 const MOVES = {
   first: () => (level !== TOP || current > 0) && [TOP, 0],
   last: () => [TOP, TOP.steps.length - 1],
@@ -98,7 +102,7 @@ const MOVES = {
   next: () => over(level, current, 1),
   into,
   out: () => outOf(level, isForward()),
-  flip: () => [level, stepOf(level, level.steps[current].node, !isForward())],
+  flip: () => (MOVES.first() ? [level, stepOf(level, level.steps[current].node, !isForward())] : turningPoint()),
 };
 
 function move(name) {
