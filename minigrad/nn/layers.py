@@ -59,9 +59,14 @@ class Embedding(Module):
     ) -> None:
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.padding_idx = padding_idx
-        self.weight = Parameter(randn(num_embeddings, embedding_dim, device=device, dtype=dtype))
-        if padding_idx is not None:
-            self.weight.data[padding_idx] = 0
+        self.weight = Parameter(empty(num_embeddings, embedding_dim, device=device, dtype=dtype))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw new values from the standard normal distribution, with zeros for padding."""
+        self.weight.data.copy_(randn(self.weight.shape, dtype=self.weight.dtype))
+        if self.padding_idx is not None:
+            self.weight.data[self.padding_idx] = 0
 
     def forward(self, input: Tensor) -> Tensor:
         return F.embedding(input, self.weight, self.padding_idx)
@@ -70,7 +75,14 @@ class Embedding(Module):
         return f"{self.num_embeddings}, {self.embedding_dim}"
 
 
-class LayerNorm(Module):
+class _Norm(Module):
+    def reset_parameters(self) -> None:
+        """Scale by 1 and shift by 0 again, and forget any running statistics."""
+        for name, values in (*self.named_parameters(), *self.named_buffers()):
+            init.constant_(values, name in ("weight", "running_var"))
+
+
+class LayerNorm(_Norm):
     """Give each sample's last dimensions mean 0 and variance 1, then scale and shift them."""
 
     def __init__(
@@ -94,7 +106,7 @@ class LayerNorm(Module):
         return f"{self.normalized_shape}, eps={self.eps}"
 
 
-class BatchNorm(Module):
+class BatchNorm(_Norm):
     """What BatchNorm1d and BatchNorm2d share."""
 
     def __init__(

@@ -1,5 +1,6 @@
 """What a page is showing: its runs, the settings that they have had, and the runs before those."""
 
+import copy
 import itertools
 import math
 import time
@@ -33,18 +34,27 @@ class Experiment:
     def latest(self) -> dict[str, str]:
         return self.typed[max(self.typed)]
 
-    def go_on_with(self, typed: dict[str, str]) -> bool:
-        """Apply new settings to the running networks, if that makes sense. Tell whether it did."""
+    def changed(self, typed: dict[str, str]) -> set[str]:
         old, new = self.choices[max(self.choices)], settings.read(settings.NETWORK, typed)
-        changed = {name for name in new if new[name] != old[name]}
+        return {name for name in new if new[name] != old[name]}
+
+    def can_go_on(self, changed: set[str]) -> bool:
+        """Tell whether these settings can be changed in the running networks."""
         # A run that has diverged has no weights worth going on from.
         of_stopped = {name for run in self.runs if run.stopped for name in run.own_settings()}
         of_others = {name for run in self.runs if not run.stopped for name in run.own_settings()}
-        if changed & (settings.STARTS_AGAIN | (of_stopped - of_others)):
-            return False
-        step = self.steps if changed else max(self.typed)
-        self.typed[step], self.choices[step] = typed, new
-        return True
+        return not changed & (settings.STARTS_AGAIN | (of_stopped - of_others))
+
+    def go_on_with(self, typed: dict[str, str]) -> None:
+        step = self.steps if self.changed(typed) else max(self.typed)
+        self.typed[step], self.choices[step] = typed, settings.read(settings.NETWORK, typed)
+
+    def branch(self) -> "Experiment":
+        """Return a copy that can go on by itself."""
+        other = copy.copy(self)
+        other.typed, other.choices = dict(self.typed), dict(self.choices)
+        other.runs = [run.branch(other.choices) for run in self.runs]
+        return other
 
     def changes(self) -> list[tuple[int, str]]:
         """Return each step at which settings were changed, with their new values in words."""
@@ -86,15 +96,19 @@ class Page:
     def change(self, changes: dict[str, Any], resets: bool) -> None:
         old = self.experiment
         typed = settings.as_typed(old.latest | changes)
-        if resets or not old.go_on_with(typed):
+        changed = old.changed(typed)
+        if resets or not old.can_go_on(changed):
             self.experiment = Experiment(self.own, typed)
             for run, old_run in zip(self.experiment.runs, old.runs):
                 if old_run.is_chosen and run.has_weight(*old_run.followed):
                     run.follow(*old_run.followed)
-            if old.steps:
-                self.earlier.append(old)
-            if len(self.earlier) > MOST_UNDONE:  # drawing makes many short runs
-                self.earlier.remove(min(self.earlier[:-1], key=lambda x: x.steps))
+            self.earlier += [old] * (old.steps > 0)
+        else:  # One mistyped rate can spoil the weights, so keep the run as it was before that.
+            if changed and old.steps not in old.typed:
+                self.earlier.append(old.branch())
+            old.go_on_with(typed)
+        if len(self.earlier) > MOST_UNDONE:  # drawing makes many short runs
+            self.earlier.remove(min(self.earlier[:-1], key=lambda x: x.steps))
 
     def undo(self) -> None:
         """Bring back the latest earlier run. The present one goes to the far end of the list."""

@@ -1,4 +1,4 @@
-"""The "Why is it stuck?" button: trials of only those changes that the page offers."""
+"""The "Why is it stuck?" button: `troubleshoot`'s inquiry, with the page's own changes."""
 
 import functools
 from collections.abc import Iterator
@@ -6,75 +6,85 @@ from typing import Any
 
 from minigrad import optim
 from minigrad.playground import problems, settings
-from minigrad.playground.runs import Run
-from minigrad.troubleshooting.changes import rates_to_try
+from minigrad.playground.runs import Run, without_lines
+from minigrad.troubleshooting.changes import SEVERAL, Change, rates_to_try
+from minigrad.troubleshooting.inquiry import MORE_STEPS, Inquiry
 from minigrad.troubleshooting.reference import Setup
-from minigrad.troubleshooting.trials import Lab, Trial, fall, seeded, show
+from minigrad.troubleshooting.trials import HEADER, Lab
 
 Choices = dict[str, Any]
 WIDE = "32, 32"
 
 
-def _changes(run: Run, is_own: bool) -> Iterator[tuple[str, Choices]]:
-    """Yield each change's name and settings, the smallest changes first."""
+def _offers(run: Run, is_own: bool) -> Iterator[tuple[str, str, Choices]]:
+    """Yield each change's finding, name and settings."""
     choices, suffix = run.choices, run.suffix
-    for rate in rates_to_try(choices[f"lr{suffix}"]):
+    usual = settings.read(settings.NETWORK, {})
+    for name in ("decay", "beta1", "beta2", "correction"):
+        label, value = settings.NETWORK[name].label, usual[name]
+        words = f"{settings.brief(name, value)} in place of {choices[name + suffix]}"
+        yield f"The setting “{label}” holds it back", words, {name + suffix: value}
+    for kind, rate in rates_to_try(choices[f"lr{suffix}"]):
         if rate <= settings.LARGEST_RATE:
-            yield f"a learning rate of {rate:g}", {f"lr{suffix}": rate}
-    adam: Choices = {"optimizer": "Adam", "lr": 0.01, "beta1": 0.9, "beta2": 0.999, "decay": 0}
-    adam = {name + suffix: value for name, value in (adam | {"correction": "on"}).items()}
-    if any(choices[name] != value for name, value in adam.items() if name != f"lr{suffix}"):
-        yield "Adam at 0.01, with its usual settings", adam
+            yield kind, f"a learning rate of {rate:g}", {f"lr{suffix}": rate}
     if choices["batch"] < 16:
-        yield "a batch size of 64", {"batch": 64}
-    if is_own:
-        return
-    for activation in ("ReLU", "Tanh") if choices["layers"] else ():
-        yield f"{activation} as the activation", {"activation": activation}
-    if len(widths := settings.widths(choices["layers"])) > 2:
-        yield "only the first two hidden layers", {"layers": f"{widths[0]}, {widths[1]}"}
-    yield f"hidden layers of {WIDE}", {"layers": WIDE}
-    yield f"ReLU layers of {WIDE} and Adam at 0.01", adam | {"layers": WIDE, "activation": "ReLU"}
+        yield "The batches are too small", "a batch size of 64", {"batch": 64}
+    if not is_own:
+        for name in ("ReLU", "Tanh") if choices["layers"] else ():
+            yield "Another activation does better", name, {"activation": name}
+        if len(widths := settings.widths(choices["layers"])) > 2:
+            fewer = {"layers": f"{widths[0]}, {widths[1]}"}
+            yield "Fewer layers do better", "only the first two hidden layers", fewer
+        yield "Other layers do better", f"hidden layers of {WIDE}", {"layers": WIDE}
+    names = "optimizer", "beta1", "beta2", "decay", "correction"
+    adam = {name + suffix: usual[name] for name in names} | {f"lr{suffix}": 0.01}
+    yield SEVERAL, "Adam at 0.01 with its usual settings", adam
+    if not is_own:
+        wide = {"layers": WIDE, "activation": "ReLU"}
+        yield SEVERAL, f"ReLU layers of {WIDE} and Adam at 0.01", adam | wide
 
 
 def investigate(run: Run, is_own: bool) -> dict[str, Any]:
-    """Return the trials as a table, a verdict, and the cures with their settings."""
+    """Return the table of trials, and the findings. Each may have settings to try."""
 
-    def make(choices: Choices) -> Setup:
+    def make(change: Choices) -> Setup:
+        choices = run.choices | change
         model = (run.problem if is_own else problems.chosen(choices)).make_model()
         kind, options = settings.optimizer(choices, run.suffix)
-        return Setup(model, getattr(optim, kind)(model.parameters(), **options))
+        optimizer = getattr(optim, kind)(model.parameters(), **options)
+        return Setup(model, optimizer, batch_size=choices["batch"])
 
-    def attempt(name: str, change: Choices) -> Trial:
-        choices = run.choices | change
-        return lab.run(name, functools.partial(make, choices), batch_size=choices["batch"])
+    def present() -> Setup:
+        twin = run.repeated(run.steps)
+        twin.optimizer.param_groups[0].update(run.settings_at(run.steps)[0])
+        return Setup(twin.model, twin.optimizer)
 
-    problem, data = run.problem, (run.problem.training, run.problem.held_out)
-    model = seeded(problem.make_model)
-    lab = Lab(model, problem.objective, *data, run.choices["batch"], run.choices["seed"])
-    control = attempt("this set-up", {})
-    changes = [pair for pair in _changes(run, is_own) if run.choices | pair[1] != run.choices]
-    tried = [(attempt(*pair), pair[1]) for pair in changes if not lab.is_near_zero(control)]
-    helped = [(trial, change) for trial, change in tried if lab.cures(trial, control)]
-    best = min((trial for trial, _ in helped), key=lambda trial: trial.loss, default=control)
-    helped.sort(key=lambda pair: lab.is_better(best, pair[0]))  # those near the best go first
-
-    verdict = f"Each trial took {lab.steps:,} steps from the start, on its own order of batches. "
-    if lab.is_near_zero(control):
-        verdict += "This set-up learned well. Let it run for longer, or try another seed."
-    elif len(problem.held_out[0]) and not any(map(lab.predicts, lab.trials)):
-        verdict += "None beat guessing on held-out points, so there may be no pattern to find."
-    elif not helped:
-        verdict += "No change did clearly better. Where classes overlap, the loss cannot reach 0."
+    problem, choices = run.problem, run.choices
+    data = problem.training, problem.held_out
+    lab = Lab(lambda: make({}), problem.objective, data, choices["batch"], choices["seed"])
+    inquiry = Inquiry(lab, present, "your starting weights" if is_own else "new weights")
+    offers = [offer for offer in _offers(run, is_own) if choices | offer[2] != choices]
+    changes = [
+        Change(k, name, "", functools.partial(make, x), k == SEVERAL) for k, name, x in offers
+    ]
+    starts: dict[str, Choices] = {name: x for _, name, x in offers} | {inquiry.new.name: {}}
+    findings = []
+    for found in list(inquiry.findings(changes))[:3] or [inquiry.all_clear()]:
+        # A finding's own fix speaks of code, so here a button takes its place.
+        shown: dict[str, Any] = {"text": without_lines(str(found._replace(fix="")))}
+        if found.kind == MORE_STEPS:
+            shown |= {"button": "Go on", "settings": {}, "resets": False}
+        elif found.rows and lab.beats(row := found.rows[1], inquiry.now) and row.name in starts:
+            change = {name: str(value) for name, value in starts[row.name].items()}
+            shown |= {
+                "button": "Try it" if change else "Start again",
+                "settings": change,
+                "resets": True,
+            }
+        findings.append(shown)
+    method = f"A trial takes {lab.steps:,} steps. Each change is tried from the start."
     return {
-        "verdict": verdict,
-        "cures": [
-            {"text": f"With {trial.name}, {fall(control, trial)}.", "settings": _as_text(change)}
-            for trial, change in helped[:3]
-        ],
-        "table": [[trial.name, show(trial.loss), show(trial.held_out)] for trial in lab.trials],
+        "method": method,
+        "findings": findings,
+        "table": [HEADER, *(x.cells() for x in lab.trials)],
     }
-
-
-def _as_text(change: Choices) -> dict[str, str]:
-    return {name: str(value) for name, value in change.items()}

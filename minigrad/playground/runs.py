@@ -1,6 +1,7 @@
 """One optimizer training one model, and what the page needs to remember of it."""
 
 import collections
+import copy
 import itertools
 import math
 import re
@@ -17,14 +18,6 @@ LONGEST_CURVE, STEPS_FOLLOWED = 400, 200
 STEPS_BETWEEN_CHECKPOINTS = 100
 RUNAWAY = 1e6  # times the first loss
 FEWEST_TO_STALL = 300  # steps
-
-# In place of the last sentence of `diagnose`'s findings, which speaks of code.
-ADVICE = {
-    "Dead ReLUs": "Lower the learning rate, or choose another activation.",
-    "Saturated activations": "Lower the learning rate, or choose ReLU.",
-    "Vanishing gradients": "Use fewer hidden layers, or another activation.",
-    "Exploding gradients": "Lower the learning rate.",
-}
 
 
 class Checkpoint(NamedTuple):
@@ -91,10 +84,10 @@ class Run:
         try:
             self.context.run(self._descend)
         except FloatingPointError as error:
-            self._stop(_without_lines(str(error).partition(" Check that")[0]))
+            self._stop(without_lines(str(error).partition(" Check that")[0]))
             return
         except Exception:  # the step has used up random numbers, and may have changed buffers
-            twin, self.before, self.last_tried = self._repeated(self.steps), None, self.steps
+            twin, self.before, self.last_tried = self.repeated(self.steps), None, self.steps
             self.model, self.weights = twin.model, twin.weights
             self.optimizer, self.context = twin.optimizer, twin.context
             raise
@@ -118,13 +111,13 @@ class Run:
     def _stop(self, cause: str) -> None:
         start = f"{self.label} diverged at step {self.last_tried:,}."
         self.stopped = f"{start} {cause} Lower its learning rate, and it starts again."
-        self.before = self._repeated(self.steps - 1)._checkpoint() if self.steps else None
+        self.before = self.repeated(self.steps - 1)._checkpoint() if self.steps else None
 
     def _checkpoint(self) -> Checkpoint:
         states = self.model.state_dict(), self.optimizer.state_dict()
         return Checkpoint(self.steps, *states, self.context.run(minigrad.get_rng_state))
 
-    def _repeated(self, steps: int, trail_length: int = 0) -> "Run":
+    def repeated(self, steps: int, trail_length: int = 0) -> "Run":
         """Return a copy of this run as it was after so many steps, from a checkpoint."""
         kept = [*self.checkpoints, *filter(None, [self.before])]
         start = max(
@@ -140,6 +133,15 @@ class Run:
             twin.step()
         return twin
 
+    def branch(self, history: dict[int, dict[str, Any]]) -> "Run":
+        """Return a copy that can go on by itself, with its own history of settings."""
+        twin, other = self.repeated(self.steps), copy.copy(self)
+        other.model, other.weights = twin.model, twin.weights
+        other.optimizer, other.context, other.history = twin.optimizer, twin.context, history
+        other.checkpoints, other.trail = self.checkpoints.copy(), self.trail.copy()
+        other.curve, other.findings = self.curve.copy(), copy.deepcopy(self.findings)
+        return other
+
     def has_weight(self, name: Any, index: Any) -> bool:
         return name in self.weights and index in range(self.weights[name].numel())
 
@@ -150,7 +152,7 @@ class Run:
         self.is_chosen = True
         if (name, index) != self.followed:
             self.followed = name, int(index)
-            self.trail = self._repeated(self.steps, STEPS_FOLLOWED).trail
+            self.trail = self.repeated(self.steps, STEPS_FOLLOWED).trail
 
     def _note_followed(self) -> None:
         name, index = self.followed
@@ -181,24 +183,22 @@ class Run:
         lowest = min(loss for _, loss, _ in self.curve[-5:])
         return lowest > 0.9 * halfway and lowest > 0.25 * self.curve[0][1]
 
-    def diagnose(self, is_own: bool) -> list[Any]:
+    def diagnose(self) -> list[Any]:
         """Note any new findings, and return the layers."""
         x, y = (part[:128] for part in self.problem.training)
         report = minigrad.diagnose(self.problem.loss(self.model(x), y))
         ongoing = {kind for kind, seen in self.findings.items() if seen.pop("is_now", False)}
-        for text in report.findings:
-            kind, (evidence, _, advice) = text.partition(":")[0], text.rpartition(". ")
-            advice = advice if is_own else ADVICE.get(kind, "Lower the learning rate.")
+        for kind, evidence, *_ in report.records:  # Only a trial can show which fix helps.
             first = self.findings[kind]["first"] if kind in ongoing else self.steps
             self.findings[kind] = {"first": first, "last": self.steps, "is_now": True}
-            self.findings[kind] |= {"text": f"{_without_lines(evidence)}.", "advice": advice}
+            self.findings[kind]["text"] = without_lines(f"{kind}: {evidence}")
         return report.layers
 
     def walkthrough(self) -> str:
         """Compute the latest step's loss again, from the same weights and random numbers."""
         if not self.last_tried:
             raise ValueError("There is no step to show yet. Take one first.")
-        twin = self._repeated(self.last_tried - 1)
+        twin = self.repeated(self.last_tried - 1)
         return str(twin.context.run(lambda: minigrad.walkthrough(twin._loss()).html))
 
     def script(self) -> str:
@@ -241,6 +241,6 @@ class Run:
                 yield f"        batch_size = {size}"
 
 
-def _without_lines(message: str) -> str:
+def without_lines(message: str) -> str:
     """The line that ran an op is the playground's own, and of no use to the reader."""
     return re.sub(r" at \S+:\d+", "", message)

@@ -118,7 +118,7 @@ def _frame(page: Page) -> Json:
     for run in experiment.runs:
         with modes_restored(run.model):
             run.model.eval()
-            found, layers = run.look(), run.diagnose(is_own)
+            found, layers = run.look(), run.diagnose()
             picture = views.prediction(run, box, "accuracy" in found["training"])
             frame["runs"].append(found | {"picture": picture | {"held": run.problem.held_drawn}})
             if run is shown:

@@ -1,61 +1,60 @@
-"""The changes that `troubleshoot` tries. Each is made to a copy of the model and its optimizer."""
+"""The changes that `troubleshoot` tries. Each is made to a copy that has new weights."""
 
-import copy
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import inspect
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from minigrad import nn, optim
 from minigrad.optim.optimizer import parameters_of
-from minigrad.tensors import Tensor
-from minigrad.trees import leaves
-from minigrad.troubleshooting.reference import Scaling, Setup, is_regression
-from minigrad.troubleshooting.trials import Lab
+from minigrad.troubleshooting.reference import Clipping, Scaling, Setup, is_regression
+from minigrad.troubleshooting.trials import Lab, Make
 
 Edit: TypeAlias = Callable[[Setup], Setup]
 
 RATES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 MILD_DROPOUT = 0.1
-NEED_SCALING = "need scaling"
-DEEP = 4  # hidden layers
-TOO_DEEP, SEVERAL = "The network is too deep for its activation", "It takes several changes at once"
+SEVERAL, EXTREME = "Several changes together do better", "The inputs have extreme values"
 
 
-class Cure(NamedTuple):
-    """`name` follows "With", and `fix` says what to write."""
+class Change(NamedTuple):
+    """`kind` is the finding if it helps, `name` follows "with", and `fix` says what to write."""
 
-    cause: str
+    kind: str
     name: str
     fix: str
-    edits: Sequence[Edit]
-
-
-def copy_of(model: nn.Module, optimizer: optim.Optimizer, *edits: Edit) -> Setup:
-    """Return an edited copy, whose rates are as they were before any schedule."""
-    kept = (x for module in model.modules() for x in leaves(vars(module)) if isinstance(x, Tensor))
-    memo = {id(x): x.detach().clone() for x in kept if not x.is_leaf}  # such as a last output
-    setup = Setup(*copy.deepcopy((model, optimizer), memo))
-    setup.model.zero_grad()
-    for group in setup.optimizer.param_groups:
-        group.update({"lr": group["initial_lr"]} if "initial_lr" in group else {})
-    return functools.reduce(lambda setup, edit: edit(setup), edits, setup)
-
-
-def _trained(setup: Setup) -> set[Tensor]:
-    return {p for p in parameters_of(setup.optimizer) if p.requires_grad}
+    make: Make
+    is_last_resort: bool = False
 
 
 def new_weights(setup: Setup) -> Setup:
     """Start again, but keep what is frozen: it may have been trained elsewhere."""
-    trained = _trained(setup)
+    trained = dict.fromkeys(p for p in parameters_of(setup.optimizer) if p.requires_grad)
+    kept = {p: p.detach().clone() for p in setup.model.parameters() if p not in trained}
+    for p in trained:  # A vector may be a scale, so it must not start near 0.
+        nn.init.xavier_normal_(p) if p.ndim > 1 else nn.init.uniform_(p, 0.5, 1)
     for module in setup.model.modules():
-        own = [p for p in vars(module).values() if isinstance(p, nn.Parameter)]
-        if own and trained.issuperset(own) and hasattr(module, "reset_parameters"):
+        if hasattr(module, "reset_parameters") and any(p in trained for p in module.parameters()):
             module.reset_parameters()
-            continue
-        for weight in (p for p in own if p in trained and p.ndim > 1):
-            nn.init.xavier_normal_(weight)
+    for p, value in kept.items():
+        p.data.copy_(value)
     setup.optimizer.state.clear()
+    return setup
+
+
+def rates_to_try(rate: float) -> Iterator[tuple[str, float]]:
+    """Yield the usual powers of 10, and one on each side of `rate`, each after its finding."""
+    rates = sorted({float(f"{x:.2g}") for x in (*RATES, rate / 10, rate * 10) if x})
+    for x, last in zip(rates, [0, *rates]):
+        if x > 2 * last and not rate / 2 < x < rate * 2:
+            yield f"The learning rate is too {'high' if x < rate else 'low'}", x
+
+
+def _set(key: str, new: Any, setup: Setup) -> Setup:
+    groups = setup.optimizer.param_groups
+    old = groups[0][key]
+    for group in groups:  # The groups' rates keep their ratios.
+        group[key] = group[key] * new / old if key == "lr" and old else new
     return setup
 
 
@@ -66,28 +65,10 @@ def _kaiming(setup: Setup) -> Setup:
     return setup
 
 
-def _hidden_layers(model: nn.Module) -> list[tuple[nn.Module, str, nn.Linear]]:
-    children = ((parent, *child) for parent in model.modules() for child in parent.named_children())
-    return [(parent, name, x) for parent, name, x in children if isinstance(x, nn.Linear)][:-1]
-
-
-def _with_batch_norm(setup: Setup) -> Setup:
-    for parent, name, layer in _hidden_layers(setup.model):
-        norm = nn.BatchNorm1d(layer.out_features, affine=False).to(layer.weight.dtype)
-        parent.add_module(name, nn.Sequential(layer, norm))
-    return setup
-
-
 def _training_all(setup: Setup) -> Setup:
     listed = set(parameters_of(setup.optimizer))
     if left_out := [p for p in setup.model.requires_grad_().parameters() if p not in listed]:
         setup.optimizer.add_param_group({"params": left_out})
-    return setup
-
-
-def _without_decay(setup: Setup) -> Setup:
-    for group in setup.optimizer.param_groups:
-        group["weight_decay"] = 0
     return setup
 
 
@@ -101,80 +82,87 @@ def _with_less_dropout(setup: Setup) -> Setup:
     return setup
 
 
-def _with_rate(old: float, new: float, setup: Setup) -> Setup:
-    for group in setup.optimizer.param_groups:
-        group["lr"] = group["lr"] * new / old if old else new
-    return setup
-
-
 def _with_adam(rate: float, setup: Setup) -> Setup:
     return setup._replace(optimizer=optim.Adam(parameters_of(setup.optimizer), rate))
 
 
-def rates_to_try(rate: float) -> list[float]:
-    """Return the usual powers of 10, and one on each side of `rate`."""
-    rates = sorted({float(f"{x:.2g}") for x in (*RATES, rate / 10, rate * 10) if x})
-    rates = [x for x, last in zip(rates, [0, *rates]) if x > 2 * last]
-    return [x for x in rates if not rate / 2 < x < rate * 2]
+def _fields(**fields: Any) -> Edit:
+    return lambda setup: setup._replace(**fields)
 
 
-def preparations(lab: Lab, setup: Setup) -> Iterator[Cure]:
-    """Yield the changes that apply only to some set-ups, and can all be made together."""
-    (x, y), scaled, changed = lab.training, {}, dict[str, Any]()
-    if x.is_floating_point() and (inputs := Scaling(x, "x")).is_needed:
-        scaled["inputs"] = f"Write {inputs.line}, and use the same two numbers on new data."
-        changed |= {"inputs": inputs.apply}
-    if is_regression(lab.objective, lab.output, y) and (targets := Scaling(y, "y")).is_needed:
-        scaled["targets"] = f"Write {targets.line}, and undo that on the predictions."
-        changed |= {"targets": targets.apply, "outputs": targets.undo}
-    if what := " and ".join(scaled):
-        fix, edits = " ".join(scaled.values()), [lambda setup: setup._replace(**changed)]
-        yield Cure(f"The {what} {NEED_SCALING}", f"scaled {what}", fix, edits)
-    trained = _trained(setup)
+def _preparations(lab: Lab, setup: Setup) -> Iterator[tuple[str, str, str, Edit]]:
+    """Yield the changes to the data and the model. They can all be made together."""
+    x, y = lab.training
+    if x.is_floating_point():
+        clipping, both = Clipping(x), Scaling(Clipping(x).apply(x), "x")
+        if clipping.extreme is not None:
+            fix = clipping.advice("x")
+            yield (
+                EXTREME,
+                "clipped inputs",
+                fix,
+                _fields(inputs=clipping.apply),
+            )
+        scaling = Scaling(x, "x")
+        fix = f"Write {scaling.line}, and use the same numbers on new data."
+        yield "The inputs need scaling", "scaled inputs", fix, _fields(inputs=scaling.apply)
+        if clipping.extreme is not None:
+            edit = _fields(inputs=lambda x: both.apply(clipping.apply(x)))
+            yield SEVERAL, "clipped and scaled inputs", f"{clipping.advice('x')} {fix}", edit
+    if is_regression(lab.objective, lab.output, y):
+        scaling = Scaling(y, "y")
+        fix = f"Write {scaling.line}, and undo that on the predictions."
+        edit = _fields(targets=scaling.apply, outputs=scaling.undo)
+        yield "The targets need scaling", "scaled targets", fix, edit
+    trained = {p for p in parameters_of(setup.optimizer) if p.requires_grad}
     if names := [name for name, p in setup.model.named_parameters() if p not in trained]:
         fix = f"Give the optimizer model.parameters(), and unfreeze any such as '{names[0]}'."
-        yield Cure("Some weights are not trained", "all of them trained", fix, (_training_all,))
-    if decay := max(group.get("weight_decay", 0) for group in setup.optimizer.param_groups):
-        name = f"weight_decay=0 in place of {decay:g}"
-        yield Cure("The weight decay is too strong", name, "", (_without_decay,))
+        yield "Some weights are not trained", "all the weights trained", fix, _training_all
     if dropouts := _dropouts(setup.model):
         name = f"Dropout({MILD_DROPOUT}) in place of {max(layer.p for layer in dropouts):g}"
         fix = "Its number is the share of units to drop."
-        yield Cure("The dropout is too strong", name, fix, (_with_less_dropout,))
+        yield "The dropout is too strong", name, fix, _with_less_dropout
 
 
-def cures(lab: Lab, setup: Setup, is_new: bool) -> Iterator[Cure]:
-    """Yield single changes. Where several work, an earlier one is the likelier cause."""
-    yield from preparations(lab, setup)
-    if not is_new:
-        fix = "Leave each layer the weights that it is made with, or call its reset_parameters()."
-        yield Cure("The starting weights are poor", "new default weights", fix, (new_weights,))
-    if "lr" in (group := setup.optimizer.param_groups[0]):
-        for rate in rates_to_try(old := float(group["lr"])):
-            cause = f"The learning rate is too {'high' if rate < old else 'low'}"
-            edit = functools.partial(_with_rate, old, rate)
-            yield Cure(cause, f"lr={rate:g} in place of {old:g}", "", (edit,))
-    has_rows = all(op.out.ndim == 2 for op in lab.ops if op.op.name == "linear")
-    if len(_hidden_layers(setup.model)) >= DEEP and has_rows and lab.batch_size > 1:
-        fix = "Put nn.BatchNorm1d(width) after each hidden Linear layer."
-        yield Cure(TOO_DEEP, "batch norm in the hidden layers", fix, (_with_batch_norm,))
+def changes(lab: Lab, setup: Setup) -> Iterator[Change]:
+    """Yield the changes to try. Of two that do about as well, the earlier one is reported first."""
 
+    def edited(*edits: Edit) -> Make:
+        return lambda: functools.reduce(lambda setup, edit: edit(setup), edits, lab.new())
 
-def last_resorts(lab: Lab, setup: Setup) -> Iterator[Cure]:
-    """Yield the changes to try before the model itself is blamed."""
-    fix = "Call nn.init.kaiming_normal_(layer.weight) for each layer."
-    yield Cure("The starting weights are poor", "Kaiming's weights", fix, (new_weights, _kaiming))
-    for rate in (0.001, 0.01) if type(setup.optimizer) is not optim.Adam else ():
-        edit, fix = (
-            functools.partial(_with_adam, rate),
-            f"Write optim.Adam(model.parameters(), lr={rate}).",
-        )
-        yield Cure("The optimizer does not suit it", f"Adam at lr={rate}", fix, (edit,))
-    needed = list(preparations(lab, setup))
-    for rate in (0.001, 0.01):
-        name = ", ".join(
-            [*(cure.name for cure in needed), f"new weights and a plain Adam at lr={rate}"]
-        )
-        edits = [*(edit for cure in needed for edit in cure.edits), new_weights]
-        edits.append(functools.partial(_with_adam, rate))
-        yield Cure(SEVERAL, name, " ".join(cure.fix for cure in needed), edits)
+    edit: Edit
+    groups, again = setup.optimizer.param_groups, "Start from new weights."
+    for key, listed in inspect.signature(type(setup.optimizer)).parameters.items():
+        usual = listed.default
+        others = [x[key] for x in groups if key in x and str(x[key]) != str(usual)]
+        if others and key not in ("lr", "params") and usual is not listed.empty:
+            kind = f"The optimizer's {key} holds it back"
+            name, edit = (
+                f"{key}={usual} in place of {others[0]}",
+                functools.partial(_set, key, usual),
+            )
+            yield Change(kind, name, f"Leave out {key}=. {again}", edited(edit))
+    prepared = list(_preparations(lab, setup))
+    for kind, name, fix, edit in prepared:
+        yield Change(kind, name, f"{fix} {again}", edited(edit), kind == SEVERAL)
+    for kind, rate in rates_to_try(old := float(groups[0]["lr"])) if "lr" in groups[0] else ():
+        edit, fix = functools.partial(_set, "lr", rate), f"Write lr={rate:g}. {again}"
+        yield Change(kind, f"lr={rate:g} in place of {old:g}", fix, edited(edit))
+
+    fix = "Call nn.init.kaiming_normal_(layer.weight) for each layer of a new model."
+    yield Change(
+        "Other starting weights do better", "Kaiming's weights", fix, edited(_kaiming), True
+    )
+    # Only the last change to the inputs is needed, since that includes the others.
+    of_inputs = [x for x in prepared if "inputs" in x[1]]
+    together = [x for x in prepared if x not in of_inputs[:-1]]
+    for kind, needed in ("Another optimizer does better", []), (SEVERAL, together):
+        for rate in (0.001, 0.01) if needed or type(setup.optimizer) is not optim.Adam else ():
+            name = " and ".join([*(x[1] for x in needed), f"a plain Adam at lr={rate}"])
+            fixes = [
+                *(x[2] for x in needed),
+                f"Write optim.Adam(model.parameters(), {rate}).",
+                again,
+            ]
+            edits: list[Edit] = [*(x[3] for x in needed), functools.partial(_with_adam, rate)]
+            yield Change(kind, name, " ".join(fixes), edited(*edits), True)

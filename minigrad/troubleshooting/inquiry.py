@@ -1,329 +1,217 @@
-"""Which trials `troubleshoot` runs, and what it concludes from them."""
+"""Which trials are run, and the findings that they give.
 
-import copy
-import functools
+A finding compares two rows of the table, or is a thing that was seen in the model. None rests on
+how the model came to be as it is, because that is not known.
+"""
+
 import math
-from collections.abc import Callable, Iterable, Iterator
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator
 
-import numpy as np
-
-from minigrad import nn
-from minigrad.checks.history import history_of
-from minigrad.checks.mistakes import producer
-from minigrad.core import ops as core_ops
-from minigrad.core.engine import Array, ancestors
-from minigrad.ops.elementwise import sigmoid
-from minigrad.ops.neural import standardize
-from minigrad.ops.op import label_of
-from minigrad.optim import Optimizer
-from minigrad.optim.optimizer import parameters_of
-from minigrad.tensors import Tensor, node_of, unwrap
-from minigrad.training.batches import Pair
-from minigrad.training.scores import Objective, one_tensor
-from minigrad.troubleshooting import changes
-from minigrad.troubleshooting.changes import Cure, Edit
-from minigrad.troubleshooting.reference import HIDDEN, is_regression, plain_mlp
-from minigrad.troubleshooting.trials import Lab, Trial, fall, seeded, show
-from minigrad.viz.diagnose.diagnosis import diagnose
-
-Tried: TypeAlias = list[tuple[Cure, Trial]]
+from minigrad.troubleshooting import probes
+from minigrad.troubleshooting.changes import EXTREME, SEVERAL, Change
+from minigrad.troubleshooting.reference import HIDDEN, Clipping, is_regression, plain_mlp
+from minigrad.troubleshooting.trials import FEWEST_STEPS, Lab, Make, Trial, show
+from minigrad.viz.diagnose.findings import NOT_FINITE, Finding
 
 LONGER = 4  # times the usual steps
-MORE_STEPS = "It needs more steps"
-RANGES = {
-    core_ops.relu: (0, math.inf),
-    core_ops.tanh: (-1, 1),
-    sigmoid: (0, 1),
-    core_ops.softmax: (0, 1),
-}
-IN_THE_LOOP = (
-    "Check that every batch gets zero_grad(), backward() and step(), in that order, and that the "
-    "loop uses this model, loss and data, with the rows shuffled and each x beside its own y."
+MOST_SEARCHED = 64  # batches, for a NaN
+MORE_STEPS, NEW_WEIGHTS = "It needs more steps", "New weights learn better than these"
+STUCK, OVERFITS = "These weights no longer learn, and new ones do", "It overfits"
+CHECK_THE_LOOP = (
+    "Check that each batch gets zero_grad(), backward() and step(), in that order, with this "
+    "model, loss and data, and with the rows shuffled and each x beside its own y."
+)
+TRAIN_ON = (
+    "Train for longer, for as long as a held-out loss falls. If it has had that many steps "
+    f"already, your loop may differ from fit's. {CHECK_THE_LOOP}"
+)
+START_AGAIN = (
+    "Make the model anew, and leave each layer the weights that it is made with. If it gets stuck "
+    f"again, your loop may differ from fit's. {CHECK_THE_LOOP}"
 )
 
 
+def compare(kind: str, first: Trial, second: Trial, fix: str, held_out: bool = False) -> Finding:
+    """Make a finding from two rows' losses, or from their lowest held-out losses."""
+    a, b = (
+        f"{show(x.lowest_held_out if held_out else x.loss)} with {x.name}" for x in (first, second)
+    )
+    what = "the lowest held-out loss" if held_out else "the loss"
+    return Finding(kind, f"{what} was {a}, and {b}.", fix, (first, second))
+
+
 class Inquiry:
-    """Every change is compared with `control`: the user's own set-up, from the same seed."""
+    """Scores a model as it is, trains on from there, and trains from new weights."""
 
-    def __init__(
-        self,
-        model: nn.Module,
-        optimizer: Optimizer,
-        objective: Objective,
-        data: tuple[Pair, Pair],
-        batch_size: int,
-        count_trial: Callable[[], object],
-    ) -> None:
-        self.optimizer, self.count_trial = optimizer, count_trial
-        self.steps_taken = max((x.get("step", 0) for x in optimizer.state.values()), default=0)
-        self.copy = functools.partial(changes.copy_of, model, optimizer)
-        self.new = seeded(lambda: self.copy(changes.new_weights))  # to look at, and never to train
-        self.new.model.eval()
-        self.x, self.y = (part[:batch_size] for part in data[0])
-        self._refuse_shared_weights(objective)
-        self.lab = lab = Lab(self.new.model, objective, *data, batch_size)
-        self.now = lab.run("your model as it is", self.copy, steps=0)
-        # A trained model has seen the held-out rows, so its trials start again.
-        self.is_trained = optimizer._has_stepped or lab.is_better(self.now, lab.guess)
-        if self.is_trained:
-            lab.trials[-1] = self.now = self.now._replace(held_out=math.nan)
-        self.start: tuple[Edit, ...] = (changes.new_weights,) * self.is_trained
-        self.control = self._run("your set-up" + ", from new weights" * self.is_trained)
-        self.reference = self.control  # until a plain MLP is needed
+    def __init__(self, lab: Lab, present: Make, start: str = "new weights") -> None:
+        self.lab, self.guess = lab, lab.guess
+        self.now = lab.run("your model as it is", present, steps=0)
+        self.on = lab.run(f"{lab.steps:,} more steps", present)
+        self.new = lab.run(start, lab.new)
+        self.tried: dict[str, Change] = {}  # by the name of its row
+        self._present = present
 
-    def findings(self, has_mistake: bool, is_sample: bool) -> Iterator[str]:
-        """Yield the causes, the likeliest first. A known mistake may explain a poor fit."""
+    def findings(self, changes: Iterable[Change]) -> Iterator[Finding]:
+        """Yield the findings, with the one to act on first."""
+        lab, now = self.lab, self.now
+        if seen := [*probes.mixed_samples(lab), *self._about_the_loss()]:
+            yield from seen
+            return
+        rows, mlp = self._try(list(changes))
+        fresh = [self.new, *rows, *filter(None, [mlp])]
+        causes = list(self._causes(rows, mlp))
+        if not (causes and any(map(lab.predicts, fresh))) and self._is_unexplained(fresh):
+            causes = [self._about_no_signal(fresh)]
+        if causes:  # If a run was learning until its NaN, the NaN is the cause and not a symptom.
+            nan = self._first_nan(self.new, now, self.on)
+            is_first = math.isinf(self.new.loss) and not any(lab.beats(x, self.new) for x in rows)
+            yield from [*nan, *causes] if is_first else [*causes, *nan]
+        if not causes or causes[0].kind == MORE_STEPS:
+            yield from self._about_overfitting(self.on if causes else now)
+
+    def all_clear(self) -> Finding:
+        best = min((x for x in self.lab.trials if x is not self.now), key=lambda x: x.loss)
+        found = compare("No cause was found", self.now, self.guess, "")
+        lowest = f"The lowest in a trial was {show(best.loss)}, with {best.name}"
+        held_out = f", whose held-out loss ended at {show(best.held_out)}" * bool(
+            show(best.held_out)
+        )
+        return found._replace(evidence=f"{found.evidence} {lowest}{held_out}.")
+
+    def _try(self, changes: list[Change]) -> tuple[list[Trial], Trial | None]:
+        """Run as many changes as are needed, and the plain MLP. Return their rows."""
         lab = self.lab
-        if self._mixes_samples():
-            yield (
-                "Samples are mixed: in eval mode, one sample's output changed when only the other "
-                "samples in its batch did. Look for a recurrent layer without batch_first=True, a "
-                "view() or reshape() that regroups the samples, or a softmax or mean over dim=0."
+
+        def attempt(chosen: Iterable[Change]) -> list[Trial]:
+            return [lab.run(self.tried.setdefault(x.name, x).name, x.make) for x in chosen]
+
+        def falls_short() -> bool:
+            best = min(self.now, self.on, self.new, *rows, key=_loss)
+            return not lab.leads(best, self.guess) or bool(mlp and lab.beats(mlp, best))
+
+        if lab.is_near_zero(min(self.now, self.on, self.new, key=_loss)) and lab.predicts(self.new):
+            return attempt(x for x in changes if x.kind == EXTREME), None
+        rows, mlp = attempt(x for x in changes if not x.is_last_resort), None
+        if lab.suits_any_model:
+            name = f"a plain MLP with hidden layers of {HIDDEN}"
+            mlp = lab.run(name, lambda: plain_mlp(lab.objective, lab.output, *lab.training))
+        if falls_short():
+            rows += attempt(x for x in changes if x.is_last_resort)
+        if falls_short():
+            longer = lab.run(
+                f"{LONGER * lab.steps:,} more steps", self._present, LONGER * lab.steps
             )
-            return
-        if lab.guess.loss < 0 and (longer := lab.guess_for_longer()).loss < 2 * lab.guess.loss:
-            yield (
-                f"The loss has no floor: with no look at x, it fell to {show(lab.guess.loss)}, and "
-                f"then on to {show(longer.loss)}. Look in the loss for a missing square, abs() or "
-                "log(), or a wrong sign."
-            )
-            return
-        is_fine = lab.is_near_zero(self.control) and lab.predicts(self.control)
-        tried = [] if is_fine else self._try_cures()
-        started_anew = [trial for trial in lab.trials if trial is not self.now]
-        if not any(map(lab.predicts, started_anew)):
-            yield self._about_no_signal(started_anew)
-            return
-        # A model that has learned well by now needs no cure, however slowly it got there.
-        if not self.is_trained or any(lab.is_better(trial, self.now) for trial in lab.trials):
-            found = [*self._about_the_loop(), *self._about_the_setup(tried, has_mistake)]
-            yield from (text for text in found if not text.startswith(MORE_STEPS))
-            yield from [text for text in found if text.startswith(MORE_STEPS)][:1]
-        if not is_sample:  # fewer rows are easier to learn by heart
-            yield from self._about_overfitting()
+            self.on = longer if lab.beats(longer, self.on) else self.on
+        return rows, mlp
 
-    # Trials
+    def _causes(self, rows: list[Trial], mlp: Trial | None) -> Iterator[Finding]:
+        """Of the trials that beat the model, report those that did about as well as the best."""
+        lab, now, on, new = self.lab, self.now, self.on, self.new
+        # A model can learn extreme values by heart, so only held-out rows show their harm.
+        for row in (x for x in rows if self.tried[x.name].kind == EXTREME):
+            if lab.predicts_better(row, new) and not any(lab.beats(x, row) for x in rows):
+                yield compare(EXTREME, new, row, self.tried[row.name].fix, held_out=True)
+                return
+        better = self._better_than_the_model([on, new, *rows], mlp)
+        if mlp and all(lab.beats(mlp, x) for x in (now, *better)):
+            nearest = min([now, *better], key=_loss)
+            make = self.tried[nearest.name].make if nearest in rows else lab.new
+            kind, seen, fix, _ = probes.limit_of_the_model(lab, make)
+            found = compare(kind, nearest, mlp, fix)
+            yield found._replace(evidence=f"{found.evidence} {seen}".strip())
 
-    def _run(self, name: str, *edits: Edit, steps: int | None = None) -> Trial:
-        self.count_trial()
-        return self.lab.run(name, lambda: self.copy(*self.start, *edits), steps)
+        several = [x for x in better if x in rows and self.tried[x.name].kind == SEVERAL]
+        best = min((x for x in better if x not in several), key=_loss, default=now)
+        worth = [x for x in better if x not in several and not lab.beats(best, x)]
+        worth += [x for x in several if lab.beats(x, best)]
+        is_learning = lab.leads(on, now)
+        if new not in worth and on not in worth:
+            yield from self._about_the_changes(worth)
+        # New weights may be a little ahead by luck, so they must get at least halfway.
+        if new in better and lab.leads(new, on) and 2 * new.loss < self.guess.loss + best.loss:
+            yield compare(NEW_WEIGHTS if is_learning else STUCK, on, new, START_AGAIN)
+        if on in better or (new in worth and not lab.leads(new, on)):
+            yield compare(MORE_STEPS, now, on if is_learning else new, TRAIN_ON)
 
-    @functools.cached_property
-    def as_long(self) -> Trial:
-        """The control, for as many steps as the user has taken, if that is known."""
-        steps = min(self.steps_taken, LONGER * self.lab.steps)
-        return (
-            self._run(f"your set-up, for {steps:,} steps", steps=steps) if steps else self.control
-        )
+    def _better_than_the_model(self, rows: list[Trial], mlp: Trial | None) -> list[Trial]:
+        lab, now = self.lab, self.now
+        found = [x for x in rows if lab.beats(x, now)]
+        if mlp and not found and lab.beats(mlp, now):  # Some may have missed only narrowly.
+            found = [x for x in rows if lab.leads(x, now) and not lab.beats(mlp, x)]
+        # A run that swings wildly has a low held-out loss now and then, but does not keep it.
+        return [x for x in found if x.held_out < self.guess.held_out] or found
 
-    def _try_cures(self) -> Tried:
-        def attempt(cures: Iterable[Cure]) -> Tried:
-            return [(cure, self._run(cure.name, *cure.edits)) for cure in cures]
+    def _about_the_changes(self, rows: list[Trial]) -> Iterator[Finding]:
+        """Give the best of each kind that beats new weights alone. If none does, name no cause."""
+        lab, new, by_kind = self.lab, self.new, dict[str, list[Trial]]()
+        for row in (x for x in rows if lab.leads(x, new) or lab.predicts_better(x, new)):
+            by_kind.setdefault(self.tried[row.name].kind, []).append(row)
+        for kind, alike in by_kind.items():
+            row = min(alike, key=lambda x: x.held_out if len(lab.held_out[0]) else x.loss)
+            change = self.tried[row.name]
+            yield compare(kind, new, row, change.fix, held_out=not lab.leads(row, new))
+        if rows and not by_kind:
+            yield compare("A trial does better", self.now, rows[0], self.tried[rows[0].name].fix)
 
-        lab = self.lab
-        tried = attempt(changes.cures(lab, self.new, self.is_trained))
-        make = functools.partial(plain_mlp, lab.objective, lab.output, *lab.training)
-        self.reference = lab.run(f"a plain MLP, with hidden layers of {HIDDEN}", make)
-        if self._falls_short(tried):
-            tried += attempt(changes.last_resorts(lab, self.new))
-        if self._falls_short(tried):
-            steps = LONGER * lab.steps
-            longer = Cure(MORE_STEPS, f"{steps:,} steps", "Train for longer.", ())
-            tried.append((longer, self._run(longer.name, steps=steps)))
-        return tried
+    def _is_unexplained(self, fresh: list[Trial]) -> bool:
+        """Tell whether nothing learned, unless the model got further than such short trials can."""
+        is_beyond = all(self.lab.leads(self.now, x) for x in fresh)
+        has_learned = self.lab.leads(self.now, self.guess) or self.lab.predicts(self.now)
+        return not is_beyond and not (has_learned and any(map(self.lab.predicts, fresh)))
 
-    def _best(self, tried: Tried) -> Trial:
-        return min([self.control, *(trial for _, trial in tried)], key=lambda trial: trial.loss)
-
-    def _falls_short(self, tried: Tried) -> bool:
-        """Tell whether the model has yet to do as well as the plain MLP, or to learn at all."""
-        best = self._best(tried)
-        return self.lab.cures(self.reference, best) or not self.lab.is_better(best, self.lab.guess)
-
-    # Conclusions
-
-    def _about_no_signal(self, trials: list[Trial]) -> str:
-        if not len(self.lab.held_out[0]):
-            return (
-                f"Nothing helped: no trial clearly beat guessing, at {show(self.lab.guess.loss)}."
-            )
-        return (
-            "No signal was found: on held-out rows, no trial clearly beat guessing, whose loss is "
-            f"{show(self.lab.guess.held_out)}. The lowest on the way was "
-            f"{show(min(trial.lowest_held_out for trial in trials))}. Check that each y belongs to "
-            "its x, and that the two were not shuffled apart. If they do belong together, the "
-            "pattern needs more rows or steps than were tried."
-        )
-
-    def _about_the_loop(self) -> Iterator[str]:
-        """Explain why the model stands where it does, if the same set-up learns here."""
-        lab, control, steps, now = self.lab, self.control, self.steps_taken, show(self.now.loss)
-        gradients = {p: unwrap(p.grad) for p in parameters_of(self.optimizer) if p.grad is not None}
-        if not (self.optimizer._has_stepped or gradients) or not lab.is_better(control, self.now):
-            return
-        learns, why = f"Your model's loss is {now}, and here the same set-up reached", ""
-        if not self.optimizer._has_stepped:
-            why = "backward() has run, but this optimizer has never stepped"
-        elif not steps:
-            why = "step() has been called, but no parameter had a gradient then"
-        elif any(history_of(*pair).stale_sums > 1 for pair in gradients.items()):
-            why = "the gradients were not cleared between steps, so they added up"
-        if why:
-            yield f"The fault is in your loop: {why}. {learns} {show(control.loss)}. {IN_THE_LOOP}"
-            return
-        going_on = lab.run("your set-up, from its present weights", self.copy)
-        if lab.is_better(control, going_on):
-            yield (
-                "The weights are poor: from new default weights the loss reached "
-                f"{show(control.loss)}, and from the present ones {show(going_on.loss)}. If you "
-                "set the starting weights yourself, make them small random numbers. If not, this "
-                f"start was unlucky, or your loop has spoiled them. {IN_THE_LOOP}"
-            )
-            return
-        # Another start may be quicker by luck, so it gets only half of the user's steps.
-        half = min(steps // 2, lab.steps)
-        sooner = self._run(f"your set-up, for {half:,} steps", steps=half)
-        if not lab.is_better(sooner, self.now, out_of=control):
-            if lab.cures(control, self.as_long):
-                yield (
-                    f"{MORE_STEPS}: this optimizer's count of steps is {steps:,}, and the loss is "
-                    f"{now}. With {lab.steps:,} more it fell to {show(going_on.loss)}. If your "
-                    "loop ran more batches than that count, move step() into its innermost part. "
-                    "If not, go on for as long as a held-out loss falls."
-                )
-            return
-        first, last = (x.param_groups[0].get("lr") for x in (self.new.optimizer, self.optimizer))
-        advice = IN_THE_LOOP
-        if first and last is not None and last < first / 100:
-            advice = f"A schedule took lr from {first:g} to {last:.2g}. Check how often it steps."
-        yield (
-            f"The fault is in your loop: this optimizer has stepped {steps:,} times. {learns} "
-            f"{show(sooner.loss)} in {half:,} steps. {advice}"
-        )
-
-    def _about_the_setup(self, tried: Tried, has_mistake: bool) -> Iterator[str]:
-        """Give the cures that did about as well as the best, or else blame the model."""
-        lab, control = self.lab, self.control
-        helped = [(cure, trial) for cure, trial in tried if lab.cures(trial, control)]
-        is_outdone = lab.cures(self.reference, self._best(helped)) and not has_mistake
-        if not (helped or is_outdone):
-            return
-        if (
-            not has_mistake
-            and lab.cures(self.reference, control)
-            and (text := self._about_the_output())
-        ):
-            yield text
-            return
-        start = seeded(lambda: self.copy(*self.start)).model.train()
-        seen = {x.partition(":")[0]: x for x in diagnose(self._loss(start, lab.objective)).findings}
-        if "Unreached parameters" in seen:
-            yield seen.pop("Unreached parameters")
-        elif is_outdone:  # a gradient that vanishes is a sharper cause than "it cannot fit"
-            yield seen.pop("Vanishing gradients", "") or self._about_the_model(self._best(helped))
-        if "Vanishing gradients" in seen:
-            helped.sort(key=lambda pair: pair[0].cause != changes.TOO_DEEP)
-
-        single = [pair for pair in helped if pair[0].cause != changes.SEVERAL]
-        best = self._best(single)
-        # Scaling counts even if a huge rate does better, since that rate only makes up for it.
-        worth = [
-            x for x in single if changes.NEED_SCALING in x[0].cause or not lab.is_better(best, x[1])
-        ]
-        worth += [pair for pair in helped if lab.is_better(pair[1], best)]
-        for cause in dict.fromkeys(cure.cause for cure, _ in worth):
-            cure, trial = min((x for x in worth if x[0].cause == cause), key=lambda x: x[1].loss)
-            yield f"{cause}: with {cure.name}, {fall(control, trial)}. {cure.fix}".strip()
-        yield from () if helped else seen.values()
-
-    def _about_the_output(self) -> str:
-        """Name a last activation that keeps the output from the values that the loss needs."""
-        lab, op = self.lab, producer(self.lab.output.grad_fn)
-        if op not in RANGES:
-            return ""
-        (low, high), y = RANGES[op], lab.training[1]
-        outside = ((y < low) | (y > high)).float().mean().item()
-        if is_regression(lab.objective, lab.output, y) and outside > 0.05:
-            why = f"{outside:.0%} of the targets lie outside that"
-        elif lab.objective.kind in ("classes", "logits"):
-            why = "this loss takes raw scores"
-        else:
-            return ""
-        return (
-            f"The output is limited: it comes from {label_of(op)}, so it lies between {low} and "
-            f"{high}, but {why}. The loss stayed at {show(self.control.loss)}, and a plain MLP "
-            f"with no such step reached {show(self.reference.loss)}. Take that last step out."
-        )
-
-    def _about_the_model(self, best: Trial) -> str:
-        fix = (
-            f"Try hidden layers of {HIDDEN}, as the MLP has, and look in forward() for a step "
-            "that loses information or limits the output."
-        )
-        if self._is_linear():
+    def _about_no_signal(self, fresh: list[Trial]) -> Finding:
+        lab, y = self.lab, self.lab.training[1]
+        if not len(lab.held_out[0]) or any(map(lab.predicts, fresh)):
             fix = (
-                "Its output is a linear function of its input. Put an activation, such as "
-                "nn.ReLU(), between two or more layers. If you have one, check that forward() "
-                "keeps its result, as in h = F.relu(h)."
+                "Check the loss and the data. The pattern may also need more steps than were tried."
             )
-        return (
-            f"The model cannot fit the data: its best trial reached {show(best.loss)}, and a "
-            f"plain MLP {show(self.reference.loss)}. {fix}"
+            return compare("Nothing helped clearly", self.now, min(fresh, key=_loss), fix)
+        fix = (
+            "Check that each y belongs to its x, and that the two were not shuffled apart. If they "
+            "do belong together, the pattern may need more rows or steps than were tried."
         )
+        if is_regression(lab.objective, lab.output, y) and Clipping(y).extreme is not None:
+            fix = f"{Clipping(y).advice('y')} {fix}"
+        best = min(fresh, key=lambda x: x.lowest_held_out)
+        return compare("No signal was found", self.guess, best, fix, held_out=True)
 
-    def _about_overfitting(self) -> Iterator[str]:
-        lab, run = self.lab, self.as_long
-        gain = lab.guess.held_out - run.lowest_held_out
-        is_lost = run.held_out - run.lowest_held_out > max(gain / 2, lab.luck)
+    def _first_nan(self, *rows: Trial) -> list[Finding]:
+        for row in rows:
+            for found in self.lab.look_inside(row.setup, MOST_SEARCHED) if row.setup else ():
+                if found.kind == NOT_FINITE:
+                    return [found._replace(evidence=f"this was with {row.name}. {found.evidence}")]
+        return []
+
+    def _about_the_loss(self) -> Iterator[Finding]:
+        """Without a sound loss, no two trials can be compared."""
+        lab, guess = self.lab, self.guess
+        if math.isinf(guess.loss):
+            fix = "Check the loss, and look for inf or NaN in the data."
+            yield from self._first_nan(self.new, guess) or [
+                compare(NOT_FINITE, guess, self.new, fix)
+            ]
+        elif guess.loss < 0:
+            longer = lab.run("guessing for longer", lab.blind, LONGER * FEWEST_STEPS)
+            if longer.loss < 2 * guess.loss:
+                fix = "Look in the loss for a missing square, abs() or log(), or a wrong sign."
+                yield compare("The loss keeps falling below 0", guess, longer, fix)
+
+    def _about_overfitting(self, model: Trial) -> Iterator[Finding]:
+        """The model may have seen the held-out rows, so train new weights to the same loss."""
+        lab, new = self.lab, self.new
+        margin = max((self.guess.held_out - new.lowest_held_out) / 2, lab.luck)
+        if not (lab.predicts(new) and new.held_out - new.lowest_held_out > margin):
+            return
+        run = lab.run(f"{new.name}, trained as far as {model.name}", lab.new, goal=model.loss)
         # A few sure but wrong answers raise the loss too, while the accuracy stays high.
-        if is_lost and run.loss < run.lowest_held_out and not run.accuracy_gap < 0.1:
-            yield (
-                f"It overfits: the training loss fell to {show(run.loss)}, but the held-out loss "
-                f"rose from {show(run.lowest_held_out)} to {show(run.held_out)}. Stop sooner, as "
-                "fit(..., validation=(held_x, held_y), patience=5) does."
+        if margin < run.held_out - new.lowest_held_out < math.inf and not run.accuracy_gap < 0.1:
+            evidence = (
+                f"the held-out loss ended at {show(run.held_out)} with {run.name}. With "
+                f"{new.name}, it was {show(new.lowest_held_out)} at its lowest."
             )
+            fix = "Stop sooner, as fit(..., validation=(held_x, held_y), patience=5) does."
+            yield Finding(OVERFITS, evidence, fix, (run, new))
 
-    # Experiments that need no training
 
-    def _output(self, x: Tensor) -> Array:
-        return np.asarray(unwrap(seeded(lambda: self.new.model(x))))
-
-    def _mixes_samples(self) -> bool:
-        """Replace every other sample, and see whether the rest notice. Batch norm may."""
-        if any(op.op is standardize and 0 in op.options["axis"] for op in self.lab.ops):
-            return False
-        changed = self.x.clone()
-        changed[::2] = self.lab.training[0][-len(changed[::2]) :]
-        before, after = self._output(self.x), self._output(changed)
-        if before.shape[:1] != self.x.shape[:1]:
-            return False
-        return bool(np.abs(before - after)[1::2].max(initial=0) > 1e-4 * np.abs(before).max())
-
-    def _is_linear(self) -> bool:
-        """A linear function's value halfway between two inputs is halfway between its values."""
-        if not self.x.is_floating_point():
-            return False
-        a, b = self.x, self.x.roll(1, 0)
-        at_a, at_b, halfway = map(self._output, (a, b, (a + b) / 2))
-        return bool(np.abs(at_a + at_b - 2 * halfway).max() < 1e-3 * np.ptp(at_a, axis=0).max())
-
-    def _loss(self, model: nn.Module, objective: Objective) -> Tensor:
-        output = one_tensor(seeded(lambda: model(self.x)), "troubleshoot")
-        return seeded(lambda: objective(output, objective.target(output.shape, self.y)))
-
-    def _refuse_shared_weights(self, objective: Objective) -> None:
-        """Two copies must have no weight in common, or training one would reach the user's own."""
-        pairs = [copy.deepcopy((self.new.model, objective.loss)) for _ in range(2)]
-        losses = [self._loss(model, Objective(loss)) for model, loss in pairs]
-        if not losses[0].requires_grad:
-            raise ValueError(
-                "The loss does not depend on any weight that requires grad. Look for a detach(), "
-                "item(), argmax() or no_grad() on the way, or for frozen parameters."
-            )
-        if {*ancestors(node_of(losses[0]))} & {*ancestors(node_of(losses[1]))}:
-            raise ValueError(
-                "The loss or forward() uses a weight from outside the model that it is given, so a "
-                "copy cannot be trained alone. Make that weight a Parameter of the model. If it is "
-                "a penalty on model.parameters(), leave it out here, or use weight_decay=."
-            )
+def _loss(trial: Trial) -> float:
+    return trial.loss

@@ -16,10 +16,10 @@ from minigrad.tensors.creation import zeros
 from minigrad.training.scores import Objective
 
 HIDDEN = [64, 64]
-MOST_COLUMNS = 100  # to scale one by one; more are taken to be of one kind, as pixels are
+MANY_INPUTS = 100  # With more, the MLP needs a lower rate.
 MOST_ONE_HOT = 2000  # numbers for a sample of tokens
 
-Change: TypeAlias = Callable[[Tensor], Tensor]
+Transform: TypeAlias = Callable[[Tensor], Tensor]
 
 
 def unchanged(values: Tensor) -> Tensor:
@@ -31,20 +31,46 @@ class Setup(NamedTuple):
 
     model: nn.Module
     optimizer: optim.Optimizer
-    inputs: Change = unchanged
-    targets: Change = unchanged
-    outputs: Change = unchanged
+    inputs: Transform = unchanged
+    targets: Transform = unchanged
+    outputs: Transform = unchanged
+    batch_size: int = 0  # if it is not the usual one
+
+
+class Clipping:
+    """Pulls each column's extreme values in, to three interquartile ranges from the quartiles."""
+
+    def __init__(self, values: Tensor) -> None:
+        low, high = (values.quantile(q, _columns(values)) for q in (0.25, 0.75))
+        room = (3 * (high - low)).where(high > low, math.inf)  # A one-hot column has no such range.
+        self.low, self.high = low - room, high + room
+        beyond = ((values - self.apply(values)).abs() / room).flatten()
+        self.extreme = values.flatten()[beyond.argmax()].item() if beyond.max() > 1 else None
+
+    def apply(self, values: Tensor) -> Tensor:
+        return values.maximum(self.low).minimum(self.high)
+
+    def advice(self, name: str) -> str:
+        return (
+            f"Some values in {name}, such as {self.extreme:g}, are far from the rest of their "
+            'column. If they mean "missing", put the column\'s median there, and if not, clip them.'
+        )
+
+
+def _columns(values: Tensor) -> int | None:
+    """A table's columns each have their own scale. An image's pixels share one."""
+    return 0 if values.ndim == 2 else None
 
 
 class Scaling:
     """Takes values to a mean of 0 and a deviation of 1. `line` says how, in code."""
 
     def __init__(self, values: Tensor, name: str) -> None:
-        dim = 0 if values.ndim == 2 and values.shape[1] <= MOST_COLUMNS else None
+        dim = _columns(values)
         self.mean, deviation = values.mean(dim), values.std(dim, correction=0)
-        self.std = deviation + (deviation == 0)
-        self.is_needed = bool((self.mean.abs() + deviation).max() > 3 or deviation.max() < 0.1)
-        axis, guard = "" if dim is None else dim, " + 1e-8" * bool((deviation == 0).any())
+        is_constant = deviation <= 1e-5 * self.mean.abs()  # Rounding may leave a little.
+        self.std = deviation + is_constant
+        axis, guard = "" if dim is None else dim, " + 1e-8" * bool(is_constant.any())
         divisor = f"({name}.std({axis}){guard})" if guard else f"{name}.std({axis})"
         self.line = f"{name} = ({name} - {name}.mean({axis})) / {divisor}"
 
@@ -69,20 +95,21 @@ def plain_mlp(objective: Objective, output: Tensor, x: Tensor | None, y: Tensor)
     shape, last = output.shape[1:], _last_step(objective, output, y)
     mlp = nn.MLP([*sizes, math.prod(shape)]).to(output.dtype)
     model = nn.Sequential(mlp, Activation(lambda scores: last(scores.reshape(-1, *shape))))
-    rate = 0.03 if x is None else 0.01 if sizes[0] <= MOST_COLUMNS else 0.001
+    rate = 0.03 if x is None else 0.01 if sizes[0] <= MANY_INPUTS else 0.001
     return Setup(model, optim.Adam(model.parameters(), rate), inputs)
 
 
-def _features(x: Tensor, like: Tensor) -> Change:
+def _features(x: Tensor, like: Tensor) -> Transform:
     """Make each sample a row of numbers near 1. Small integers may be tokens, so are one-hot."""
     count = 0 if x.is_floating_point() or x.min() < 0 else int(x.max()) + 1
     if 0 < count * x[0].numel() <= MOST_ONE_HOT:
         return lambda x: F.one_hot(x.clamp(0, count - 1), count).reshape(len(x), -1).to(like.dtype)
-    scaling = Scaling(x.reshape(len(x), -1).to(like.dtype), "x")
-    return lambda x: scaling.apply(x.reshape(len(x), -1).to(like.dtype))
+    clipping = Clipping(x := x.to(like.dtype))
+    scaling = Scaling(clipping.apply(x), "x")
+    return lambda x: scaling.apply(clipping.apply(x.to(like.dtype))).reshape(len(x), -1)
 
 
-def _last_step(objective: Objective, output: Tensor, y: Tensor) -> Change:
+def _last_step(objective: Objective, output: Tensor, y: Tensor) -> Transform:
     """Return what turns raw scores into the kind of numbers that the loss takes."""
     op = None if objective.kind else producer(output.grad_fn)  # for the user's own, as their model
     if objective.kind == "probabilities" or op is sigmoid:

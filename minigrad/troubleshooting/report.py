@@ -1,6 +1,5 @@
 """`troubleshoot`: find out by experiment why a model does not learn."""
 
-import copy
 import textwrap
 import warnings
 from dataclasses import dataclass
@@ -14,33 +13,39 @@ from minigrad.tensors.creation import randperm
 from minigrad.training import batches, tables
 from minigrad.training.fitting import checked_optimizer
 from minigrad.training.scores import Loss, Objective, default_loss
-from minigrad.troubleshooting.inquiry import IN_THE_LOOP, Inquiry
-from minigrad.troubleshooting.trials import Trial, seeded, show
+from minigrad.troubleshooting.changes import changes, new_weights
+from minigrad.troubleshooting.copies import copier
+from minigrad.troubleshooting.inquiry import OVERFITS, Inquiry
+from minigrad.troubleshooting.reference import Setup
+from minigrad.troubleshooting.trials import HEADER, Lab, Trial, seeded
 from minigrad.utils.data import DataLoader, Subset
+from minigrad.viz.diagnose.findings import Finding
 
 MOST_ROWS, FEWEST_TO_SPLIT = 10_000, 40
 
 
 @dataclass(repr=False)
 class Report:
-    """A report to print. `findings` has the likeliest cause first, and is empty if all is well."""
+    """A report to print. `records` has each finding's kind, evidence, fix and rows."""
 
     trials: list[Trial]
-    findings: list[str]
+    records: list[Finding]
     method: str
-    all_clear: str
+    all_clear: Finding
+
+    @property
+    def findings(self) -> list[str]:
+        """The findings as sentences, with the one to act on first. It is empty if all is well."""
+        return list(map(str, self.records))
 
     def __repr__(self) -> str:
-        width = max(len(trial.name) for trial in self.trials)
-        rows = [("tried", "loss", "held out")]
-        rows += [(trial.name, show(trial.loss), show(trial.held_out)) for trial in self.trials]
-        table = [
-            f"{name:{width}}  {loss:>9}  {held_out:>9}".rstrip() for name, loss, held_out in rows
-        ]
+        rows = [HEADER, *(trial.cells() for trial in self.trials)]
+        width = max(len(name) for name, *_ in rows)
+        table = [f"{x:{width}}{''.join(f'{y:>12}' for y in rest)}".rstrip() for x, *rest in rows]
         points = [textwrap.fill(f"- {text}", 96, subsequent_indent="  ") for text in self.findings]
         if len(points) > 1:
-            points.append("Each was tried alone. Make only the first change, and then ask again.")
-        ending = points or [textwrap.fill(self.all_clear, 96)]
+            points.append("Make only the first change, and then ask again.")
+        ending = points or [textwrap.fill(str(self.all_clear), 96)]
         return "\n".join([textwrap.fill(self.method, 96), "", *table, "", *ending])
 
 
@@ -55,8 +60,8 @@ def troubleshoot(
 ) -> Report:
     """Train copies of `model` with one thing changed in each, and report what helped.
 
-    The arguments are as for `fit`. Call it before training, or after it with the optimizer that
-    you used. It changes neither of them, and the same call gives the same answer.
+    The arguments are as for `fit`. Call it before, during or after training, with the optimizer
+    that you use. It changes nothing of yours, and the same call gives the same answer.
 
     >>> x, y = minigrad.datasets.circles()
     >>> report = minigrad.troubleshoot(minigrad.nn.Linear(2, 2), x, y, progress=False)
@@ -70,25 +75,52 @@ def troubleshoot(
     x, y = (t.detach() for t in seeded(lambda: next(batches.pairs(model, sample))))
     count = len(x) // 4 if len(x) >= FEWEST_TO_SPLIT else 0
     data = (x[count:], y[count:]), (x[:count], y[:count])
-    is_given, is_sample = optimizer is not None, len(x) < len(rows)
     optimizer = checked_optimizer(model, loss, optimizer, None)
-    objective = Objective(default_loss(y) if loss is None else copy.deepcopy(loss))
+    objective = Objective(default_loss(y) if loss is None else loss)
 
     bar = tqdm(unit=" trials", disable=not progress, leave=False)
-    with bar, warnings.catch_warnings(record=True) as caught:
+    with (
+        bar,
+        copier(model, optimizer, objective.loss) as copy_all,
+        warnings.catch_warnings(record=True) as caught,
+    ):
         warnings.simplefilter("always", UserWarning)
-        inquiry = Inquiry(
-            model, optimizer, objective, data, int(loader.batch_size or 32), bar.update
-        )
-        mistakes = [f"A mistake: {w.message}" for w in caught if w.category is UserWarning]
-        findings = list(dict.fromkeys([*mistakes, *inquiry.findings(bool(mistakes), is_sample)]))
 
-    lab = inquiry.lab
-    method = f"Each trial took {lab.steps:,} steps on {len(x) - count:,} rows, with {count:,} more"
+        def present() -> Setup:
+            its_model, its_optimizer, objective.loss = copy_all()
+            its_model.zero_grad()
+            return Setup(its_model, its_optimizer)
+
+        lab = Lab(lambda: new_weights(present()), objective, data, int(loader.batch_size or 32))
+        lab.on_trial = bar.update
+        _check_the_loss(lab)
+        inquiry = Inquiry(lab, present)
+        warned = dict.fromkeys(str(w.message) for w in caught if w.category is UserWarning)
+        found = [Finding("A mistake", text, "") for text in warned]
+        found += inquiry.findings(changes(lab, seeded(lab.new)))
+
+    is_sample = len(x) < len(rows)  # Fewer rows are easier to learn by heart.
+    found = [x for x in found if not (is_sample and x.kind == OVERFITS)]
+    method = f"A trial takes {lab.steps:,} steps on {len(x) - count:,} rows, with {count:,} more"
     method += f" held out{f': a sample of your {len(rows):,}' * is_sample}."
-    all_clear = "Your model has learned: no trial got much further from guessing, on held-out rows."
-    if not inquiry.is_trained:
-        all_clear = "The set-up learns here, and no cause was found."
-        all_clear += f" If it does not learn for you, look at your loop. {IN_THE_LOOP}"
-        all_clear += " This optimizer has never stepped." * is_given
-    return Report(lab.trials, findings, method, all_clear)
+    method += " Each change is tried from the same new weights." * bool(inquiry.tried)
+    return Report(lab.trials, found, method, inquiry.all_clear())
+
+
+def _check_the_loss(lab: Lab) -> None:
+    """Trials of different models can be compared only if the loss depends on the output alone."""
+    output, y = (
+        lab.output,
+        lab.objective.target(lab.output.shape, lab.training[1][: len(lab.output)]),
+    )
+    loss = seeded(lambda: lab.objective(output, y))
+    if seeded(lambda: lab.objective(output.detach(), y)).requires_grad:
+        raise ValueError(
+            "The loss uses weights that require grad, so trials cannot be compared. If it is a "
+            "penalty on model.parameters(), leave it out here, or use weight_decay=."
+        )
+    if not loss.requires_grad:
+        raise ValueError(
+            "The loss does not depend on any weight that requires grad. Look for a detach(), "
+            "item(), argmax() or no_grad() on the way, or for frozen parameters."
+        )

@@ -6,10 +6,10 @@ guessing, which is to give one answer for every input.
 
 import functools
 import math
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias, TypeVar
 
-from minigrad import nn
+from minigrad import nn, optim
 from minigrad.checks.floats import quietly
 from minigrad.nn.containers import Activation
 from minigrad.tensors import Tensor
@@ -17,99 +17,116 @@ from minigrad.tensors.random import private_context
 from minigrad.tensors.tape import Ran, Tape, run_taped
 from minigrad.training.batches import Pair
 from minigrad.training.epochs import Epochs
-from minigrad.training.scores import Objective
+from minigrad.training.scores import Objective, one_tensor
 from minigrad.troubleshooting.reference import Setup, plain_mlp
 from minigrad.utils.data import DataLoader, RandomSampler, TensorDataset
+from minigrad.viz.diagnose.diagnosis import diagnose
+from minigrad.viz.diagnose.findings import Finding
 from minigrad.viz.formatting import number
 
-MOST_STEPS, FEWEST_STEPS, LOOKS = 1000, 200, 10  # it looks at its held-out loss on the way
+MOST_STEPS, FEWEST_STEPS, LOOKS = 1000, 200, 10  # It looks at its held-out loss on the way.
 MOST_WORK = 5e8  # in a trial: about how many numbers it may compute
 MOST_SCORED = 1024  # rows
 CLEAR = 0.25  # a lead, as a share of the better trial's gain
+SEED = 0x7E57_5EED  # With a usual seed, new weights could be the user's own starting weights.
+HEADER = ["tried", "loss", "held out", "its lowest"]
 
 R = TypeVar("R")
+Make: TypeAlias = Callable[[], Setup]
 
 
 class Trial(NamedTuple):
-    """The losses that a run reached. They are inf if it diverged."""
+    """A row of the table: the losses that a run reached. They are inf if it diverged."""
 
     name: str
     loss: float
     held_out: float  # NaN if no rows are held out
     lowest_held_out: float
     accuracy_gap: float  # the training rows' less the held-out rows', or NaN
+    setup: Setup | None = None  # as it was when it diverged
+
+    def cells(self) -> list[str]:
+        return [self.name, *map(show, (self.loss, self.held_out, self.lowest_held_out))]
 
 
 def show(loss: float) -> str:
-    return "" if math.isnan(loss) else "diverged" if math.isinf(loss) else number(loss, 3)
+    return "" if math.isnan(loss) else "not finite" if math.isinf(loss) else number(loss, 3)
 
 
-def fall(control: Trial, trial: Trial) -> str:
-    """Put a cure's evidence into words."""
-    if math.isinf(control.loss):
-        return f"the loss no longer diverged, and reached {show(trial.loss)}"
-    return f"the loss fell from {show(control.loss)} to {show(trial.loss)}"
-
-
-def seeded(function: Callable[[], R], seed: int = 0) -> R:
+def seeded(function: Callable[[], R], seed: int = SEED) -> R:
     """Call a function in grad mode, with its own random numbers, which are the same each time."""
     return private_context(seed).run(quietly(function))
 
 
 class Lab:
-    """Runs trials on some data, and compares them. `model` is a copy, to take a look at."""
+    """Runs trials on some data, and compares them. `new` makes the set-up with new weights."""
 
     def __init__(
-        self,
-        model: nn.Module,
-        objective: Objective,
-        training: Pair,
-        held_out: Pair,
-        batch_size: int,
-        seed: int = 0,
+        self, new: Make, objective: Objective, data: tuple[Pair, Pair], size: int, seed: int = SEED
     ) -> None:
-        self.objective, self.training, self.held_out = objective, training, held_out
-        self.batch_size, self.seed = min(batch_size, len(training[0])), seed
+        self.new, self.objective, (self.training, self.held_out) = new, objective, data
+        self.batch_size, self.seed = min(size, len(self.training[0])), seed
         self.trials: list[Trial] = []
+        self.on_trial: Callable[[], object] = lambda: None
         tape: Tape = []
-        self.output = seeded(lambda: run_taped(tape, model.eval(), training[0][:batch_size]))
+        model, x = seeded(new).model.eval(), self.training[0][:size]
+        self.output = one_tensor(seeded(lambda: run_taped(tape, model, x)), "troubleshoot")
         # The work is counted and not timed, so that the same call gives the same answer.
         self.ops = [event for event in tape if isinstance(event, Ran)]
         work = sum(5000 + 3 * op.out.size for op in self.ops)
         work += sum(p.numel() for p in model.parameters()) * (1 + self.batch_size // 32)
         self.steps = min(max(int(MOST_WORK / (work or 1)) // 100 * 100, FEWEST_STEPS), MOST_STEPS)
-        self._guesser = functools.partial(plain_mlp, objective, self.output, None, training[1])
-        self.guess = self.run("guessing", self._guesser, FEWEST_STEPS)
 
-    def guess_for_longer(self) -> Trial:
-        return self.run("guessing, for longer", self._guesser, 4 * FEWEST_STEPS)
+    @functools.cached_property
+    def guess(self) -> Trial:
+        constant = functools.partial(plain_mlp, self.objective, self.output, None, self.training[1])
+        trial = self.run("guessing", constant, FEWEST_STEPS)
+        # A user's own loss may hold only for the outputs that their model can give.
+        self.suits_any_model = 0 <= trial.loss < math.inf
+        if not self.suits_any_model:
+            self.trials.pop()
+            trial = self.run("guessing", self.blind, FEWEST_STEPS)
+        return trial
+
+    def blind(self) -> Setup:
+        """Return the user's model, set up to see one and the same input for every sample."""
+        model, first = self.new().model, self.training[0][:1]
+        return Setup(model, optim.Adam(model.parameters(), 0.01), lambda x: first[[0] * len(x)])
 
     def run(
-        self, name: str, make: Callable[[], Setup], steps: int | None = None, batch_size: int = 0
+        self, name: str, make: Make, steps: int | None = None, goal: float = -math.inf
     ) -> Trial:
-        """Train what `make` returns, and note how it did."""
-        setup, count = seeded(make, self.seed), self.steps if steps is None else steps
-        size = min(batch_size, len(self.training[0])) or self.batch_size
+        """Train what `make` returns, for so many steps or until its loss falls to `goal`."""
+        self.on_trial()
+        setup, looks = seeded(make, self.seed), list[tuple[float, float]]()
         try:
-            losses = seeded(lambda: self._train(setup, count, size), self.seed)
+            count = self.steps if steps is None else steps
+            seeded(lambda: looks.extend(self._train(setup, count, goal)), self.seed)
+            loss, accuracy = seeded(lambda: self._scores(setup, *self.training))
+            row = Trial(name, loss, looks[-1][0], min(looks)[0], accuracy - looks[-1][1])
         except FloatingPointError:
-            losses = [math.inf] * 3 + [math.nan]
-        self.trials.append(Trial(name, *losses))
-        return self.trials[-1]
+            row = Trial(name, math.inf, math.inf, min([(math.inf, 0), *looks])[0], math.nan, setup)
+        self.trials.append(row)
+        return row
 
-    def _train(self, setup: Setup, steps: int, size: int) -> list[float]:
-        (x, y), looks = self.training, min(LOOKS, steps)
+    def _train(self, setup: Setup, steps: int, goal: float) -> Iterator[tuple[float, float]]:
+        """Yield the held-out scores on the way, more often at the start."""
+        (x, y), done = self.training, 0
         rows = TensorDataset(setup.inputs(x), setup.targets(y))
-        run, held_out = Epochs(setup.model, self.objective, setup.optimizer, iter, False), []
-        for look in range(looks):
-            order = RandomSampler(rows, num_samples=size * len(range(look, steps, looks)))
-            setup.model.train()
-            run.train(DataLoader(rows, size, sampler=order), looks - look)
-            run.write_back()
-            held_out.append(self._scores(setup, *self.held_out))
-        losses, accuracies = zip(*held_out or [self._scores(setup, *self.held_out)])
-        loss, accuracy = self._scores(setup, x, y)
-        return [loss, losses[-1], min(losses), accuracy - accuracies[-1]]
+        run = Epochs(setup.model, self.objective, setup.optimizer, iter, False)
+        size = min(setup.batch_size, len(x)) or self.batch_size
+        for end in sorted({math.ceil(steps * i * i / LOOKS**2) for i in range(1, LOOKS + 1)}):
+            if end:
+                order = RandomSampler(rows, num_samples=size * (end - done))
+                setup.model.train()
+                try:
+                    run.train(DataLoader(rows, size, sampler=order), LOOKS)
+                finally:
+                    run.write_back()
+            done = end
+            yield self._scores(setup, *self.held_out)
+            if goal > -math.inf and self._scores(setup, x, y)[0] <= goal:
+                return
 
     def _scores(self, setup: Setup, x: Tensor, y: Tensor) -> tuple[float, float]:
         """Return the loss and accuracy, from batches of the usual size: a model may need that."""
@@ -123,25 +140,39 @@ class Lab:
         loss = scores["loss"] / len(rows.dataset) if self.objective.is_summed else scores["loss"]
         return loss, scores.get("accuracy", math.nan)
 
+    def look_inside(self, setup: Setup, batches: int = 1) -> Iterator[Finding]:
+        """Yield what `diagnose` sees in the first batches."""
+
+        def loss_of(x: Tensor, y: Tensor) -> Tensor:
+            output = setup.model.train()(setup.inputs(x))
+            return self.objective(output, self.objective.target(output.shape, setup.targets(y)))
+
+        pairs = zip(*(part.split(self.batch_size)[:batches] for part in self.training))
+        for x, y in (pair for pair in pairs if len(pair[0]) == self.batch_size):
+            yield from diagnose(seeded(functools.partial(loss_of, x, y)), setup.model).records
+
     # Comparing trials
 
-    def is_better(self, trial: Trial, control: Trial, out_of: Trial | None = None) -> bool:
-        """Tell whether a trial beats guessing, and leads a control by a good share of its gain."""
-        gain = self.guess.loss - (out_of or trial).loss
-        is_learning = self.guess.loss - trial.loss > 0.05 * abs(self.guess.loss)
-        return is_learning and control.loss - trial.loss > CLEAR * gain
+    def leads(self, trial: Trial, other: Trial) -> bool:
+        """Tell whether a trial beats guessing, and leads another by a good share of its gain."""
+        gain = self.guess.loss - trial.loss
+        return gain > 0.05 * abs(self.guess.loss) and other.loss - trial.loss > CLEAR * gain
 
-    def cures(self, trial: Trial, control: Trial) -> bool:
-        """A cure must be better on held-out rows too. Or else it may only have memorised."""
+    def predicts_better(self, trial: Trial, other: Trial) -> bool:
+        """Tell whether a trial leads on the held-out rows, by more than luck."""
         gain = self.guess.held_out - trial.lowest_held_out
-        lead = control.lowest_held_out - trial.lowest_held_out
-        is_real = math.isnan(gain) or (self.predicts(trial) and lead > max(gain / 10, self.luck))
-        return is_real and self.is_better(trial, control)
+        lead = other.lowest_held_out - trial.lowest_held_out
+        return self.predicts(trial) and lead > max(gain / 10, self.luck)
+
+    def beats(self, trial: Trial, other: Trial) -> bool:
+        """A trial must lead on any held-out rows too. Or else it may only have memorised."""
+        is_real = not len(self.held_out[0]) or self.predicts_better(trial, other)
+        return is_real and self.leads(trial, other)
 
     def predicts(self, trial: Trial) -> bool:
         """Tell whether a trial ever beat guessing on the held-out rows, if there are any."""
         if not len(self.held_out[0]):
-            return self.is_better(trial, self.guess)
+            return self.leads(trial, self.guess)
         return self.guess.held_out - trial.lowest_held_out > self.luck
 
     @property

@@ -274,3 +274,36 @@ def test_in_marimo_play_returns_and_the_page_trains(browser, tmp_path):
     with hosts.in_marimo(tmp_path) as address, visit(browser, address, is_quiet=False) as page:
         expect(page.get_by_text("play has returned")).to_be_visible()
         expect(page.locator(".counter")).to_have_text(re.compile(r"step \d\d\d"))
+
+
+@pytest.mark.parametrize("size", [(1280, 720), (1024, 768), (390, 844)])
+def test_the_undo_button_does_not_move_the_drawing_square(page, size):
+    page.set_viewport_size(dict(zip(("width", "height"), size)))
+    train(page)
+    before = page.locator("nav").bounding_box()
+    type_in(page, "layers", "4")
+    expect(page.locator("[name=undo]")).to_be_visible()
+    assert page.locator("nav").bounding_box() == before
+    assert page.evaluate("document.documentElement.scrollWidth") <= size[0]
+
+
+def test_a_mistyped_rate_is_undone(page):
+    before = train(page)
+    type_in(page, "lr", "2")
+    train(page)
+    page.click(f"text=Undo: back to step {before[0]:,}")
+    assert_shows(page, *before)
+    expect(page.locator("[name=lr]")).to_have_value("0.02")
+
+
+def test_a_reload_keeps_the_speed_and_a_paused_race(page):
+    page.select_option("[name=speed]", "1")
+    page.click("[name=function-view]")
+    expect(page).to_have_url(re.compile("view=function"))
+    page.wait_for_function("() => document.querySelector('.counter').textContent !== 'step 0'")
+    script(page)  # this pauses
+    paused = step(page)
+    page.reload()
+    expect(page.locator(".counter")).to_have_text(f"step {paused}")
+    expect(page.locator("[name=play]")).to_have_text("Play")
+    assert 0 < paused < 150 and page.input_value("[name=speed]") == "1"

@@ -98,7 +98,7 @@ def test_a_whole_visit(browser, address, size, capsys):
         expect(page.locator(".findings")).to_contain_text("has stalled")
         press(page, "trials", "Enter")
         expect(page.locator("dialog table")).to_contain_text("a learning rate of 0.01")
-        expect(page.locator(".cure").first).to_contain_text("the loss fell from")
+        expect(page.locator(".cure").first).to_contain_text("The learning rate is too low")
         press(page, "cure", "Enter")
         expect(page.locator("[name=lr]")).not_to_have_value("1e-9")
         expect(page.locator("[name=play]")).to_have_text("Pause")

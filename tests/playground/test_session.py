@@ -125,7 +125,7 @@ def test_settings_apply_to_the_running_network_and_the_script_repeats_them(racer
     before = ask(playground, steps=30, optimizer_b="Momentum")["runs"]
     assert ask(playground, **CHANGES[0])["runs"] == before
     frame = [ask(playground, steps=40, **changes) for changes in CHANGES][-1]
-    assert frame["steps"] == 190 and not frame["undo"]
+    assert frame["steps"] == 190 and frame["undo"] == 150
     assert frame["changes"][:2] == [
         [30, "Adam: rate 0.002"],
         [70, "Adam: decay 0.1, batch 7, Momentum: rate 0.3"],
@@ -331,27 +331,56 @@ def test_reloading_the_page_keeps_a_users_run():
     [{"layers": "8, 8, 8, 8, 8, 8", "activation": "Sigmoid"}, {"lr": "1"}, {"layers": ""}],
     ids=str,
 )
-def test_a_stalled_run_says_so_and_its_first_cure_works(stuck):
+def test_a_stalled_run_says_so_and_its_cures_work(stuck):
     def after_1000_steps(choices):
         return [ask(playground, steps=100, **choices) for _ in range(10)][-1]
 
     playground = Playground()
     before = after_1000_steps(stuck)
     assert before["has_stalled"] and "nn." not in str(before["findings"])
-    cure = ask(playground, "trials", **stuck)["cures"][0]["settings"]
-    assert ask(playground, **stuck)["runs"] == before["runs"]
-    ask(playground, "frame", 0, {"reset": True}, **cure)
-    after = after_1000_steps(stuck | cure)["runs"][0]["training"]
-    assert after["accuracy"] > 0.9 > before["runs"][0]["training"]["accuracy"]
+    cures = [x["settings"] for x in ask(playground, "trials", **stuck)["findings"]]
+    assert ask(playground, **stuck)["runs"] == before["runs"] and len(cures[0]) == 1
+    accuracies = []
+    for cure in cures:
+        ask(playground, "frame", 0, {"reset": True}, **stuck | cure)
+        accuracies.append(after_1000_steps(stuck | cure)["runs"][0]["training"]["accuracy"])
+    assert max(accuracies) > 0.9 and accuracies[0] > before["runs"][0]["training"]["accuracy"] + 0.1
 
 
 def test_a_run_that_learns_has_not_stalled_and_gets_no_cure():
     playground = Playground()
     assert not any(ask(playground, steps=100, data="moons")["has_stalled"] for _ in range(8))
-    assert ask(playground, "trials", data="moons")["cures"] == []
+    (finding,) = ask(playground, "trials", data="moons")["findings"]
+    assert finding["text"].startswith("No cause was found") and "button" not in finding
 
 
 def test_cures_for_your_own_model_leave_its_layers_alone():
     playground = own(nn.MLP([2, 16, 2]), *minigrad.datasets.circles())
-    cures = ask(playground, "trials", lr="1e-7")["cures"]
+    cures = ask(playground, "trials", lr="1e-7")["findings"]
     assert cures and all(list(cure["settings"]) == ["lr"] for cure in cures)
+
+
+@pytest.mark.slow
+def test_weights_that_a_high_rate_has_killed_get_the_offer_of_a_restart():
+    playground = Playground()
+    for lr in ("3", "3", "3", "0.02"):
+        frame = ask(playground, steps=100, lr=lr)
+    assert frame["runs"][0]["training"]["accuracy"] < 0.6
+    (finding,) = ask(playground, "trials")["findings"]
+    assert finding["text"].startswith("These weights no longer learn, and new ones do")
+    assert (finding["button"], finding["settings"], finding["resets"]) == ("Start again", {}, True)
+
+
+@pytest.mark.slow
+def test_weight_decay_is_named_and_only_it_is_changed():
+    first = ask(Playground(), "trials", decay="1")["findings"][0]
+    assert "Weight decay" in first["text"] and first["settings"] == {"decay": "0.0"}
+
+
+def test_a_rate_that_was_mistyped_in_mid_run_can_be_undone():
+    mistyped, straight = Playground(), Playground()
+    ask(mistyped, steps=50), ask(straight, steps=50)
+    assert ask(mistyped, steps=30, lr="20")["undo"] == 50
+    back = ask(mistyped, "frame", 0, {"undo": True})
+    assert (back["steps"], back["history"][-1][1]["lr"], back["changes"]) == (50, "0.02", [])
+    assert ask(mistyped, steps=20)["runs"] == ask(straight, steps=20)["runs"]

@@ -1,71 +1,17 @@
 """Each cause is put into several set-ups, and must be named first. Healthy ones get no finding."""
 
 import functools
+import random
 
-import numpy as np
 import pytest
-from sklearn import datasets as real
 
 import minigrad
 from minigrad import nn, optim
 from minigrad.nn import functional as F
+from minigrad.troubleshooting.changes import new_weights
+from minigrad.troubleshooting.reference import Setup
 from minigrad.utils.data import DataLoader, TensorDataset
-
-
-def scaled(x):
-    return (x - x.mean(0)) / (x.std(0) + 1e-6)
-
-
-@functools.cache
-def data(name):
-    """Return x, y and the number of outputs. A name that starts with "raw" is left unscaled."""
-    kind = name.removeprefix("raw ")
-    if kind == "wave":
-        x = np.random.default_rng(0).uniform(-3, 3, (400, 1))
-        y = np.sin(2 * x)
-    elif kind in ("moons", "circles", "spirals"):
-        x, y = (t.numpy() for t in getattr(minigrad.datasets, kind)(400))
-    else:
-        x, y = getattr(real, f"load_{kind}")(return_X_y=True)
-        y = scaled(y)[:, None] if kind == "diabetes" else y
-    x = minigrad.tensor(scaled(x) if kind == name else x, minigrad.float32)
-    if y.dtype.kind == "f":
-        return x, minigrad.tensor(y, minigrad.float32), 1
-    return x, minigrad.tensor(y), int(y.max()) + 1
-
-
-def setup(name, hidden=(32, 32), activation=nn.ReLU, kind=optim.Adam, lr=0.01):
-    x, y, outputs = data(name)
-    model = nn.MLP([x.shape[1], *hidden, outputs], activation)
-    return {"model": model, "x": x, "y": y, "optimizer": kind(model.parameters(), lr=lr)}
-
-
-def with_model(model, x, y, lr=0.01, **more):
-    return {"model": model, "x": x, "y": y, "optimizer": optim.Adam(model.parameters(), lr), **more}
-
-
-def filled(given, fill):
-    for p in given["model"].parameters():
-        fill(p)
-    return given
-
-
-def changed(given, **changes):
-    return given | {name: change(given[name]) for name, change in changes.items()}
-
-
-def looped(given, steps, calls=("zero_grad", "backward", "step"), labels=lambda y: y):
-    model, x, y, optimizer = (given[name] for name in ("model", "x", "y", "optimizer"))
-    for _ in range(steps):
-        rows = minigrad.randint(len(x), (32,))
-        loss = F.cross_entropy(model(x[rows]), labels(y[rows]))
-        for call in calls:
-            getattr(loss if call == "backward" else optimizer, call)()
-    return given
-
-
-def shuffled(y):
-    return y[minigrad.randperm(len(y))]
+from tests.troubleshooting.setups import changed, data, filled, looped, setup, shuffled, with_model
 
 
 class Reader(nn.Module):
@@ -92,6 +38,12 @@ def few_noisy_rows():
     x, y = minigrad.datasets.moons(160, noise=0.35)
     x = minigrad.cat([x, minigrad.randn(160, 6)], 1)
     return with_model(nn.MLP([8, 64, 64, 2]), x, y, lr=0.001)
+
+
+def trained(given):
+    epochs = 1000 // -(-len(given["x"]) // 32)
+    minigrad.fit(**given, epochs=epochs, progress=False)
+    return given
 
 
 def frozen(given):
@@ -130,8 +82,9 @@ def yes_or_no(loss, *last):
 HIGH, LOW, WEIGHTS = (
     "The learning rate is too high",
     "The learning rate is too low",
-    "weights are poor",
+    "no longer learn",
 )
+LOOP = "your loop may differ"
 FAULTS = {
     "Adam at 1": (HIGH, lambda: setup("spirals", lr=1)),
     "Adam at 100": (HIGH, lambda: setup("digits", lr=100)),
@@ -153,19 +106,25 @@ FAULTS = {
         lambda: filled(setup("spirals", activation=nn.Tanh), lambda p: nn.init.normal_(p, 0, 100)),
     ),
     "zeros, after training": (WEIGHTS, lambda: looped(filled(setup("iris"), nn.init.zeros_), 100)),
-    "deep sigmoids": ("too deep", lambda: setup("digits", [32] * 10, nn.Sigmoid, lr=0.003)),
+    "deep sigmoids": ("Vanishing", lambda: setup("digits", [32] * 10, nn.Sigmoid, lr=0.003)),
     "deep, on spirals": ("Vanishing", lambda: setup("spirals", [24] * 8, nn.Sigmoid, optim.SGD)),
-    "deep, with SGD": ("too deep", lambda: setup("moons", [16] * 7, nn.Sigmoid, optim.SGD, 0.1)),
+    "deep, with SGD": (
+        "Another optimizer",
+        lambda: setup("moons", [16] * 7, nn.Sigmoid, optim.SGD, 0.1),
+    ),
     "no activations": ("a linear function", lambda: setup("circles", activation=nn.Identity)),
     "a line for a wave": ("a linear function", lambda: setup("wave", ())),
-    "one unit": ("cannot fit", lambda: setup("digits", [1])),
-    "two units": ("cannot fit", lambda: setup("spirals", [2])),
+    "one unit": ("plain MLP fits", lambda: setup("digits", [1])),
+    "two units": ("plain MLP fits", lambda: setup("spirals", [2])),
     "shuffled digits": ("No signal", lambda: changed(setup("digits"), y=shuffled)),
     "shuffled iris": ("No signal", lambda: changed(setup("iris"), y=shuffled)),
     "shuffled numbers": ("No signal", lambda: changed(setup("diabetes"), y=shuffled)),
     "memorised noise": ("No signal", lambda: looped(changed(setup("wine"), y=shuffled), 400)),
-    "few noisy rows": ("overfits", few_noisy_rows),
-    "a wide net on diabetes": ("overfits", lambda: setup("diabetes", [128, 128], lr=0.003)),
+    "few noisy rows": ("overfits", lambda: trained(few_noisy_rows())),
+    "a wide net on diabetes": (
+        "overfits",
+        lambda: trained(setup("diabetes", [128, 128], lr=0.003)),
+    ),
     "five steps": ("It needs more steps", lambda: looped(setup("spirals"), 5)),
     "twenty steps": ("It needs more steps", lambda: looped(setup("digits", lr=0.001), 20)),
     "no batch_first": ("mixed", lambda: with_model(Reader(nn.RNN, False), *data("digits")[:2])),
@@ -177,17 +136,17 @@ FAULTS = {
         "mixed",
         lambda: with_model(Through(lambda h: h.relu().T.reshape(-1, 32), 13, 3), *data("wine")[:2]),
     ),
-    "no step": ("has never stepped", lambda: looped(setup("moons"), 20, ["zero_grad", "backward"])),
+    "no step": (LOOP, lambda: looped(setup("moons"), 20, ["zero_grad", "backward"])),
     "a late zero_grad": (
-        "no parameter had",
+        LOOP,
         lambda: looped(setup("iris"), 20, ["backward", "zero_grad", "step"]),
     ),
     "labels shuffled in the loop": (
-        "stepped 300 times",
+        LOOP,
         lambda: looped(setup("digits"), 300, labels=shuffled),
     ),
     "no zero_grad": (
-        "not cleared",
+        LOOP,
         lambda: looped(setup("digits", lr=0.03), 300, ["backward", "step"]),
     ),
     "weight decay": ("weight_decay=0", lambda: with_decay(setup("spirals"))),
@@ -206,11 +165,11 @@ FAULTS = {
         lambda: with_model(nn.Sequential(nn.MLP([64, 32, 10]), nn.Sigmoid()), *data("digits")[:2]),
     ),
     "a missing square": (
-        "no floor",
+        "keeps falling",
         lambda: setup("wave") | {"loss": lambda out, y: (out - y).mean()},
     ),
     "house prices": (
-        "inputs and targets need",
+        "scaled inputs and scaled targets",
         lambda: changed(
             setup("wave", lr=0.001), x=lambda x: 900 * x + 2000, y=lambda y: 2e5 * y + 5e5
         ),
@@ -283,8 +242,9 @@ def test_the_cause_comes_first(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", HEALTHY)
-def test_a_healthy_run_has_no_finding(name):
-    report = report_on(HEALTHY[name], seed=list(HEALTHY).index(name))
+def test_a_healthy_trained_run_has_no_finding(name):
+    prepare = (lambda given: given) if name == "stopped in time" else trained
+    report = report_on(lambda: prepare(HEALTHY[name]()), seed=list(HEALTHY).index(name))
     assert report.findings == [], report
 
 
@@ -334,3 +294,104 @@ def test_a_loss_that_holds_the_models_own_weights_is_refused():
     with pytest.raises(ValueError, match="weight_decay"):
         minigrad.troubleshoot(**given, loss=lambda o, y: F.cross_entropy(o, y) + weight.abs().sum())
     assert weight.grad is None
+
+
+def test_an_undertrained_model_needs_more_steps_and_gets_both_explanations():
+    model, (x, y) = nn.MLP([2, 16, 2]), minigrad.datasets.moons(400)
+    minigrad.fit(model, x, y, epochs=2, progress=False)
+    (finding,) = minigrad.troubleshoot(model, x, y, progress=False).findings
+    assert finding.startswith("It needs more steps") and LOOP in finding
+
+
+@pytest.mark.parametrize("last", [nn.Identity(), nn.ReLU()])
+def test_a_nan_is_reported_with_its_op_and_line(last):
+    def loss(p, y):
+        return -(y * p.log() + (1 - y) * (1 - p).log()).mean()
+
+    x, y, _ = data("moons")
+    model = nn.Sequential(nn.MLP([2, 16, 1]), last)
+    first = minigrad.troubleshoot(model, x, y.float()[:, None], loss, progress=False).findings[0]
+    assert first.startswith("inf or NaN") and "log" in first
+    assert f"test_troubleshoot.py:{loss.__code__.co_firstlineno + 1}" in first
+
+
+def test_new_weights_are_new_for_every_trained_parameter():
+    class Model(nn.Module):
+        def __init__(self):
+            self.layers = nn.Sequential(nn.Embedding(3, 2), nn.LayerNorm(2), nn.BatchNorm1d(2))
+            self.out, self.scale = nn.Linear(2, 2), nn.Parameter(minigrad.ones(()))
+
+    model = filled({"model": Model()}, lambda p: nn.init.constant_(p, 7))["model"]
+    model.out.weight.requires_grad_(False)
+    model.layers[2].running_mean.fill_(7)
+    new_weights(Setup(model, optim.Adam(model.parameters())))
+    assert [name for name, x in model.state_dict().items() if (x == 7).any()] == ["out.weight"]
+
+
+@pytest.mark.parametrize("seed", [0, 1, 42])
+def test_new_weights_differ_from_those_that_the_users_seed_gave(seed):
+    minigrad.manual_seed(seed)
+    model, (x, y, _) = nn.MLP([2, 16, 2]), data("moons")
+    rows = minigrad.troubleshoot(model, x, y, progress=False).trials
+    assert rows[3].name == "new weights" and rows[3].loss != rows[2].loss
+
+
+calls = 0
+backbone = nn.Sequential(nn.Linear(2, 16), nn.BatchNorm1d(16), nn.ReLU()).requires_grad_(False)
+
+
+def features(x):
+    global calls
+    calls += 1
+    return backbone(x + 0.01 * random.random())
+
+
+def test_it_leaves_alone_whatever_forward_or_a_hook_reaches_by_name():
+    class Head(nn.Module):
+        batches = [0]  # noqa: RUF012
+
+        def __init__(self):
+            self.fc = nn.Linear(16, 2)
+
+        def forward(self, x):
+            return self.fc(self.counted(x))
+
+        def counted(self, x):
+            self.batches[0] += 1
+            return features(x)
+
+    model, outputs, by_default, own = Head(), [], {}, backbone
+    model.register_forward_hook(lambda _, x, out: outputs.append(out.shape))
+    model.register_forward_hook(lambda _, x, out, kept=by_default: kept.update(last=out))
+    state = random.getstate()
+    report = minigrad.troubleshoot(model, *minigrad.datasets.moons(36), progress=False)
+    assert report.trials[2].loss < report.trials[1].loss
+    assert backbone is own and backbone.training and backbone[1].num_batches_tracked == 0
+    assert (calls, Head.batches, outputs, by_default) == (0, [0], [], {})
+    assert random.getstate() == state
+
+
+def test_it_refuses_a_hook_that_writes_to_a_file(tmp_path):
+    given = setup("moons")
+    with (tmp_path / "log.txt").open("w") as log:
+        given["model"].register_forward_hook(lambda _, x, out: print(out.shape, file=log))
+        with pytest.raises(TypeError, match="`log`, which cannot be copied"):
+            minigrad.troubleshoot(**given, progress=False)
+    assert (tmp_path / "log.txt").read_text() == ""
+
+
+def test_a_warning_that_a_trial_sets_off_still_reaches_the_user():
+    scale = minigrad.ones(1, requires_grad=True)
+
+    class Model(nn.Module):
+        def __init__(self):
+            self.fc, self.scale = nn.Linear(2, 2), scale
+
+        def forward(self, x):
+            return self.fc(x) * scale
+
+    given = with_model(Model(), *data("moons")[:2])
+    assert "not a Parameter" in minigrad.troubleshoot(**given, progress=False).findings[0]
+    assert scale.grad is None
+    with pytest.warns(UserWarning, match="not a Parameter"):
+        looped(given, 3)

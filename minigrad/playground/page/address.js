@@ -28,6 +28,9 @@ function tabAddress() {
     page: String(page),
     read,
     kept: store((storage) => JSON.parse(storage.run)),
+    // What only the page knows, such as its speed, is noted as it goes away.
+    left: store((storage) => JSON.parse(storage.left)),
+    onLeave: (state) => addEventListener("pagehide", () => store((storage) => (storage.left = JSON.stringify({ ...state(), hash: location.hash })))),
     keep: (run) => store((storage) => (storage.run = JSON.stringify(run))),
     onChange: (follow) => addEventListener("hashchange", (event) => follow(new URLSearchParams(new URL(event.newURL).hash.slice(1)))),
     write(settings, defaults) {

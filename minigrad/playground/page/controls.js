@@ -62,20 +62,18 @@ function dialogIn(parent, address, applyCure) {
     close: () => dialog.close(),
     waitForTrials() {
       open("Why is it stuck?");
-      add(body, "p", { role: "status", textContent: "Training copies of the network, with one change in each…" });
+      add(body, "p", { role: "status", textContent: "Training copies of the network, as it is and with one change in each…" });
     },
-    trials({ verdict, cures, table }) {
+    trials({ method, findings, table }) {
       if (!dialog.open) return; // it was closed during the wait
-      say(body.firstChild, verdict);
-      for (const { text, settings } of cures) {
+      say(body.firstChild, method);
+      for (const { text, button: label, settings, resets } of findings) {
         const line = add(body, "p", { className: "cure" });
-        button(line, "cure", "Try it", () => {
-          dialog.close();
-          applyCure(settings);
-        }).ariaLabel = `Try it: ${text}`;
+        const apply = () => (dialog.close(), applyCure(settings, resets));
+        if (label) button(line, "cure", label, apply).ariaLabel = `${label}: ${text}`;
         add(line, "span", { textContent: text });
       }
-      fillTable(add(body, "table"), [["tried", "loss", "held out"], ...table]);
+      fillTable(add(body, "table"), table);
     },
     code({ code }) {
       open("This run, as a script", "run.py", code);

@@ -83,8 +83,8 @@ function layersPanel(parent) {
     fillTable(table, [["", "output", "its grad.", "w. grad."], ...texts]).slice(1).forEach((cells, i) => {
       for (const j of [1, 2, 3]) cells[j].style.setProperty("--bar", `${clamp((Math.log10(layers[i][j]) + 6) / 8, 0, 1) * 100}%`);
     });
-    const notes = (frame?.findings ?? []).map(({ first, last, is_now, text, advice }) =>
-      is_now ? [`Since step ${first}. ${text} ${advice}`, "alarm"] : [`Steps ${first} to ${last}, now past. ${text}`, ""],
+    const notes = (frame?.findings ?? []).map(({ first, last, is_now, text }) =>
+      is_now ? [`Since step ${first}. ${text} "Why is it stuck?" tries cures.`, "alarm"] : [`Steps ${first} to ${last}, now past. ${text}`, ""],
     );
     if (frame?.has_stalled) notes.unshift(['The run has stalled: its loss has almost stopped falling. Click "Why is it stuck?".', "alarm"]);
     if (frame && !notes.length) notes.push(["diagnose finds no problem in these layers. It does not judge the rate or the network's size.", ""]);

@@ -15,7 +15,7 @@ export async function mount(host, send, { ownsTab = true, silence = "Python is t
   let [wishes, unsent] = [{}, {}];
   let [frame, raceStep, problem, notice] = [null, 0, "", ""];
   let [isPlaying, isBusy, isGone, isRefused, isSilent] = [true, false, false, false, false];
-  const app = { setup, settings: { ...defaults }, view: "network", speed: 10, race: null, redraw, look: wish };
+  const app = { setup, settings: { ...defaults }, view: "network", speed: address?.left?.speed ?? 10, race: null, redraw, look: wish };
 
   app.complain = (text) => {
     problem = text;
@@ -52,7 +52,7 @@ export async function mount(host, send, { ownsTab = true, silence = "Python is t
   const views = { network: add(main, "div", { className: "network-view" }), function: add(main, "div", { className: "function-view" }) };
   const panels = [predictionsPanel, lossPanel, networkPanel, layersPanel, followPanel].map((make) => make(views.network, app));
   const showRace = surfacePanels(views.function, app);
-  const dialog = dialogIn(root, address, (cure) => app.change(cure, { playing: true, reset: true }));
+  const dialog = dialogIn(root, address, (cure, reset) => app.change(cure, { playing: true, reset }));
   if (setup.is_own) {
     add(root, "small", { textContent: "This trains a copy of your model. The trained one is .model, on what play() returns." });
   }
@@ -78,7 +78,9 @@ export async function mount(host, send, { ownsTab = true, silence = "Python is t
       views[view].hidden = view !== app.view;
     });
     for (const element of networkButtons) Object.assign(element, { hidden: !isNetwork, disabled: !shown });
-    undo.hidden = !(isNetwork && shown?.undo);
+    // It keeps its room, or the toolbar could wrap and move the drawing square under the pointer.
+    undo.hidden = !isNetwork;
+    undo.style.visibility = shown?.undo ? "" : "hidden";
     say(undo, `Undo: back to step ${count(shown?.undo ?? 0)}`);
     say(play, isSilent ? "Waiting" : isMoving() ? "Pause" : "Play");
     const ofRuns = isNetwork ? [...(shown?.runs ?? []).map((run) => run.stopped), ...setup.warnings] : [];
@@ -181,12 +183,12 @@ export async function mount(host, send, { ownsTab = true, silence = "Python is t
     }
   }
 
-  async function race({ steps, reset, look }) {
+  async function race({ steps, reset, look, at }) {
     if (look || !app.race) {
       const answer = await askForFrame({ view: "function", settings: app.settings });
       [app.race, problem] = answer.error ? [null, answer.error] : [answer, ""];
     }
-    const moved = look || reset ? 0 : raceStep + (steps ?? (isPlaying ? 2 : 0));
+    const moved = at ?? (look || reset ? 0 : raceStep + (steps ?? (isPlaying ? 2 : 0)));
     raceStep = Math.min(moved, app.race?.steps ?? 0);
   }
 
@@ -211,6 +213,8 @@ export async function mount(host, send, { ownsTab = true, silence = "Python is t
     const [link, lost] = [address.read(), first.is_lost && address.kept];
     // With a bare address, a second tab joins the run of the user's own model.
     if ((link.size || !(first.runs && setup.is_own)) && follow(link, address.kept ?? frame) && lost) wish({ lost, playing: lost.isPlaying });
+    if (app.view === "function" && address.left?.hash === location.hash) wish({ at: address.left.raceStep, playing: address.left.isPlaying });
+    address.onLeave(() => ({ speed: app.speed, raceStep, isPlaying }));
     address.onChange(follow);
   }
   isBusy = false;

@@ -39,12 +39,17 @@ class Layer(NamedTuple):
 
 @dataclass(repr=False)
 class Diagnosis:
-    """A report to print. `findings` is a list of sentences, and is empty for a healthy model."""
+    """A report to print. `records` has each finding's kind, evidence and fix."""
 
     table: str
-    findings: list[str]
+    records: list[findings.Finding]
     notes: list[str] = field(default_factory=list)  # on what may or may not be meant
     layers: list[Layer] = field(default_factory=list)
+
+    @property
+    def findings(self) -> list[str]:
+        """The findings as sentences. It is empty for a healthy model."""
+        return list(map(str, self.records))
 
     def __repr__(self) -> str:
         points = [textwrap.fill(f"- {text}", 96, subsequent_indent="  ") for text in self.findings]

@@ -1,8 +1,8 @@
-"""The problems that `diagnose` looks for. Each check yields sentences that end in a fix."""
+"""The problems that `diagnose` looks for. Each check yields what it saw, with a fix."""
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,19 @@ SMALLEST_TELLING_BATCH = 16
 FLAT_SLOPE = 0.01  # of the activation's steepest
 LOPSIDED = 1e4  # one layer's gradient size over another's
 HUGE = 1e4
+NOT_FINITE, UNREACHED, VANISHING = "inf or NaN", "Unreached parameters", "Vanishing gradients"
+
+
+class Finding(NamedTuple):
+    """Something that `diagnose` or `troubleshoot` found. `str` makes its sentences."""
+
+    kind: str
+    evidence: str
+    fix: str
+    rows: tuple[Any, ...] = ()  # the two trials that it compares, if it does
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.evidence} {self.fix}".rstrip()
 
 
 def _places(items: Sequence[Item]) -> str:
@@ -24,16 +37,17 @@ def _places(items: Sequence[Item]) -> str:
     return items[0].node.describe() + more
 
 
-def inf_or_nan(snapshot: Snapshot) -> Iterator[str]:
+def inf_or_nan(snapshot: Snapshot) -> Iterator[Finding]:
     harmed = [snapshot.output.value]
     harmed += [
         i.gradient for i in snapshot.items if i.role == "parameter" and i.gradient is not None
     ]
     if not all(np.isfinite(array).all() for array in harmed) and snapshot.fault:
-        yield f"inf or NaN: {snapshot.fault[2]} Check that op's inputs, or lower the learning rate."
+        fix = "Check that op's inputs, or lower the learning rate."
+        yield Finding(NOT_FINITE, snapshot.fault[2], fix)
 
 
-def dead_relus(snapshot: Snapshot) -> Iterator[str]:
+def dead_relus(snapshot: Snapshot) -> Iterator[Finding]:
     shares = {
         item: share
         for item in snapshot.results
@@ -41,10 +55,12 @@ def dead_relus(snapshot: Snapshot) -> Iterator[str]:
         if not _is_hinge(item) and (share := _dead_share(_units_last(item)))
     }
     if shares:
-        yield (
-            f"Dead ReLUs: {next(iter(shares.values())):.0%} of the units are off for the whole "
-            f"batch at {_places(list(shares))}, so they cannot learn. Start the biases near 0, "
-            "lower the learning rate, scale the inputs, or use nn.LeakyReLU."
+        yield Finding(
+            "Dead ReLUs",
+            f"{next(iter(shares.values())):.0%} of the units are off for the whole batch at "
+            f"{_places(list(shares))}, so they cannot learn.",
+            "Start the biases near 0, lower the learning rate, scale the inputs, or use "
+            "nn.LeakyReLU.",
         )
 
 
@@ -74,7 +90,7 @@ def _dead_share(before: Any) -> float:
     return off if off >= 0.9 or far_off >= 0.25 else 0
 
 
-def saturation(snapshot: Snapshot) -> Iterator[str]:
+def saturation(snapshot: Snapshot) -> Iterator[Finding]:
     last_layer = max((i.node.number for i in snapshot.results if _weights(i)), default=0)
     shares = {}
     for item in snapshot.results:
@@ -89,10 +105,12 @@ def saturation(snapshot: Snapshot) -> Iterator[str]:
             if share > 0.7 and (is_hidden or size(snapshot.output.value) > 0.2):
                 shares[item] = share
     if shares:
-        yield (
-            f"Saturated activations: {next(iter(shares.values())):.0%} of the values lie on the "
-            f"flat part of {_places(list(shares))}, where little gradient passes. Scale the inputs "
-            "to about ±1, lower the learning rate, start with smaller weights, or add nn.LayerNorm."
+        yield Finding(
+            "Saturated activations",
+            f"{next(iter(shares.values())):.0%} of the values lie on the flat part of "
+            f"{_places(list(shares))}, where little gradient passes.",
+            "Scale the inputs to about ±1, lower the learning rate, start with smaller weights, or "
+            "add nn.LayerNorm.",
         )
 
 
@@ -111,7 +129,7 @@ def _parameters_by_depth(snapshot: Snapshot) -> list[Item]:
     return sorted(known, key=first_use)
 
 
-def identical_units(snapshot: Snapshot) -> Iterator[str]:
+def identical_units(snapshot: Snapshot) -> Iterator[Finding]:
     parameters = _parameters_by_depth(snapshot)
     matrices = [item for item in parameters if item.value.ndim == 2]
     # Unequal weights or biases in any one layer are enough to tell the hidden units apart.
@@ -119,13 +137,15 @@ def identical_units(snapshot: Snapshot) -> Iterator[str]:
     hidden = parameters[:-1] if parameters and parameters[-1].value.ndim == 1 else parameters
     is_uniform = all(item.value.size and not np.ptp(item.value) for item in hidden)
     if len(matrices) > 1 and min(matrices[0].value.shape) > 1 and is_uniform:
-        yield (
-            f"Identical units: all the numbers in {printable(matrices[0].title)} are equal, as in "
-            "the other layers, so its units learn the same thing. Start from random weights."
+        yield Finding(
+            "Identical units",
+            f"all the numbers in {printable(matrices[0].title)} are equal, as in the other layers, "
+            "so its units learn the same thing.",
+            "Start from random weights.",
         )
 
 
-def gradient_sizes(snapshot: Snapshot) -> Iterator[str]:
+def gradient_sizes(snapshot: Snapshot) -> Iterator[Finding]:
     known = _parameters_by_depth(snapshot)
     # Only matrices are compared: a bias before a normalization rightly has no gradient.
     sizes = [
@@ -148,20 +168,22 @@ def gradient_sizes(snapshot: Snapshot) -> Iterator[str]:
         return any(dead_relus(snapshot)) or any(zeros)
 
     if largest > HUGE or (is_layered and first > LOPSIDED * last > 0 and first > 1):
-        yield (
-            f"Exploding gradients: their size reaches {number(largest, 2)} at {largest_name}. "
+        yield Finding(
+            "Exploding gradients",
+            f"their size reaches {number(largest, 2)} at {largest_name}.",
             "Scale the inputs and targets to about ±1, start with smaller weights, lower the "
-            "learning rate, or call nn.utils.clip_grad_norm_."
+            "learning rate, or call nn.utils.clip_grad_norm_.",
         )
     elif is_layered and first < last / LOPSIDED and (first or not is_blocked()):
-        yield (
-            f"Vanishing gradients: their size falls from {number(last, 2)} at {last_name} to "
-            f"{number(first, 2)} at {first_name}, so the first layers barely learn. Use ReLU with "
-            "nn.init.kaiming_normal_, or add nn.LayerNorm."
+        yield Finding(
+            VANISHING,
+            f"the gradient's size falls from {number(last, 2)} at {last_name} to "
+            f"{number(first, 2)} at {first_name}, so the first layers barely learn.",
+            "Use ReLU with nn.init.kaiming_normal_, or add nn.LayerNorm.",
         )
 
 
-def unreached(snapshot: Snapshot, models: Sequence[Any]) -> Iterator[str]:
+def unreached(snapshot: Snapshot, models: Sequence[Any]) -> Iterator[Finding]:
     reached = {item.node for item in snapshot.items if item.role == "parameter"}
     missed = {
         parameter: printable(name)
@@ -171,13 +193,14 @@ def unreached(snapshot: Snapshot, models: Sequence[Any]) -> Iterator[str]:
     }
     if names := list(missed.values()):
         more = f" and {len(names) - 6} more" if len(names) > 6 else ""
-        yield (
-            f"Unreached parameters: the loss does not depend on {', '.join(names[:6])}{more}. Use "
-            "them in forward(), and look for a detach(), item() or no_grad() on the way."
+        yield Finding(
+            UNREACHED,
+            f"the loss does not depend on {', '.join(names[:6])}{more}.",
+            "Use them in forward(), and look for a detach(), item() or no_grad() on the way.",
         )
 
 
-def accidental_broadcast(snapshot: Snapshot) -> Iterator[str]:
+def accidental_broadcast(snapshot: Snapshot) -> Iterator[Finding]:
     for item in snapshot.results:
         if len(item.sources) == 2:
             row, column = sorted(item.sources, key=lambda source: source.value.ndim)
@@ -186,8 +209,9 @@ def accidental_broadcast(snapshot: Snapshot) -> Iterator[str]:
             is_pairwise = column.node.op in (shapes.index, shapes.reshape) and row in column.sources
             if mismatched and item.value.shape == (n, n) and not is_pairwise:
                 first, second = (source.value.shape for source in item.sources)
-                yield (
-                    f"Accidental broadcast: {item.node.describe()} turned shapes {first} and "
-                    f"{second} into {item.value.shape}, which compares every prediction with every "
-                    "target. Use squeeze(1) on the column, or unsqueeze(1) on the other."
+                yield Finding(
+                    "Accidental broadcast",
+                    f"{item.node.describe()} turned shapes {first} and {second} into "
+                    f"{item.value.shape}, which compares every prediction with every target.",
+                    "Use squeeze(1) on the column, or unsqueeze(1) on the other.",
                 )

@@ -1,0 +1,90 @@
+"""What can be seen in a model with new weights, with no training."""
+
+import functools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from minigrad.checks.mistakes import producer
+from minigrad.core import ops as core_ops
+from minigrad.core.engine import Array
+from minigrad.ops.elementwise import sigmoid
+from minigrad.ops.neural import standardize
+from minigrad.ops.op import label_of
+from minigrad.tensors import Tensor, unwrap
+from minigrad.tensors.creation import randn
+from minigrad.troubleshooting.reference import is_regression
+from minigrad.troubleshooting.trials import Lab, Make, seeded
+from minigrad.viz.diagnose.findings import UNREACHED, VANISHING, Finding
+
+RANGES = {
+    core_ops.relu: (0, math.inf),
+    core_ops.tanh: (-1, 1),
+    sigmoid: (0, 1),
+    core_ops.softmax: (0, 1),
+}
+
+
+def _outputs(lab: Lab, *inputs: Tensor) -> list[Array]:
+    model = seeded(lab.new).model.eval()
+    return [np.asarray(unwrap(seeded(functools.partial(model, x)))) for x in inputs]
+
+
+def mixed_samples(lab: Lab) -> Iterator[Finding]:
+    """Replace every other sample, and see whether the rest notice. Batch norm may."""
+    x = lab.training[0][: lab.batch_size]
+    changed = x.clone()
+    changed[::2] = lab.training[0][-len(x[::2]) :]
+    before, after = _outputs(lab, x, changed)
+    may_mix = any(op.op is standardize and 0 in op.options["axis"] for op in lab.ops)
+    if may_mix or before.shape[:1] != x.shape[:1]:
+        return
+    if np.abs(before - after)[1::2].max(initial=0) > 1e-4 * np.abs(before).max():
+        yield Finding(
+            "Samples are mixed",
+            "in eval mode, one sample's output changed when only the others in its batch did.",
+            "Look for a recurrent layer without batch_first=True, a view() or reshape() that "
+            "regroups the samples, or a softmax or mean over dim=0.",
+        )
+
+
+def _is_linear(lab: Lab) -> bool:
+    """A linear function's value halfway between two inputs is halfway between its values."""
+    x = lab.training[0][: lab.batch_size]
+    if not x.is_floating_point():
+        return False
+    a, b = 3 * seeded(lambda: randn(2, *x.shape, dtype=x.dtype))
+    at_a, at_b, halfway = _outputs(lab, a, b, (a + b) / 2)
+    error = np.abs(at_a + at_b - 2 * halfway).max() + 1e-7 * np.abs(at_a).max()  # for rounding
+    return bool(error < 1e-4 * np.ptp(at_a, axis=0).max())
+
+
+def limit_of_the_model(lab: Lab, make: Make) -> Finding:
+    """Say what was seen in a set-up that a plain MLP beats."""
+    op, y = producer(lab.output.grad_fn), lab.training[1]
+    if op in RANGES:
+        low, high = RANGES[op]
+        seen = f"The output comes from {label_of(op)}, so it lies between {low} and {high}, but"
+        outside = ((y < low) | (y > high)).float().mean().item()
+        if is_regression(lab.objective, lab.output, y) and outside > 0.05:
+            seen += f" {outside:.0%} of the targets lie outside that."
+            return Finding("The output is limited", seen, "Take that last step out.")
+        if lab.objective.kind in ("classes", "logits"):
+            seen += " this loss takes raw scores."
+            return Finding("The output is limited", seen, "Take that last step out.")
+    for found in lab.look_inside(seeded(make)):
+        if found.kind in (UNREACHED, VANISHING):
+            return found._replace(evidence=f"In your model, before training, {found.evidence}")
+    if _is_linear(lab):
+        fix = (
+            "Put an activation, such as nn.ReLU(), between two or more layers. If you have one, "
+            "check that forward() keeps its result, as in h = F.relu(h)."
+        )
+        seen = "Its output is a linear function of its input."
+        return Finding("The model cannot fit the data", seen, fix)
+    fix = (
+        "Try the MLP's layers, with scaled inputs and Adam. Or look in forward() for a "
+        "step that loses information."
+    )
+    return Finding("A plain MLP fits the data better", "", fix)
