@@ -69,7 +69,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> Any:
-        if name in ("course", "plot"):
+        if name in ("course", "estimators", "plot"):
             return importlib.import_module(f"minigrad.{name}")
         if name not in _LOADED_ON_USE:
             calls.refuse_name("minigrad", name)

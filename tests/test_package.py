@@ -16,7 +16,7 @@ ORDER = [
     *[{part} for part in ["core", "ops", "checks", "tensors", "autograd"]],
     {"nn", "optim", "utils", "datasets", "distributions", "checkpoint", "testing"},
     {"viz", "training"},
-    {"plot", "troubleshooting", "web"},
+    {"estimators", "plot", "troubleshooting", "web"},
     {"course", "playground"},
 ]
 STUDENTS_FILES = set(ROOT.glob("minigrad/course/content/*/*.py"))

@@ -11,6 +11,7 @@ import epochs
 import numpy
 import scaling
 import steps
+import tables
 import threadpoolctl
 from contenders import CONTENDERS, NEEDS
 from measure import FOLDERS, OTHER
@@ -19,6 +20,7 @@ PARTS = {
     "lessons": steps.first_course,
     "fit": epochs.whole_runs,
     "steps": steps.training_steps,
+    "tables": tables.beside_scikit_learn,
     "start": steps.start_up,
     "memory": steps.peak_memory,
     "age": scaling.age,

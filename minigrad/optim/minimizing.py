@@ -1,11 +1,13 @@
 """`minimize`: run an optimizer on any function, and keep every step."""
 
 import contextlib
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from minigrad.autograd.transforms import value_and_grad
 from minigrad.checks import place
@@ -14,29 +16,78 @@ from minigrad.core.engine import Array
 from minigrad.ops.op import unwrap
 from minigrad.optim.adam import Adam
 from minigrad.optim.optimizer import NotStepped, Optimizer
+from minigrad.tensors import Tensor
 from minigrad.tensors.creation import tensor
+from minigrad.tensors.grad_mode import no_grad
+from minigrad.trees import leaves, map_leaves
+
+MOST_KEPT = 20_000_000  # steps × variables
 
 
 @dataclass(eq=False)
 class Trajectory:
-    """A run of `minimize`.
+    """A run of `minimize`. `model` is where it ended, in the form of `x0`.
 
-    `x` and `f` hold the start and then one entry for each step. `internals[name]` holds one entry
-    for each step, named as in `Optimizer.inspect`. `diverged_at` is the step that overflowed, if
-    one did; everything before it is kept.
+    `x` and `f` hold the start and then one entry for each step. The variables of a Module, dict or
+    the like lie end to end in `x`. `internals[name]` holds one entry for each step, named as in
+    `Optimizer.inspect`. `diverged_at` is the step that overflowed, if one did; everything before it
+    is kept.
     """
 
     label: str
+    lr: float | None
     x: Array
     f: Array
     internals: dict[str, Array]
     diverged_at: int | None
-    function: Callable[..., Any] = field(repr=False)
+    gradient_size: float  # at the last point, as a root mean square
+    model: Any
+    function: Callable[[Array], float] = field(repr=False)  # of one entry of `x`
 
     def __repr__(self) -> str:
         ending = "" if self.diverged_at is None else f", diverged at step {self.diverged_at}"
-        reached = f"f({self.x[-1]}) = {self.f[-1]:.6g}"
-        return f"<{self.label}: {reached} after {len(self.f) - 1} steps{ending}>"
+        f = f"f({self.x[-1]})" if self.x[0].size <= 4 else "f"
+        reached = f"{f} = {self.f[-1]:.6g} after {len(self.f) - 1} steps"
+        return f"<{self.label}: {reached}, gradient size {self.gradient_size:.2g}{ending}>"
+
+
+class _Variables:
+    """A copy of a start, and the tensors in it that an optimizer may change."""
+
+    def __init__(self, x0: Any) -> None:
+        self.is_module = hasattr(x0, "named_parameters")
+        if self.is_module:
+            self.whole = copy.deepcopy(x0)
+            self.tensors = [p for p in self.whole.parameters() if p.requires_grad]
+            return
+        is_vector = isinstance(x0, list | tuple) and all(np.isscalar(x) for x in leaves(x0))
+        is_vector = is_vector and not any(isinstance(x, dict) for x in x0)
+        self.whole = map_leaves(
+            lambda x: tensor(unwrap(x), np.float64, requires_grad=True),
+            np.array(x0) if is_vector else x0,
+        )
+        self.tensors = leaves(self.whole)
+
+    def joined(self, parts: Any) -> Array:
+        """Return a copy of the parts, end to end. A lone array keeps its shape."""
+        if isinstance(self.whole, Tensor):
+            return np.array(unwrap(parts[0]))
+        sized = (np.broadcast_to(unwrap(x), t.shape) for x, t in zip(parts, self.tensors))
+        return np.concatenate([x.ravel() for x in sized])
+
+    def move_to(self, point: Array) -> Any:
+        ends = np.cumsum([t.numel() for t in self.tensors])
+        for t, part in zip(self.tensors, np.split(np.ravel(point), ends)):
+            t.data.copy_(tensor(part.reshape(t.shape), t.dtype))
+        return self.whole
+
+    def value_and_grad(self, f: Callable[..., Any]) -> tuple[float, list[Tensor]]:
+        with no_grad():
+            if self.is_module:
+                value, gradients = value_and_grad(lambda _: f(self.whole))(self.tensors)
+            else:
+                value, gradients = value_and_grad(f)(self.whole)
+        return value.item(), leaves(gradients)
 
 
 def minimize(
@@ -44,11 +95,14 @@ def minimize(
     x0: Any,
     optimizer: Callable[..., Optimizer] = Adam,
     steps: int = 100,
+    *,
+    progress: bool = True,
     **hyperparameters: Any,
 ) -> Trajectory:
-    """Step from `x0`, a number or a vector, in float64, with the gradient of `f` from the graph.
+    """Step from a copy of `x0`, with the gradient of `f` from the graph.
 
-    A run that diverges stops there with a warning, and returns the steps before.
+    `x0` may be a Module, or a number, an array, or lists and dicts of these, which are stepped in
+    float64. A run that diverges stops there with a warning, and returns the steps before.
 
     >>> run = minigrad.minimize(lambda x: (x - 3) ** 2, 0.0, steps=300, lr=0.1)
     >>> print(run.x[-1].round(3), run.internals["m_hat"].shape)
@@ -58,38 +112,57 @@ def minimize(
         raise TypeError("optimizer must be a class, such as minigrad.optim.Adam.")
     if steps < 0:
         raise ValueError(f"steps must be at least 0, not {steps}.")
-    x = tensor(unwrap(x0), np.float64, requires_grad=True)
-    stepper, evaluate = optimizer([x], **hyperparameters), value_and_grad(f)
+    x = _Variables(x0)
+    if steps * (count := sum(t.numel() for t in x.tensors)) > MOST_KEPT:
+        raise ValueError(
+            f"minimize keeps every step, up to {MOST_KEPT:,} numbers, and {steps:,} steps of "
+            f"{count:,} variables are more. Take fewer steps, or use minigrad.fit."
+        )
+    stepper = optimizer(x.tensors, **hyperparameters)
     label, diverged_at = type(stepper).__name__, None
 
-    value, gradient = evaluate(unwrap(x))
-    if not (all_finite(x) and all_finite(value) and all_finite(gradient)):
+    value, gradients = x.value_and_grad(f)
+    point, gradient = x.joined(x.tensors), x.joined(gradients)
+    if not (all_finite(point) and np.isfinite(value) and all_finite(gradient)):
         raise ValueError(
             f"At x0, f is {value} and its gradient {gradient}. Start where both are finite."
         )
-    points, values, records = [unwrap(x).copy()], [value], []
-    for step in range(1, steps + 1):
+    if x.is_module and not gradient.any():
+        raise ValueError("f's gradient is 0. It must call the copy of the model that it is given.")
+    points, values, records = [point], [value], []
+    counter = range(1, steps + 1)
+    for step in tqdm(counter, unit="step", delay=2, leave=False) if progress else counter:
+        record, value = {"step": step, "grad": gradient}, np.nan
         if all_finite(gradient):
-            x.grad = gradient
+            for t, g in zip(x.tensors, gradients):
+                t.grad = g
             stepper.step()
             # An optimizer that replaces step() itself has nothing to inspect but the move.
-            record = {"step": step, "grad": gradient, "update": unwrap(x) - points[-1]}
+            record["update"] = (point := x.joined(x.tensors)) - points[-1]
             with contextlib.suppress(NotStepped):
-                record |= stepper.inspect(x)
-            value, gradient = evaluate(unwrap(x))
-        else:
-            value = np.nan
-        if not (all_finite(x) and all_finite(value)):
+                parts = list(map(stepper.inspect, x.tensors))
+                names = [name for name in parts[0] if all(name in part for part in parts)]
+                record |= {n: x.joined([part[n] for part in parts]) for n in names if n != "step"}
+            value, gradients = x.value_and_grad(f)
+        if not (all_finite(point) and np.isfinite(value)):
             diverged_at = step
             place.warn(
                 f"{label} diverged at step {step}: after f = {values[-1]:.3g} came inf or NaN. The "
                 "steps before it are kept. Lower lr, or check that f has a minimum near x0."
             )
             break
-        points.append(unwrap(x).copy())
+        gradient = x.joined(gradients)
+        points.append(point)
         values.append(value)
         records.append(record)
 
     names = [name for name in records[0] if all(name in r for r in records)] if records else []
     internals = {name: np.array([record[name] for record in records]) for name in names}
-    return Trajectory(label, np.array(points), np.array(values), internals, diverged_at, f)
+    for t in x.tensors:
+        t.requires_grad_(x.is_module).grad = None
+    model, scratch = x.move_to(points[-1]), _Variables(x0)
+    size = float(np.hypot.reduce(gradient.ravel().astype(float)) / np.sqrt(count or 1))
+    return Trajectory(
+        label, stepper.param_groups[0].get("lr"), np.array(points), np.array(values), internals,
+        diverged_at, size, model, no_grad()(lambda point: float(f(scratch.move_to(point)))),
+    )  # fmt: skip

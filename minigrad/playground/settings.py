@@ -14,7 +14,7 @@ DATA = {
 }
 RATES = {"Adam": "0.02", "SGD": "0.1", "Momentum": "0.05", "RMSprop": "0.002"}  # that suit each
 OPTIMIZERS = tuple(RATES)
-FUNCTIONS = ("x³ + 3x² − 2x", "Rosenbrock", "saddle")
+FUNCTIONS = ("x³ + 3x² − 2x", "Rosenbrock", "saddle", "your own")
 
 
 class Control(NamedTuple):
@@ -64,6 +64,7 @@ STARTS_AGAIN = {
 }
 FUNCTION = {
     "function": Control("Function", "f", "Rosenbrock", FUNCTIONS),
+    "formula": Control("Function", "f =", "x^2 + 5*sin(y)^2 + y^2", needs=("function", "your own")),
     "x": Control("Function", "Start x", "-1", (), (-10.0, 10.0)),
     "y": Control("Function", "Start y", "-0.5", (), (-10.0, 10.0), ("function", *FUNCTIONS[1:])),
     "scale": Control("Optimizers", "All rates times", "1", (), (0.0, 1e4)),

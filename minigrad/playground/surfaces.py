@@ -1,7 +1,5 @@
 """The second view: four optimizers race on a function of one or two numbers."""
 
-import functools
-import inspect
 import warnings
 from typing import Any
 
@@ -10,42 +8,50 @@ import numpy as np
 import minigrad
 from minigrad import optim
 from minigrad.playground import settings
-from minigrad.playground.problems import keywords, rounded
+from minigrad.playground.formulas import Formula
+from minigrad.playground.problems import keywords
 
-STEPS, CELLS = 150, 120
-
-
-def cubic(p: Any) -> Any:
-    return p[0] ** 3 + 3 * p[0] ** 2 - 2 * p[0]
-
-
-def rosenbrock(p: Any) -> Any:
-    return (1 - p[0]) ** 2 + 100 * (p[1] - p[0] ** 2) ** 2
-
-
-def saddle(p: Any) -> Any:
-    return p[0] ** 2 - p[1] ** 2 + p[1] ** 4 / 4
+STEPS, CELLS, FARTHEST = 150, 120, 20
 
 
 # Each function, the range to draw, a start, and rates that suit Adam, SGD, Momentum and RMSprop.
-SURFACES: dict[str, tuple[Any, list[list[float]], list[float], list[float]]] = dict(
+SURFACES: dict[str, tuple[str, list[list[float]], list[float], list[float]]] = dict(
     zip(
         settings.FUNCTIONS,
         [
-            (cubic, [[-4, 2]], [-1, 0], [0.1, 0.1, 0.02, 0.03]),
-            (rosenbrock, [[-2, 2], [-1, 3]], [-1, -0.5], [0.6, 0.001, 0.0003, 0.02]),
-            (saddle, [[-2, 2], [-2, 2]], [-1.8, 0.0001], [0.05, 0.02, 0.02, 0.02]),
+            ("x^3 + 3*x^2 - 2*x", [[-4, 2]], [-1, 0], [0.1, 0.1, 0.02, 0.03]),
+            (
+                "(1 - x)^2 + 100*(y - x^2)^2",
+                [[-2, 2], [-1, 3]],
+                [-1, -0.5],
+                [0.6, 0.001, 0.0003, 0.02],
+            ),
+            ("x^2 - y^2 + y^4/4", [[-2, 2], [-2, 2]], [-1.8, 0.0001], [0.05, 0.02, 0.02, 0.02]),
+            ("", [], [2, 1], [0.1, 0.02, 0.01, 0.03]),
         ],
     )
 )
 
 
-@functools.cache
-def _heights(name: str) -> Any:
-    function, box, *_ = SURFACES[name]
+def _chosen(choices: dict[str, Any]) -> tuple[Formula, list[float]]:
+    formula = Formula(SURFACES[choices["function"]][0] or choices["formula"])
+    return formula, [choices["x"], choices["y"]][: formula.count]
+
+
+def _around(paths: list[Any]) -> list[list[float]]:
+    """Return a square that holds the paths, as far as they stay near their start."""
+    points = np.concatenate(paths)
+    points = points[abs(points - points[0]).max(1) <= FARTHEST]
+    middle, half = (points.min(0) + points.max(0)) / 2, max(1, 0.65 * np.ptp(points, axis=0).max())
+    return [[at - half, at + half] for at in middle.tolist()]
+
+
+@minigrad.no_grad()
+def _heights(formula: Formula, box: list[list[float]]) -> Any:
     across, *down = (np.linspace(low, high, CELLS) for low, high in box)
     grid = minigrad.tensor(np.array(np.meshgrid(across, *(heights[::-1] for heights in down))))
-    return rounded(function(grid).flatten().numpy(), 4)
+    heights = formula(grid).flatten().numpy()
+    return [float(f"{x:.5g}") for x in heights.tolist()]
 
 
 def _racers(choices: dict[str, Any]) -> dict[str, tuple[str, dict[str, Any]]]:
@@ -62,27 +68,28 @@ def _racers(choices: dict[str, Any]) -> dict[str, tuple[str, dict[str, Any]]]:
 
 def race(choices: dict[str, Any]) -> dict[str, Any]:
     """Return the function's heights, and each optimizer's whole path."""
-    function, box, *_ = SURFACES[choices["function"]]
-    start, paths = [choices["x"], choices["y"]][: len(box)], []
+    (formula, start), paths = _chosen(choices), []
+    value, slope = minigrad.value_and_grad(formula)(np.array(start))
+    if not np.isfinite([value, *slope]).all():
+        raise ValueError("At the start, f or its slope is not a finite number. Move the start.")
     for name, (kind, options) in _racers(choices).items():
         with warnings.catch_warnings(action="ignore"):  # the page says which have diverged
-            run = minigrad.minimize(function, start, getattr(optim, kind), STEPS, **options)
+            optimizer = getattr(optim, kind)
+            run = minigrad.minimize(formula, start, optimizer, STEPS, progress=False, **options)
         path = {"name": name, "lr": options["lr"], "x": run.x.tolist(), "f": run.f.tolist()}
         paths.append(path | {"diverged_at": run.diverged_at})
-    return {"box": box, "heights": _heights(choices["function"]), "steps": STEPS, "paths": paths}
+    box = SURFACES[choices["function"]][1] or _around([path["x"] for path in paths])
+    return {"box": box, "heights": _heights(formula, box), "steps": STEPS, "paths": paths}
 
 
 def script(choices: dict[str, Any]) -> str:
     """Write a program that repeats the race."""
-    function, box, *_ = SURFACES[choices["function"]]
-    start = [choices["x"], choices["y"]][: len(box)]
-    source = inspect.getsource(function).replace(": Any) -> Any", ")")
-    call = f"minigrad.minimize({function.__name__}, {start}"
+    formula, start = _chosen(choices)
     runs = "".join(
-        f'    "{name}": {call}, optim.{kind}, {STEPS}, {keywords(options)}),\n'
-        for name, (kind, options) in _racers(choices).items()
+        f'    "{name}": minigrad.minimize(f, {start}, optim.{kind}, {STEPS}, {keywords(given)}),\n'
+        for name, (kind, given) in _racers(choices).items()
     )
     return (
-        f"import minigrad\nfrom minigrad import optim\n\n\n{source}\n\nruns = {{\n{runs}}}\n"
+        f"import minigrad\nfrom minigrad import optim\n{formula.source()}\n\nruns = {{\n{runs}}}\n"
         'for name, run in runs.items():\n    print(f"{name}: f = {run.f[-1]:.4g}")\n'
     )

@@ -1,39 +1,52 @@
 """Plots of a model and its training."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
 from minigrad.nn.module import Module, modes_restored
 from minigrad.ops import elementwise, shapes
 from minigrad.plot.style import COLOURS, MARKERS, legend, matplotlib, panels, run_style
-from minigrad.tensors import Tensor
+from minigrad.tensors import Tensor, unwrap
 from minigrad.tensors.creation import as_tensor
 from minigrad.tensors.grad_mode import no_grad
 from minigrad.training.tables import as_read_by, table_columns
 from minigrad.viz.diagnose.diagnosis import diagnose
-
-History: TypeAlias = dict[str, list[float]]
+from minigrad.viz.formatting import size
 
 GRID, MOST_LAYERS = 200, 100
 
 
+def _is_one_run(history: Any) -> bool:
+    if isinstance(history, Mapping):
+        return isinstance(history.get("loss"), list)
+    is_series = isinstance(history, list | tuple | np.ndarray | Tensor) and len(history) > 0
+    return is_series and np.ndim(unwrap(history[0])) == 0 and not isinstance(history[0], Mapping)
+
+
 def history(
-    histories: History | Mapping[str, History] | Sequence[History],
+    histories: Any,
     ax: Any = None,
     log: bool = False,
 ) -> Any:
-    """Plot the loss and accuracy from `fit`, or a list or dict of its results. Returns the figure.
+    """Plot the loss and accuracy from `fit`, or a plain list of losses. Returns the figure.
 
+    Give a list or dict of these to compare runs.
     `ax` is one axes, for the loss alone, or a list of two. `log` puts the loss on a log scale.
     """
-    if not isinstance(histories, Mapping):
+    if _is_one_run(histories):
+        histories = {"": histories}
+    elif not isinstance(histories, Mapping):
         histories = {f"run {i}": found for i, found in enumerate(histories, 1)}
-    named: Any = {"": histories} if isinstance(histories.get("loss"), list) else histories
-    if not named or not all(isinstance(h, Mapping) and "loss" in h for h in named.values()):
-        raise TypeError("Pass what minigrad.fit returns, or a dict of such results by name.")
+    if not histories or not all(map(_is_one_run, histories.values())):
+        raise TypeError("Pass what minigrad.fit returns, a list of losses, or a dict of either.")
+    has_epochs = any(isinstance(h, Mapping) for h in histories.values())
+    named = {
+        name: h if isinstance(h, Mapping) else {"loss": list(map(float, h))}
+        for name, h in histories.items()
+    }
     scores = ["loss"] + ["accuracy"] * any("accuracy" in found for found in named.values())
     is_crowded, has_validation = len(named) > 3, any("val_loss" in h for h in named.values())
     # Many runs are hard enough to tell apart, so their validation gets panels of its own.
@@ -47,11 +60,15 @@ def history(
             if series := found.get(key):
                 dashes = ":" if part == "validation" and not is_split else lines[i]
                 gap = max(1, len(series) // 6)
+                label = f"{name} {part * (has_epochs or not name)}".strip()
                 panel.plot(
                     range(1, len(series) + 1), series, dashes, **run_style(i), markersize=4,
-                    markevery=(i * gap // len(named), gap), label=f"{name} {part}".strip(),
+                    markevery=(i * gap // len(named), gap), label=label,
                 )  # fmt: skip
-        panel.set(xlabel="epoch", ylabel=f"{parts[0][1]} {score}" if is_split else score)
+        panel.set(
+            xlabel="epoch" if has_epochs else "step",
+            ylabel=f"{parts[0][1]} {score}" if is_split else score,
+        )
         panel.set_yscale("log" if log and score == "loss" else "linear")
         panel.xaxis.get_major_locator().set_params(integer=True)
         if not is_crowded:
@@ -70,11 +87,14 @@ def history(
     return axes[0].figure
 
 
-def layers(loss: Tensor, ax: Any = None) -> Any:
+def layers(loss: Tensor | Mapping[str, Tensor], ax: Any = None) -> Any:
     """Plot how each layer's outputs, and their gradients, are spread. Returns the figure.
 
-    The layers are those that `diagnose` lists. `ax` is a list of two axes.
+    The layers are those that `diagnose` lists. `ax` is a list of two axes. For a dict of losses,
+    it plots the size of each layer's weight gradient against its depth, on one axes.
     """
+    if isinstance(loss, Mapping):
+        return _gradients_by_depth(loss, *panels(ax)[:1])
     found = [layer for layer in diagnose(loss).layers if layer.output.size > 1]
     if not 0 < len(found) <= MOST_LAYERS:
         raise ValueError(
@@ -101,6 +121,18 @@ def layers(loss: Tensor, ax: Any = None) -> Any:
     axes[1].xaxis.get_major_locator().set_params(integer=True)
     axes[1].xaxis.set_major_formatter(lambda exponent, _: f"$10^{{{exponent:g}}}$")
     return axes[0].figure
+
+
+def _gradients_by_depth(losses: Mapping[str, Tensor], ax: Any) -> Any:
+    for i, (name, loss) in enumerate(losses.items()):
+        found = [layer.weight_gradient for layer in diagnose(loss).layers]
+        sizes = [size(g) for g in found if g is not None]
+        ax.plot(range(1, len(sizes) + 1), sizes, label=str(name), markersize=4, **run_style(i))
+    ax.set(xlabel="layer with weights, from the input", ylabel="size of its weights' gradient")
+    ax.set_yscale("log")
+    ax.xaxis.get_major_locator().set_params(integer=True)
+    legend(ax)
+    return ax.figure
 
 
 def _violin(ax: Any, row: int, values: Any, colour: str) -> None:

@@ -1,19 +1,19 @@
 """Plots of what `minimize` returns."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from minigrad.core.engine import Array
 from minigrad.optim.minimizing import Trajectory
-from minigrad.plot.style import MARKERS, legend, line_style, matplotlib, panels
-from minigrad.tensors.creation import tensor
-from minigrad.tensors.grad_mode import no_grad
+from minigrad.plot.style import legend, line_style, matplotlib, panels, run_style
+from minigrad.tensors.random import private_context
 
 Runs: TypeAlias = Trajectory | Sequence[Trajectory] | Mapping[str, Trajectory]
 
-GRID = 90
+GRID, PLANE_GRID = 90, 41  # A network's loss takes longer to compute.
+MOST_STRETCH = 8  # The paths may be this much wider than tall, and still have one scale.
 MAX_FRAMES = 120
 _SYMBOLS = {"grad": "g", "m_hat": r"$\hat{m}$", "v_hat": r"$\hat{v}$"}
 
@@ -23,8 +23,12 @@ def _labelled(runs: Runs) -> list[tuple[str, Trajectory]]:
     pairs = list(listed.items()) if isinstance(listed, Mapping) else [("", run) for run in listed]
     if not pairs or not all(isinstance(run, Trajectory) for _, run in pairs):
         raise TypeError("Pass what minigrad.minimize returns: one run, or a list or dict of them.")
+    alike = len({run.label for _, run in pairs}) < len(pairs)
+    names = [
+        name or run.label + (f", lr={run.lr:g}" if alike and run.lr else "") for name, run in pairs
+    ]
     endings = [f" (diverged at step {r.diverged_at})" if r.diverged_at else "" for _, r in pairs]
-    return [(f"{name or run.label}{end}", run) for (name, run), end in zip(pairs, endings)]
+    return [(f"{name}{end}", run) for name, (_, run), end in zip(names, pairs, endings)]
 
 
 def _in_view(runs: list[Trajectory]) -> list[tuple[Array, Array]]:
@@ -50,69 +54,112 @@ def values(runs: Runs, ax: Any = None, log: bool = False) -> Any:
     return ax
 
 
-def _span(points: Array) -> Array:
-    low, high = points.min(), points.max()
-    margin = 0.2 * (high - low) or 1
-    return np.linspace(low - margin, high + margin, GRID)
+def sweep(runs: Runs, ax: Any = None) -> Any:
+    """Plot the final value against the rate, with a line for each optimizer. Returns the axes."""
+    listed, (ax,) = [run for _, run in _labelled(runs)], panels(ax)
+    if not all(run.lr and run.lr > 0 for run in listed):
+        raise ValueError("plot.sweep needs runs whose optimizers have an lr above 0.")
+    ends = [run.f[-1] for run in listed if not run.diverged_at]
+    for i, label in enumerate(dict.fromkeys(run.label for run in listed)):
+        own = sorted((run for run in listed if run.label == label), key=lambda run: run.lr or 0)
+        finals = [np.nan if run.diverged_at else run.f[-1] for run in own]
+        ax.plot([run.lr for run in own], finals, label=label, **line_style(i) | run_style(i))
+        if rates := [run.lr for run in own if run.diverged_at]:  # along the top edge
+            place = {"transform": ax.get_xaxis_transform(), "color": run_style(i)["color"]}
+            ax.plot(rates, [0.97 - 0.05 * i] * len(rates), "x", label=f"{label} diverged", **place)
+    ax.set(xlabel="learning rate", ylabel="final f(x)", xscale="log")
+    ax.set_yscale("log" if ends and min(ends) > 0 else "linear")
+    legend(ax)
+    return ax
 
 
-@no_grad()
-def _heights(f: Callable[..., Any], points: Array) -> Array:
-    return np.ma.masked_invalid([float(f(tensor(point))) for point in points])
+def _span(points: Array, count: int, shortest: float = 0) -> Array:
+    middle, half = (points.max() + points.min()) / 2, max(0.7 * np.ptp(points), shortest / 2) or 1
+    return np.linspace(middle - half, middle + half, count)
 
 
-def _draw_landscape(ax: Any, run: Trajectory, visited: Array) -> None:
-    if run.x[0].size == 1:
-        xs = _span(visited)
-        ax.plot(xs, _heights(run.function, xs.reshape(-1, *run.x.shape[1:])), color="0.6", zorder=0)
-        ax.set(xlabel="x", ylabel="f(x)")
-        return
-    grid = np.stack(np.meshgrid(*map(_span, visited.reshape(-1, 2).T)), axis=-1)
-    heights = _heights(run.function, grid.reshape(-1, *run.x.shape[1:]))
+def _heights(run: Trajectory, points: Iterable[Array]) -> Array:
+    # Each point gets the same random numbers, or dropout would make the surface rough.
+    return np.ma.masked_invalid([private_context(0).run(run.function, x) for x in points])
+
+
+def _plane(paths: Sequence[Array]) -> tuple[Array, Array, float]:
+    """Return the plane through the start that holds most of the movement, and that share."""
+    start, gap = paths[0][0].astype(float), 1 + sum(map(len, paths)) // 500
+    moves = np.concatenate([x[::-gap] for x in paths]) - start
+    _, sizes, directions = np.linalg.svd(np.vstack([moves, 0 * start]), full_matrices=False)
+    return start, directions[:2], np.sum(sizes[:2] ** 2) / (np.sum(sizes**2) or 1)
+
+
+def _draw_contours(ax: Any, run: Trajectory, seen: Array, lift: Callable[[Array], Array]) -> None:
+    """Shade f around the points `seen`. `lift` turns a point of the picture into an x."""
+    widths = np.ptp(seen, axis=0)
+    is_plane = run.x[0].size > 2
+    has_one_scale = is_plane or widths.max() <= MOST_STRETCH * widths.min()
+    count, shortest = PLANE_GRID if is_plane else GRID, 0.7 * widths.max() * has_one_scale
+    grid = np.stack(np.meshgrid(*(_span(x, count, shortest) for x in seen.T)), axis=-1)
+    heights = _heights(run, map(lift, grid.reshape(-1, 2)))
     # Levels at quantiles show a narrow valley as clearly as the walls around it.
     levels = np.unique(np.quantile(np.ma.compressed(heights), np.linspace(0, 1, 14) ** 1.5))
+    ax.set_aspect("equal" if has_one_scale else "auto")
     if len(levels) > 1:
         norm = matplotlib("colors").BoundaryNorm(levels, 130)
         shading = ax.contourf(
-            *grid.T, heights.reshape(GRID, GRID).T, levels, cmap="Greys", norm=norm
+            *grid.T, heights.reshape(count, -1).T, levels, cmap="Greys", norm=norm
         )
-        ax.figure.colorbar(shading, ax=ax, label="f(x)", format="%.3g")
+        ax.figure.colorbar(shading, ax=ax, label="f(x)" + " on the plane" * is_plane, format="%.3g")
+
+
+def _draw_landscape(ax: Any, runs: list[Trajectory]) -> list[Array]:
+    """Draw the first run's f, and return each run's points in the picture."""
+    first = runs[0]
+    seen = [x.reshape(len(x), -1) for x, _ in _in_view(runs)]
+    paths = [run.x.reshape(len(run.x), -1) for run in runs]
+    if first.x[0].size == 1:
+        xs = _span(np.concatenate(seen), GRID)
+        ax.plot(xs, _heights(first, xs), color="0.6", zorder=0)
+        ax.set(xlabel="x", ylabel="f(x)")
+        return [np.column_stack([x, run.f]) for x, run in zip(paths, runs)]
+    origin: Array = np.zeros(2)
+    axes: Array = np.eye(2)
     ax.set(xlabel="x[0]", ylabel="x[1]")
+    if first.x[0].size > 2:
+        origin, axes, share = _plane(seen)
+        xlabel = f"first direction (this plane holds {share:.0%} of the movement)"
+        ax.set(xlabel=xlabel, ylabel="second direction")
+    _draw_contours(ax, first, (np.concatenate(seen) - origin) @ axes.T, lambda x: origin + x @ axes)
+    return [(x - origin) @ axes.T for x in paths]
 
 
 def _draw_paths(runs: Runs, ax: Any) -> tuple[Any, list[Any]]:
-    labelled = _labelled(runs)
-    first = labelled[0][1]
-    if first.x[0].size not in (1, 2) or any(r.x[0].shape != first.x[0].shape for _, r in labelled):
-        raise ValueError("Paths need runs that all have 1 variable, or all 2. Use plot.values.")
-    (ax,) = panels(ax)
-    _draw_landscape(ax, first, np.concatenate([x for x, _ in _in_view([r for _, r in labelled])]))
+    labels, listed = zip(*_labelled(runs))
+    if any(run.x[0].shape != listed[0].x[0].shape for run in listed):
+        raise ValueError("Paths need runs that all have the same variables. Use plot.values.")
+    is_crowded = len(listed) > 5 and ax is None
+    (ax,) = panels(ax, margin=2 * is_crowded)
+    paths, lines = _draw_landscape(ax, list(listed)), []
     ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
-    lines = []
-    for i, (label, run) in enumerate(labelled):
-        points = run.x.reshape(len(run.x), -1)
-        xy = np.clip(np.column_stack([points, run.f])[:, :2].T, -1e100, 1e100)
-        style = line_style(i) | {"marker": MARKERS[i % len(MARKERS)], "markevery": [-1]}
-        if points.shape[1] == 1:  # on a curve the paths overlap, so show the steps themselves
-            style |= {
-                "linestyle": "",
-                "markevery": None,
-                "fillstyle": "none",
-                "markersize": 4 + 3 * i,
-            }
+    for i, (label, points) in enumerate(zip(labels, paths)):
+        xy = np.clip(points.T, -1e100, 1e100)
+        style = line_style(i) | run_style(i) | {"markevery": [-1]}
+        if listed[0].x[0].size == 1:  # On a curve the paths overlap, so show the steps themselves.
+            style |= {"linestyle": "", "markevery": None, "fillstyle": "none"}
+            style["markersize"] = 4 + 3 * i
         lines += ax.plot(*xy, label=label, **style)
-        ax.plot(
-            *xy[:, :1],
-            "k*",
-            markersize=10,
-            **({"label": "start"} if run is labelled[-1][1] else {}),
-        )
-    legend(ax)
+        star = ax.plot(*xy[:, :1], "k*", markersize=10)[0]
+    star.set_label("start")
+    if is_crowded:
+        legend(ax.figure, lines=[*lines, star], loc="outside right center")
+    else:
+        legend(ax)
     return ax, lines
 
 
 def paths(runs: Runs, ax: Any = None) -> Any:
-    """Plot the runs on the first one's curve (1 variable) or contours (2). Returns the axes."""
+    """Plot the runs on the first one's curve or contours. Returns the axes.
+
+    With over two variables, these are on the plane that holds most of the paths' movement.
+    """
     return _draw_paths(runs, ax)[0]
 
 
@@ -123,8 +170,8 @@ def animate(runs: Runs, ax: Any = None) -> Any:
     # Settle the layout and the legend's place now, or they would move from frame to frame.
     ax.figure.draw_without_rendering()
     ax.figure.set_layout_engine("none")
-    corner = ax.transAxes.inverted().transform(ax.get_legend().get_window_extent().p0)
-    ax.get_legend().set_loc(tuple(corner))
+    if box := ax.get_legend():
+        box.set_loc(tuple(ax.transAxes.inverted().transform(box.get_window_extent().p0)))
     whole = [line.get_xydata() for line in lines]
     last = max(map(len, whole)) - 1
 

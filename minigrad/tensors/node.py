@@ -19,7 +19,7 @@ class Origin(NamedTuple):
     model: place.Call
     inputs: tuple["NotedNode", ...]
     op: Op  # the last one
-    call: place.Call  # in which that op ran
+    layer: place.Call  # the last one with weights, which are frozen, or else `model`
 
 
 class NotedNode(Node):

@@ -159,13 +159,15 @@ def node_of(tensor: Tracked) -> NotedNode:
 def note_origin(result: Tracked, op: Op, operands: Sequence[Value]) -> None:
     """Note which of a model's inputs a constant came from, so that a drawing can start at those."""
     model, inputs = place.running.call.chain()[0], dict[NotedNode, None]()
+    layer = place.running.call if hasattr(place.running.scope[-1], "reset_parameters") else model
     for operand in operands:
         if any(operand is given for given in place.running.given if isinstance(given, Tracked)):
             inputs[node_of(operand)] = None
         elif isinstance(operand, Tracked) and operand._origin and operand._origin.model is model:
             inputs |= dict.fromkeys(operand._origin.inputs)
+            layer = operand._origin.layer if layer is model else layer
     if inputs:
-        result._origin = Origin(model, tuple(inputs), op, place.running.call)
+        result._origin = Origin(model, tuple(inputs), op, layer)
 
 
 def note_index(result: Tracked, indexed: Tracked, index: Tracked) -> None:

@@ -7,28 +7,45 @@ a hook would still fill the user's list. So those names are bound to copies too,
 import contextlib
 import copy
 import dis
-import functools
 import gc
 import inspect
 import random
+import sys
 import sysconfig
 from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType, GetSetDescriptorType, ModuleType
-from typing import Any, TypeAlias
+from types import BuiltinMethodType, CodeType, FunctionType, ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from minigrad.checks.place import is_library
 from minigrad.tensors import Tensor
 
-# A name, what it is bound to, and a function that binds it to something else.
-Binding: TypeAlias = tuple[str, Any, Callable[[Any], None]]
-
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib"), "<frozen"
-_CODE = ModuleType, FunctionType, type, property, staticmethod, classmethod, GetSetDescriptorType
+_CODE = ModuleType, FunctionType, type, property, staticmethod, classmethod
 
 
-def _is_users(path: str) -> bool:
+class Binding(NamedTuple):
+    """A name in a dict of globals, or an attribute, and the user's own value for it."""
+
+    owner: Any
+    key: str
+    value: Any
+    name: str
+
+    def bind(self, value: Any) -> None:
+        if isinstance(self.owner, dict):
+            self.owner[self.key] = value
+        elif value is not getattr(self.owner, self.key):  # An Enum's members cannot be set.
+            setattr(self.owner, self.key, value)
+
+
+def _is_users(code: Any) -> bool:
+    """Tell whether a function, class or module comes from the user's own files."""
+    module = inspect.getmodule(code)
+    path = getattr(module, "__file__", None)
+    if not (path := code.__code__.co_filename if isinstance(code, FunctionType) else path):
+        return not module or module.__name__ == "__main__"
     return not (is_library[path] or "-packages" in path or path.startswith(_STANDARD_LIBRARY))
 
 
@@ -40,65 +57,61 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 def _bindings_of(function: FunctionType) -> Iterator[Binding]:
     code, scope = function.__code__, function.__globals__
     for name in {x.argval for x in _instructions(code) if "GLOBAL" in x.opname} & scope.keys():
-        yield name, scope[name], functools.partial(scope.__setitem__, name)
+        yield Binding(scope, name, scope[name], name)
     for name, cell in zip(code.co_freevars, function.__closure__ or ()):
         with contextlib.suppress(ValueError):  # The variable may have no value yet.
-            yield name, cell.cell_contents, functools.partial(setattr, cell, "cell_contents")
-    for name in ("__defaults__", "__kwdefaults__"):
-        yield "a default", getattr(function, name), functools.partial(setattr, function, name)
+            yield Binding(cell, "cell_contents", cell.cell_contents, name)
+    for key in ("__defaults__", "__kwdefaults__"):
+        yield Binding(function, key, getattr(function, key), f"a default of {code.co_name}")
 
 
 def _reach(roots: Any) -> tuple[list[Any], list[Binding]]:
     """List the objects that can be reached from `roots`, and the user's names on the way."""
-    seen, bindings, unexplored = dict[int, Any](), list[Binding](), [roots]
-    owners, used, done = list[Any](), {"forward", "update", "__call__"}, set[tuple[int, str]]()
+    seen, bindings, unexplored = dict[int, Any](), dict[tuple[int, str], Binding](), [roots]
+    owners, used = list[Any](), {"forward", "update", "__call__"}
     while unexplored:
         x, found = unexplored.pop(), list[Binding]()
         if id(x) not in seen:
             seen[id(x)] = x
-            if isinstance(x, FunctionType) and _is_users(x.__code__.co_filename):
-                found += _bindings_of(x)
-                used |= {y.argval for y in _instructions(x.__code__) if y.opcode in dis.hasname}
-            elif isinstance(x, FunctionType):  # It may wrap one of the user's.
-                unexplored += x.__closure__ or ()
-            elif isinstance(x, type | ModuleType):
-                owners += filter(_is_users_owner, getattr(x, "__mro__", [x]))
+            if isinstance(x, FunctionType | type | ModuleType):
+                owners += filter(_is_users, x.__mro__ if isinstance(x, type) else [x])
             elif not isinstance(x, Tensor | np.ndarray):
                 unexplored += gc.get_referents(x)
-        # Of a class or a module, follow only the attributes that some code on the way names.
+            if isinstance(x, FunctionType):
+                unexplored += x.__closure__ or ()  # A library's function may wrap the user's.
+            if isinstance(x, FunctionType) and _is_users(x):
+                found += _bindings_of(x)
+                steps = [y for y in _instructions(x.__code__) if y.opcode in dis.hasname]
+                used |= {y.argval for y in steps}
+                unexplored += [sys.modules.get(y.argval) for y in steps if "IMPORT" in y.opname]
+        # Of a class, module or function, follow only the attributes that the user's code names.
         for owner in [] if unexplored else owners:
-            for name in used & vars(owner).keys():
-                if (id(owner), name) not in done:
-                    done.add((id(owner), name))
-                    found.append((name, vars(owner)[name], functools.partial(setattr, owner, name)))
-        bindings += found
-        unexplored += [value for _, value, _ in found]
-    return list(seen.values()), bindings
-
-
-def _is_users_owner(owner: type | ModuleType) -> bool:
-    module = inspect.getmodule(owner)
-    path = getattr(module, "__file__", None)
-    return _is_users(path) if path else not module or module.__name__ == "__main__"
+            found += [Binding(owner, k, vars(owner)[k], k) for k in used & vars(owner).keys()]
+        unexplored += [x.value for x in found if bindings.setdefault((id(x[0]), x.key), x) is x]
+    return list(seen.values()), [x for x in bindings.values() if not isinstance(x.value, _CODE)]
 
 
 @contextlib.contextmanager
 def copier(*roots: Any) -> Iterator[Callable[[], Any]]:
     """Yield a function that copies `roots`. Meanwhile, names mean the latest copy."""
     reached, bindings = _reach(roots)
-    bindings = [x for x in bindings if not isinstance(x[1], _CODE)]
 
     def copy_all() -> Any:
-        memo: dict[int, Any] = {id(x): x for x in reached if isinstance(x, _CODE)}
+        memo: dict[int, Any] = {
+            id(x): x for x in reached if isinstance(x, _CODE) or inspect.isdatadescriptor(x)
+        }
         results = (x for x in reached if isinstance(x, Tensor) and not x.is_leaf)
         memo |= {id(x): x.detach().clone() for x in results}  # such as a last output
-        for name, value, bind in bindings:
+        for x in reached:  # deepcopy would keep a method such as `history.append` as it is.
+            if isinstance(x, BuiltinMethodType) and isinstance(x.__self__, list | dict | set):
+                memo[id(x)] = getattr(copy.deepcopy(x.__self__, memo), x.__name__)
+        for binding in bindings:
             try:
-                bind(copy.deepcopy(value, memo))
+                binding.bind(copy.deepcopy(binding.value, memo))
             except (TypeError, copy.Error) as error:
                 raise TypeError(
-                    f"Your model or loss uses `{name}`, which cannot be copied, so a trial might "
-                    "change it. Leave out the hook or the line that uses it, and ask again."
+                    f"Your model or loss uses `{binding.name}`, which cannot be copied, so a trial "
+                    "might change it. Leave out the hook or the line that uses it, and ask again."
                 ) from error
         return copy.deepcopy(roots, memo)
 
@@ -106,7 +119,7 @@ def copier(*roots: Any) -> Iterator[Callable[[], Any]]:
     try:
         yield copy_all
     finally:
-        for _, value, bind in bindings:
-            bind(value)
+        for binding in bindings:
+            binding.bind(binding.value)
         np.random.set_state(numpy_state)  # noqa: NPY002
         random.setstate(python_state)

@@ -190,10 +190,13 @@ class Inquiry:
             yield from self._first_nan(self.new, guess) or [
                 compare(NOT_FINITE, guess, self.new, fix)
             ]
-        elif guess.loss < 0:
-            longer = lab.run("guessing for longer", lab.blind, LONGER * FEWEST_STEPS)
-            if longer.loss < 2 * guess.loss:
-                fix = "Look in the loss for a missing square, abs() or log(), or a wrong sign."
+        elif min(guess.loss, self.new.loss) < 0:
+            guess, longer = (
+                lab.run(f"x hidden for {steps} steps", lab.blind, steps)
+                for steps in (FEWEST_STEPS, LONGER * FEWEST_STEPS)
+            )
+            if longer.loss < 2 * guess.loss < 0:
+                fix = "Look for a missing square, abs() or log_softmax(), or a wrong sign."
                 yield compare("The loss keeps falling below 0", guess, longer, fix)
 
     def _about_overfitting(self, model: Trial) -> Iterator[Finding]:

@@ -73,6 +73,15 @@ def limit_of_the_model(lab: Lab, make: Make) -> Finding:
         if lab.objective.kind in ("classes", "logits"):
             seen += " this loss takes raw scores."
             return Finding("The output is limited", seen, "Take that last step out.")
+    setup = seeded(make)
+    output = seeded(lambda: setup.model.eval()(setup.inputs(lab.training[0][: lab.batch_size])))
+    if len(output) > 1 and (output == output[0]).all():
+        seen = "Before training, your model gives the same output for every sample in a batch."
+        fix = (
+            "Look for the step that loses the input, such as a norm or softmax over one number, "
+            "or a long chain of sigmoids."
+        )
+        return Finding("The input does not reach the output", seen, fix)
     for found in lab.look_inside(seeded(make)):
         if found.kind in (UNREACHED, VANISHING):
             return found._replace(evidence=f"In your model, before training, {found.evidence}")

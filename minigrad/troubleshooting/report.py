@@ -103,6 +103,7 @@ def troubleshoot(
     found = [x for x in found if not (is_sample and x.kind == OVERFITS)]
     method = f"A trial takes {lab.steps:,} steps on {len(x) - count:,} rows, with {count:,} more"
     method += f" held out{f': a sample of your {len(rows):,}' * is_sample}."
+    method += f" Losses are means over batches of {lab.batch_size:,}."
     method += " Each change is tried from the same new weights." * bool(inquiry.tried)
     return Report(lab.trials, found, method, inquiry.all_clear())
 

@@ -199,8 +199,8 @@ class Snapshot:
         elif role == "target" or (position > 0 and user.node.op in _LOSSES):
             what = "target"
         elif origin:
-            layer = "" if origin.call in user.calls else origin.call.path
-            what = f"{layer or label_of(origin.op)} (no grad)"
+            layer = "" if origin.layer in user.calls else origin.layer.path
+            what = f"{f'from {layer}' if layer else label_of(origin.op)} (no grad)"
         else:
             what = role or "input"
         leaf = Item("parameter" if is_parameter else "input", node, value, name, name or what)

@@ -104,3 +104,37 @@ def test_races():
 def test_bad_input(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         mg.minimize(*arguments)
+
+
+def test_a_module_is_trained_as_a_copy_just_as_a_loop_trains_it():
+    x, y = mg.datasets.moons(20)
+    model = mg.nn.MLP([2, 4, 2])
+    model[0].bias.requires_grad_(False)
+
+    def loss(net):
+        return mg.nn.functional.cross_entropy(net(x), y)
+
+    run = mg.minimize(loss, model, steps=5, lr=0.1)
+    assert run.f[0] == loss(model).item() and model[0].weight.grad is None
+    optimizer = mg.optim.Adam(model.parameters(), lr=0.1)
+    for _ in range(5):
+        optimizer.zero_grad()
+        loss(model).backward()
+        optimizer.step()
+    assert all(a.allclose(b) for a, b in zip(model.parameters(), run.model.parameters()))
+    assert run.x.shape == (6, 18) and run.internals["m_hat"].shape == (5, 18)
+    assert run.function(run.x[2]) == pytest.approx(run.f[2])
+    assert loss(run.model).item() == run.f[-1]
+    with pytest.raises(ValueError, match="copy of the model"):
+        mg.minimize(lambda net: loss(model), model)
+    with pytest.raises(ValueError, match=r"minigrad\.fit"):
+        mg.minimize(loss, model, steps=10**7)
+
+
+def test_a_dict_of_variables_and_the_printed_gradient_size():
+    def f(p):
+        return (p["a"] - 1) ** 2 + ((p["b"][0] + 2) ** 2).sum()
+
+    run = mg.minimize(f, {"a": 0, "b": [mg.zeros(3)]}, mg.optim.SGD, 1, lr=0.25)
+    assert (run.model["a"].item(), run.model["b"][0].tolist()) == (0.5, [-1] * 3)
+    assert f"gradient size {(13 / 4) ** 0.5:.2g}" in repr(run)

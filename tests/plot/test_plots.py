@@ -49,7 +49,7 @@ def test_a_diverged_run_does_not_squash_the_others():
         runs = [mg.minimize(bowl, [1.0, 2], optim.SGD, 500, lr=lr) for lr in (0.1, 5)]
     for ax in (plot.values(runs), plot.paths(runs)):
         assert max(map(abs, ax.get_ylim())) < 1000
-        assert f"SGD (diverged at step {runs[1].diverged_at})" in lines(ax)
+        assert f"SGD, lr={runs[1].lr:g} (diverged at step {runs[1].diverged_at})" in lines(ax)
     assert len(plot.internals(runs[1]).axes) == 2
 
 
@@ -103,7 +103,7 @@ def test_plotting_leaves_the_model_alone():
 
 def test_bad_input(monkeypatch):
     with pytest.raises(ValueError, match=r"Use plot\.values"):
-        plot.paths(mg.minimize(bowl, [1.0, 2, 3]))
+        plot.paths([mg.minimize(lambda p: (p * p).sum(), [1] * n) for n in (2, 3)])
     with pytest.raises(ValueError, match=r"shape \(n, 2\)"):
         plot.decision_boundary(nn.Linear(3, 1), mg.ones(4, 3), mg.ones(4))
     with monkeypatch.context() as patch, pytest.raises(ImportError, match=r"\.\[viz\]"):
@@ -143,3 +143,57 @@ def test_layers_shows_each_layers_outputs_and_gradients():
     assert_close(gradients.get_lines()[2].get_xdata(), [np.log10(5)], 1e-6)
     model[0].bias.data[0] = np.nan
     assert "inf or NaN" in plot.layers(model(x).sum()).axes[1].texts[0].get_text()
+
+
+def test_paths_of_many_variables_lie_on_the_plane_that_holds_their_movement():
+    def f(p):  # Only two of the five variables move.
+        return (p[1] - 1) ** 2 + 4 * (p[3] + 2) ** 2
+
+    runs = [mg.minimize(f, [0] * 5, kind, lr=0.1) for kind in (optim.Adam, optim.SGD)]
+    ax = plot.paths(runs)
+    assert "100% of the movement" in ax.get_xlabel() and ax.get_aspect() == 1
+    drawn = np.linalg.norm(lines(ax)["SGD"], axis=1)
+    np.testing.assert_allclose(drawn, np.linalg.norm(runs[1].x, axis=1), atol=1e-9)
+
+
+def test_the_share_of_the_movement_is_that_of_the_two_longest_directions():
+    def along(target):
+        return mg.minimize(lambda p: ((p - target) ** 2).sum(), [0] * 3, optim.SGD, 1, lr=0.5)
+
+    ax = plot.paths([along(target) for target in np.diag([3.0, 2, 1])])
+    assert f"{13 / 14:.0%} of the movement" in ax.get_xlabel()
+
+
+@pytest.mark.parametrize(("start", "aspect"), [([3, 1], 1), ([300, 1], "auto")])
+def test_two_variables_share_a_scale_if_that_is_readable(start, aspect):
+    run = mg.minimize(lambda p: (p * p).sum(), start, optim.SGD, lr=0.1)
+    assert plot.paths(run).get_aspect() == aspect
+
+
+@pytest.mark.filterwarnings("ignore:SGD diverged")
+def test_a_sweep_has_a_line_for_each_optimizer_and_marks_what_diverged():
+    runs = [mg.minimize(lambda x: x * x, 1, optim.SGD, 200, lr=lr) for lr in (0.01, 99, 0.001)]
+    found = lines(plot.sweep([*runs, mg.minimize(lambda x: x * x, 1)]))
+    np.testing.assert_allclose(found["SGD"], [[0.001, 0.998**400], [0.01, 0.98**400], [99, np.nan]])
+    assert found["SGD diverged"][:, 0].tolist() == [99] and len(found["Adam"]) == 1
+
+
+def test_history_takes_plain_lists_of_losses():
+    losses = [mg.tensor(3.0), mg.tensor(2.0)]
+    (ax,) = plot.history({"loss": losses}).axes
+    assert lines(ax)["training"][:, 1].tolist() == [3, 2]
+    (ax,) = plot.history({"mine": losses, "theirs": np.array([5, 4])}).axes
+    assert lines(ax)["theirs"][:, 1].tolist() == [5, 4] and ax.get_xlabel() == "step"
+    assert [len(plot.history(x).axes[0].lines) for x in ([3, 2], [[3, 2], [5]])] == [1, 2]
+
+
+def test_layers_overlays_the_gradient_sizes_of_several_losses():
+    model = nn.MLP([2, 4, 4, 1])
+    loss = model(mg.randn(8, 2)).square().mean()
+    found = lines(plot.layers({"once": loss, "twice": 2 * loss}).axes[0])
+    loss.backward()
+    gradients = (mg.cat([x.weight.grad.flatten(), x.bias.grad]) for x in model[::2])
+    np.testing.assert_allclose(
+        found["once"][:, 1], [g.square().mean().sqrt().item() for g in gradients], 1e-5
+    )
+    np.testing.assert_allclose(found["twice"][:, 1], 2 * found["once"][:, 1])

@@ -1,5 +1,6 @@
 """Each cause is put into several set-ups, and must be named first. Healthy ones get no finding."""
 
+import enum
 import functools
 import random
 
@@ -178,6 +179,10 @@ FAULTS = {
         "Unreached",
         lambda: with_model(Through(lambda h: h.relu().detach()), *data("spirals")[:2]),
     ),
+    "a norm of one number": (
+        "does not reach",
+        lambda: with_model(nn.Sequential(nn.LayerNorm(1), nn.MLP([1, 8, 1])), *data("wave")[:2]),
+    ),
     "a frozen layer": ("not trained", lambda: frozen(setup("digits", [6]))),
     "softmax twice": (
         "A mistake",
@@ -343,7 +348,13 @@ backbone = nn.Sequential(nn.Linear(2, 16), nn.BatchNorm1d(16), nn.ReLU()).requir
 def features(x):
     global calls
     calls += 1
+    features.count += 1
+    note(Mode.QUIET is Mode.LOUD)
     return backbone(x + 0.01 * random.random())
+
+
+features.count, notes = 0, []
+note, Mode = notes.append, enum.Enum("Mode", "QUIET LOUD")
 
 
 def test_it_leaves_alone_whatever_forward_or_a_hook_reaches_by_name():
@@ -367,6 +378,7 @@ def test_it_leaves_alone_whatever_forward_or_a_hook_reaches_by_name():
     report = minigrad.troubleshoot(model, *minigrad.datasets.moons(36), progress=False)
     assert report.trials[2].loss < report.trials[1].loss
     assert backbone is own and backbone.training and backbone[1].num_batches_tracked == 0
+    assert (features.count, notes) == (0, [])
     assert (calls, Head.batches, outputs, by_default) == (0, [0], [], {})
     assert random.getstate() == state
 
@@ -395,3 +407,15 @@ def test_a_warning_that_a_trial_sets_off_still_reaches_the_user():
     assert scale.grad is None
     with pytest.warns(UserWarning, match="not a Parameter"):
         looped(given, 3)
+
+
+def test_a_loss_that_runs_away_below_zero_is_not_told_to_go_on():
+    findings = minigrad.troubleshoot(**setup("iris"), loss=F.nll_loss, progress=False).findings
+    assert "keeps falling below 0" in findings[-1] and "more steps" not in str(findings)
+
+
+def test_a_rate_that_a_schedule_has_set_is_said_to_be_so():
+    given = setup("moons", lr=1e-30)
+    optim.lr_scheduler.StepLR(given["optimizer"], 1)
+    first = minigrad.troubleshoot(**given, progress=False).findings[0]
+    assert first.startswith(LOW) and "schedule" in first

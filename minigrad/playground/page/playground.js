@@ -186,7 +186,9 @@ export async function mount(host, send, { ownsTab = true, silence = "Python is t
   async function race({ steps, reset, look, at }) {
     if (look || !app.race) {
       const answer = await askForFrame({ view: "function", settings: app.settings });
-      [app.race, problem] = answer.error ? [null, answer.error] : [answer, ""];
+      problem = answer.error ?? "";
+      if (problem) return; // the last race stays
+      app.race = { ...answer, heights: answer.heights.map((height) => height ?? NaN) };
     }
     const moved = at ?? (look || reset ? 0 : raceStep + (steps ?? (isPlaying ? 2 : 0)));
     raceStep = Math.min(moved, app.race?.steps ?? 0);

@@ -4,9 +4,9 @@ const DASHES = [[], [7, 3], [2, 2], [9, 3, 2, 3]];
 
 // Bands that each cover the same area show a narrow valley as clearly as the walls around it.
 function bands(heights) {
-  const sorted = [...heights].sort((a, b) => a - b);
+  const sorted = heights.filter(Number.isFinite).sort((a, b) => a - b);
   const levels = Array.from({ length: 14 }, (_, i) => sorted[Math.floor(sorted.length * ((i + 1) / 15) ** 1.8)]);
-  return heights.map((height) => [GREY, levels.filter((level) => level < height).length / 26]);
+  return heights.map((height) => (isNaN(height) ? ["#f082be", 0.3] : [GREY, levels.filter((level) => level < height).length / 26]));
 }
 
 function surfacePanels(parent, app) {
@@ -17,14 +17,15 @@ function surfacePanels(parent, app) {
   const results = panel(parent, "results", "f at each step").section;
   const chart = canvasIn(results, "f against the step");
   const table = add(results, "table");
-  let unplace = null;
+  let [unplace, grabbed] = [null, null]; // the view may refit itself during a drag
 
   const moveTo = ([x, y]) => app.change(app.race.box[1] ? { x: x.toFixed(2), y: y.toFixed(2) } : { x: x.toFixed(2) });
   canvas.onpointerdown = (event) => {
     canvas.setPointerCapture(event.pointerId);
+    grabbed = app.race && { unplace, box: app.race.box };
     canvas.onpointermove(event);
   };
-  canvas.onpointermove = (event) => app.race && event.buttons === 1 && moveTo(unplace(event).map((at, axis) => clamp(at, ...(app.race.box[axis] ?? [0, 0]))));
+  canvas.onpointermove = (event) => grabbed && event.buttons === 1 && moveTo(grabbed.unplace(event).map((at, axis) => clamp(clamp(at, ...(grabbed.box[axis] ?? [0, 0])), -10, 10)));
   canvas.onkeydown = (event) => {
     if (!ARROWS[event.key] || !app.race) return;
     event.preventDefault();
@@ -60,8 +61,7 @@ function surfacePanels(parent, app) {
       if (isOutside) write(pen, `${paths[i].name} has left the picture`, at[0] + 14 * across, at[1] + 14 * i * down, across > 0 ? "left" : "right", "#1c2430");
       return isOutside;
     });
-    const [x] = place([Number(app.settings.x), 0]);
-    const y = isCurve ? trails[0][0][1] : place([0, Number(app.settings.y)])[1];
+    const [x, y] = trails[0][0];
     for (const way of [8, -8]) stroke(pen, [[x - 8, y - way], [x + 8, y + way]], "#000", 3);
 
     const range = span(heights);

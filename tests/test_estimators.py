@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from sklearn import datasets, neural_network
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, scale
+from sklearn.utils.estimator_checks import check_estimator
+
+import minigrad
+from minigrad.estimators import MLPClassifier, MLPRegressor
+from tests.helpers import assert_close
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learns_own_checks():
+    for estimator in (MLPClassifier(), MLPRegressor()):
+        assert len(check_estimator(estimator, on_skip=None)) > 40
+
+
+def problem(kind):
+    x, y = datasets.load_iris(return_X_y=True)
+    targets = {
+        "classes": y,
+        "two classes": np.array(["a", "b"])[y % 2],
+        "labels": np.c_[y == 0, y > 0, y == 2].astype(int),
+        "a number": y / 2,
+        "numbers": np.c_[y / 2, x[:, 0] / 5, -y / 3],
+    }
+    return scale(x), targets[kind], "MLPRegressor" if "number" in kind else "MLPClassifier"
+
+
+@pytest.mark.parametrize("solver", ["adam", "sgd"])
+@pytest.mark.parametrize("kind", ["classes", "two classes", "labels", "a number", "numbers"])
+def test_from_the_same_weights_it_takes_scikit_learns_steps(kind, solver):
+    x, y, name = problem(kind)
+    settings = dict(solver=solver, alpha=3.0, activation="tanh", max_iter=30, random_state=0)
+    ours = getattr(minigrad.estimators, name)((5,), **settings)
+    start = ours.set_params(learning_rate_init=0).fit(x, y).model_
+    ours.set_params(learning_rate_init=0.02).fit(x, y)
+    theirs = getattr(neural_network, name)(
+        hidden_layer_sizes=(5,), **settings, learning_rate_init=0.02
+    )
+    weights = [p.detach().numpy().astype(float).T for p in start.parameters()]
+    theirs._init_coef = lambda *_: (weights.pop(0), weights.pop(0))
+    theirs.fit(x, y)
+    assert_close(ours.model_[0].weight.T, theirs.coefs_[0], atol=2e-4)
+    assert_close(ours.loss_curve_, theirs.loss_curve_, atol=0.01)
+    method = "predict" if name == "MLPRegressor" else "predict_proba"
+    assert_close(getattr(ours, method)(x), getattr(theirs, method)(x), atol=1e-3)
+    assert ours.score(x, y) == pytest.approx(theirs.score(x, y), abs=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["classes", "two classes", "labels", "a number", "numbers"])
+def test_early_stopping_waits_and_keeps_the_best_epoch(kind):
+    x, y, name = problem(kind)
+    settings = dict(learning_rate_init=0.1, early_stopping=True, n_iter_no_change=3, random_state=1)
+    net = getattr(minigrad.estimators, name)(**settings).fit(x, y)
+    best = int(np.argmax(net.validation_scores_))
+    assert net.n_iter_ == best + 5
+    stopped = getattr(minigrad.estimators, name)(**settings, max_iter=best + 1).fit(x, y)
+    assert_close(net.model_[0].weight, stopped.model_[0].weight, atol=1e-5)
+
+
+def test_a_grid_search_of_a_pipeline_leaves_the_global_random_state_alone():
+    x, y = datasets.load_wine(return_X_y=True, as_frame=True)
+    before = str(np.random.get_state()), minigrad.get_rng_state().tolist()  # noqa: NPY002
+    pipeline = make_pipeline(StandardScaler(), MLPClassifier(max_iter=20))
+    grid = {"mlpclassifier__learning_rate_init": [1e-7, 0.02]}
+    search = GridSearchCV(pipeline, grid, cv=2).fit(x, y)
+    assert search.best_index_ == 1 and search.best_score_ > 0.85
+    assert before == (str(np.random.get_state()), minigrad.get_rng_state().tolist())  # noqa: NPY002
+
+
+@pytest.mark.parametrize(
+    "setting", [{"solver": "lbfgs"}, {"hidden_layer_sizes": (0,)}, {"batch_size": 0}]
+)
+def test_a_wrong_setting_is_named(setting):
+    with pytest.raises(ValueError, match=next(iter(setting))):
+        MLPRegressor(**setting).fit([[0], [1]], [0, 1])
