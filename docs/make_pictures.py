@@ -33,6 +33,7 @@ PARTS = {
     "troubleshooting": "troubleshoot",
     "viz": "draw, walkthrough,<br/>explain, diagnose",
     "plot": "plots",
+    "estimators": "MLPs for<br/>scikit-learn",
 }
 
 
