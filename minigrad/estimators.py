@@ -25,7 +25,7 @@ from minigrad.tensors.grad_mode import no_grad
 from minigrad.tensors.random import private_context
 from minigrad.training.epochs import Epochs
 from minigrad.training.scores import Loss, Objective
-from minigrad.utils.data import DataLoader, RandomSampler, TensorDataset
+from minigrad.utils.data import DataLoader, TensorDataset
 
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "logistic": nn.Sigmoid, "identity": nn.Identity}
 SOLVERS: dict[str, Any] = {
@@ -71,6 +71,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         context, rows = private_context(seed), TensorDataset(tensor(x, np.float32), tensor(y))
         self.model_ = context.run(self._new_model, [x.shape[1], *widths, outputs])
         context.run(self._train, rows, loss, scale, held_out)
+        self.model_._columns = list(getattr(self, "feature_names_in_", []))
         return self
 
     def _new_model(self, sizes: list[int]) -> nn.Module:
@@ -91,9 +92,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         # Adam's steps do not depend on the gradient's scale.
         lr = self.learning_rate_init * (scale if self.solver == "sgd" else 1)
         run = Epochs(self.model_, Objective(loss), SOLVERS[self.solver](groups, lr), iter, False)
-        # A short last batch is filled up with other rows, so that every step can be replayed.
-        order = RandomSampler(rows, num_samples=math.ceil(len(rows) / size) * size)
-        loader, best, waited, kept = DataLoader(rows, size, sampler=order), -math.inf, 0, None
+        loader, best, waited, kept = DataLoader(rows, size, shuffle=True), -math.inf, 0, None
         self.loss_curve_: list[float] = []
         self.validation_scores_: list[float] | None = [] if held_out else None
         for epoch in range(self.max_iter):

@@ -80,3 +80,14 @@ def test_a_grid_search_of_a_pipeline_leaves_the_global_random_state_alone():
 def test_a_wrong_setting_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         MLPRegressor(**setting).fit([[0], [1]], [0, 1])
+
+
+def test_a_short_last_batch_does_not_make_it_stop_early():
+    x, y = datasets.load_diabetes(return_X_y=True)
+    assert MLPRegressor(max_iter=60, random_state=0).fit(scale(x)[:295], y[:295]).n_iter_ == 60
+
+
+def test_the_module_reads_a_table_by_its_columns_names():
+    x, y = datasets.load_iris(return_X_y=True, as_frame=True)
+    model = MLPClassifier(max_iter=2).fit(x, y).model_
+    assert model(x[x.columns[::-1]]).equal(model(x))

@@ -36,6 +36,7 @@ class Trajectory:
 
     label: str
     lr: float | None
+    options: dict[str, Any]  # the other hyperparameters that were given
     x: Array
     f: Array
     internals: dict[str, Array]
@@ -162,7 +163,9 @@ def minimize(
         t.requires_grad_(x.is_module).grad = None
     model, scratch = x.move_to(points[-1]), _Variables(x0)
     size = float(np.hypot.reduce(gradient.ravel().astype(float)) / np.sqrt(count or 1))
+    lr = stepper.param_groups[0].get("lr")
+    options = {name: value for name, value in hyperparameters.items() if name != "lr"}
     return Trajectory(
-        label, stepper.param_groups[0].get("lr"), np.array(points), np.array(values), internals,
-        diverged_at, size, model, no_grad()(lambda point: float(f(scratch.move_to(point)))),
+        label, lr, options, np.array(points), np.array(values), internals, diverged_at,
+        size, model, no_grad()(lambda point: float(f(scratch.move_to(point)))),
     )  # fmt: skip

@@ -34,7 +34,8 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 _AS_PYTHON = str.maketrans(
     {"^": "**", "²": "**2", "³": "**3", "−": "-", "×": "*", "·": "*", "π": "pi"}
 )
-_HOW = f"Use x, y, numbers, + - * / ^, e, pi and {', '.join(FUNCTIONS)}. Write 2*x for 2x."
+_HOW = f"Use x, y, numbers, + - * / ^, e, pi and {', '.join(FUNCTIONS)}. "
+_HOW += "Write 2*x for 2x, and sin(x) for sin x."
 
 _number = functools.partial(minigrad.tensor, dtype=minigrad.float64)
 
@@ -51,7 +52,7 @@ class Formula:
             with warnings.catch_warnings(action="error"):
                 self._tree = ast.parse(text, mode="eval").body
         except (SyntaxError, ValueError):
-            raise ValueError(f"f cannot be read. Check its brackets. {_HOW}") from None
+            raise ValueError(f"f cannot be read. {_HOW}") from None
         self._names: set[str] = set()
         self._function = self._read(self._tree, 0)
         if self._names.isdisjoint("xy"):

@@ -18,15 +18,26 @@ MAX_FRAMES = 120
 _SYMBOLS = {"grad": "g", "m_hat": r"$\hat{m}$", "v_hat": r"$\hat{v}$"}
 
 
+def _kinds(runs: list[Trajectory]) -> list[str]:
+    """Name each run's optimizer, with the options in which it differs from another of its class."""
+
+    def differs(run: Trajectory, key: str) -> bool:
+        return any(x.label == run.label and x.options.get(key) != run.options[key] for x in runs)
+
+    return [
+        ", ".join([run.label, *(f"{k}={v}" for k, v in run.options.items() if differs(run, k))])
+        for run in runs
+    ]
+
+
 def _labelled(runs: Runs) -> list[tuple[str, Trajectory]]:
     listed = [runs] if isinstance(runs, Trajectory) else runs
     pairs = list(listed.items()) if isinstance(listed, Mapping) else [("", run) for run in listed]
     if not pairs or not all(isinstance(run, Trajectory) for _, run in pairs):
         raise TypeError("Pass what minigrad.minimize returns: one run, or a list or dict of them.")
-    alike = len({run.label for _, run in pairs}) < len(pairs)
-    names = [
-        name or run.label + (f", lr={run.lr:g}" if alike and run.lr else "") for name, run in pairs
-    ]
+    kinds = _kinds([run for _, run in pairs])
+    rates = [f", lr={r.lr:g}" if r.lr and len({*kinds}) < len(pairs) else "" for _, r in pairs]
+    names = [name or kind + rate for (name, _), kind, rate in zip(pairs, kinds, rates)]
     endings = [f" (diverged at step {r.diverged_at})" if r.diverged_at else "" for _, r in pairs]
     return [(f"{name}{end}", run) for name, (_, run), end in zip(names, pairs, endings)]
 
@@ -60,8 +71,9 @@ def sweep(runs: Runs, ax: Any = None) -> Any:
     if not all(run.lr and run.lr > 0 for run in listed):
         raise ValueError("plot.sweep needs runs whose optimizers have an lr above 0.")
     ends = [run.f[-1] for run in listed if not run.diverged_at]
-    for i, label in enumerate(dict.fromkeys(run.label for run in listed)):
-        own = sorted((run for run in listed if run.label == label), key=lambda run: run.lr or 0)
+    listed.sort(key=lambda run: run.lr or 0)
+    for i, label in enumerate(dict.fromkeys(kinds := _kinds(listed))):
+        own = [run for run, kind in zip(listed, kinds) if kind == label]
         finals = [np.nan if run.diverged_at else run.f[-1] for run in own]
         ax.plot([run.lr for run in own], finals, label=label, **line_style(i) | run_style(i))
         if rates := [run.lr for run in own if run.diverged_at]:  # along the top edge
@@ -191,8 +203,8 @@ def internals(run: Trajectory, ax: Any = None, index: int = 0) -> Any:
     """
     if not isinstance(run, Trajectory) or not run.internals:
         raise ValueError("Pass one run of minigrad.minimize that took at least one step.")
-    if not 0 <= index < run.x[0].size:
-        raise IndexError(f"index must be from 0 to {run.x[0].size - 1}, not {index}.")
+    if index not in range(run.x[0].size):
+        raise IndexError(f"index must be from 0 to {run.x[0].size - 1}, not {index!r}.")
     sizes = [name for name in run.internals if name in ("v", "v_hat")]
     others = [name for name in run.internals if name not in (*sizes, "step", "update")]
     groups = {"gradient and averages": others, "squared gradients": sizes, "update": ["update"]}
@@ -202,7 +214,7 @@ def internals(run: Trajectory, ax: Any = None, index: int = 0) -> Any:
         raise ValueError(f"ax must be a list of {len(groups)} axes, for: {', '.join(groups)}.")
     for panel, (title, names) in zip(axes, groups.items()):
         for i, name in enumerate(names):
-            series = run.internals[name].reshape(len(run.f) - 1, -1)
+            series = run.internals[name].astype(float).reshape(len(run.f) - 1, -1)
             column = np.clip(series[:, min(index, series.shape[1] - 1)], -1e100, 1e100)
             panel.plot(
                 run.internals["step"], column, label=_SYMBOLS.get(name, name), **line_style(i)

@@ -14,6 +14,7 @@ Edit: TypeAlias = Callable[[Setup], Setup]
 
 RATES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 MILD_DROPOUT = 0.1
+TOO_HIGH, TOO_LOW = "The learning rate is too high", "The learning rate is too low"
 SEVERAL, EXTREME = "Several changes together do better", "The inputs have extreme values"
 
 
@@ -47,7 +48,7 @@ def rates_to_try(rate: float) -> Iterator[tuple[str, float]]:
     rates = sorted({float(f"{x:.2g}") for x in (*RATES, rate / 10, rate * 10) if x})
     for x, last in zip(rates, [0, *rates]):
         if x > 2 * last and not rate / 2 < x < rate * 2:
-            yield f"The learning rate is too {'high' if x < rate else 'low'}", x
+            yield TOO_HIGH if x < rate else TOO_LOW, x
 
 
 def _set(key: str, new: Any, setup: Setup) -> Setup:

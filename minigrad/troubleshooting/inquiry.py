@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 from minigrad.troubleshooting import probes
-from minigrad.troubleshooting.changes import EXTREME, SEVERAL, Change
+from minigrad.troubleshooting.changes import EXTREME, SEVERAL, TOO_HIGH, Change
 from minigrad.troubleshooting.reference import HIDDEN, Clipping, is_regression, plain_mlp
 from minigrad.troubleshooting.trials import FEWEST_STEPS, Lab, Make, Trial, show
 from minigrad.viz.diagnose.findings import NOT_FINITE, Finding
@@ -125,11 +125,14 @@ class Inquiry:
         worth = [x for x in better if x not in several and not lab.beats(best, x)]
         worth += [x for x in several if lab.beats(x, best)]
         is_learning = lab.leads(on, now)
-        if new not in worth and on not in worth:
-            yield from self._about_the_changes(worth)
+        listed = [] if new in worth or on in worth else list(self._about_the_changes(worth))
         # New weights may be a little ahead by luck, so they must get at least halfway.
         if new in better and lab.leads(new, on) and 2 * new.loss < self.guess.loss + best.loss:
-            yield compare(NEW_WEIGHTS if is_learning else STUCK, on, new, START_AGAIN)
+            # Stuck weights come first, unless the rate is so high that new ones may get stuck too.
+            is_first = not is_learning and all(x.kind != TOO_HIGH for x in listed)
+            about_weights = compare(NEW_WEIGHTS if is_learning else STUCK, on, new, START_AGAIN)
+            listed.insert(0 if is_first else len(listed), about_weights)
+        yield from listed
         if on in better or (new in worth and not lab.leads(new, on)):
             yield compare(MORE_STEPS, now, on if is_learning else new, TRAIN_ON)
 

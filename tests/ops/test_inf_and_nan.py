@@ -21,6 +21,7 @@ BAD = [np.nan, np.inf, -np.inf]
 SHOWN = ("abs", "sign", "cast", "norm p=1", "norm p=inf", "l1", "clamp", "quantile")
 # Where the two differ on which of inf and NaN comes out, or on a mask that hides a NaN.
 OTHER_VALUES = ("bce on logits", "batch_norm", "attention", "soft_cross_entropy", "kl of logs")
+OTHER_VALUES += ("batch_norm_in_eval_mode",)
 # These refuse a NaN, in both libraries.
 REFUSING = ("categorical", "multinomial", "normal")
 

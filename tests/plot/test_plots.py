@@ -197,3 +197,15 @@ def test_layers_overlays_the_gradient_sizes_of_several_losses():
         found["once"][:, 1], [g.square().mean().sqrt().item() for g in gradients], 1e-5
     )
     np.testing.assert_allclose(found["twice"][:, 1], 2 * found["once"][:, 1])
+
+
+def test_runs_of_one_optimizer_are_told_apart_by_their_other_options():
+    settings = [
+        {"lr": lr, "momentum": m, "weight_decay": 0} for m in (0, 0.9) for lr in (0.1, 0.01)
+    ]
+    runs = [mg.minimize(bowl, [1, 2], optim.SGD, **x) for x in settings]
+    assert {k: len(v) for k, v in lines(plot.sweep(runs)).items()} == {
+        "SGD, momentum=0": 2,
+        "SGD, momentum=0.9": 2,
+    }
+    assert "SGD, momentum=0.9, lr=0.01" in lines(plot.paths(runs))

@@ -183,6 +183,10 @@ FAULTS = {
         "does not reach",
         lambda: with_model(nn.Sequential(nn.LayerNorm(1), nn.MLP([1, 8, 1])), *data("wave")[:2]),
     ),
+    "zeros, with SGD": (
+        WEIGHTS,
+        lambda: filled(setup("moons", [16], kind=optim.SGD, lr=0.1), nn.init.zeros_),
+    ),
     "a frozen layer": ("not trained", lambda: frozen(setup("digits", [6]))),
     "softmax twice": (
         "A mistake",

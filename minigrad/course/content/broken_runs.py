@@ -115,5 +115,5 @@ def _second_opinion(number: int) -> Any:
     minigrad.manual_seed(0)
     model, optimizer = broken_run(number)
     x, y = _data(number, np.random.default_rng(0))
-    minigrad.fit(model, x, y, optimizer=optimizer, epochs=50, batch_size=50, progress=False)
+    minigrad.fit(model, x, y, optimizer=optimizer, epochs=150, batch_size=50, progress=False)
     return minigrad.troubleshoot(model, x, y, optimizer=optimizer, batch_size=50, progress=False)

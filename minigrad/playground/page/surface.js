@@ -36,7 +36,7 @@ function surfacePanels(parent, app) {
     if (!race) return [canvas, chart].forEach(penFor), fillTable(table, []);
     const { box, heights, paths } = race;
     const isCurve = box.length === 1;
-    say(legend, `drag the cross to move the start${isCurve ? "" : "; lighter is lower"}`);
+    say(legend, `drag the cross to move the start${isCurve ? "" : "; lighter is lower"}${!isCurve && heights.some(isNaN) ? "; pink is undefined" : ""}`);
     race.cells ??= isCurve ? [] : bands(heights);
     const under = isCurve ? undefined : (pen, area) => shade(pen, race.cells, Math.sqrt(heights.length), ...area);
     const frame = axes(canvas, box[0], box[1] ?? padded(heights), { under, xTitle: "x" });
@@ -76,7 +76,7 @@ function surfacePanels(parent, app) {
       const t = Math.min(step, f.length - 1);
       const hasDiverged = diverged_at && step >= diverged_at;
       const where = hasDiverged ? `diverged at step ${diverged_at}` : x[t].map((at) => short(at)).join(", ") + (areOutside[i] ? ", off the picture" : "");
-      return [name, short(lr), where, hasDiverged ? "overflowed" : short(f[t], 4)];
+      return [name, short(lr), where, hasDiverged ? "inf or NaN" : short(f[t], 4)];
     });
     fillTable(table, [["", "rate", "position", "f"], ...rows]).slice(1).forEach(([cell], i) => {
       cell.style.borderLeft = `5px solid ${COLOURS[i]}`;

@@ -208,7 +208,7 @@ def test_a_text_that_will_not_do(content, words, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "finding"),
-    [(1, "too high"), (2, "poor"), (3, "poor"), (4, "overfits"), (5, "Vanishing")],
+    [(1, "too high"), (2, "no longer"), (3, "no longer"), (4, "overfits"), (5, "Vanishing")],
 )
 def test_a_broken_run_shows_only_its_signs_until_a_fault_is_named(number, finding, tmp_path):
     signs = run(set_up(tmp_path), "repairs.py", str(number))
