@@ -32,8 +32,8 @@ def check_log_probabilities(rows: Array, op: Op | None) -> None:
         must_add_up = op in (neural.log_softmax, linalg.linear, core_ops.matmul)
         if rows.max() > 1e-3 or (must_add_up and (abs(np.exp(rows).sum(1) - 1) > 1e-2).any()):
             warn(
-                f"nll_loss takes log-probabilities over the classes, but got the output of "
-                f"{label_of(op)} that is not. End the model with log_softmax(dim=1), or give "
+                f"nll_loss takes log-probabilities over the classes, but got other numbers, from "
+                f"{label_of(op)}. End the model with log_softmax(dim=1), or give "
                 "its raw scores to cross_entropy."
             )
 

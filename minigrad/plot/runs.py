@@ -36,7 +36,8 @@ def _labelled(runs: Runs) -> list[tuple[str, Trajectory]]:
     if not pairs or not all(isinstance(run, Trajectory) for _, run in pairs):
         raise TypeError("Pass what minigrad.minimize returns: one run, or a list or dict of them.")
     kinds = _kinds([run for _, run in pairs])
-    rates = [f", lr={r.lr:g}" if r.lr and len({*kinds}) < len(pairs) else "" for _, r in pairs]
+    is_swept = len({(r.label, r.lr) for _, r in pairs}) > len({r.label for _, r in pairs})
+    rates = [f", lr={r.lr:g}" if r.lr and is_swept else "" for _, r in pairs]
     names = [name or kind + rate for (name, _), kind, rate in zip(pairs, kinds, rates)]
     endings = [f" (diverged at step {r.diverged_at})" if r.diverged_at else "" for _, r in pairs]
     return [(f"{name}{end}", run) for name, (_, run), end in zip(names, pairs, endings)]

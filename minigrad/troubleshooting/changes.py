@@ -149,7 +149,7 @@ def changes(lab: Lab, setup: Setup) -> Iterator[Change]:
         yield Change(kind, name, f"{fix} {again}", edited(edit), kind == SEVERAL)
     for kind, rate in rates_to_try(old := float(groups[0]["lr"])) if "lr" in groups[0] else ():
         edit, fix = functools.partial(_set, "lr", rate), f"Write lr={rate:g}. {again}"
-        fix += " A schedule sets your rate, so also check how often it steps." * is_scheduled
+        fix = "A schedule sets your rate, so first check how often it steps. " * is_scheduled + fix
         yield Change(kind, f"lr={rate:g} in place of {old:g}", fix, edited(edit))
 
     fix = "Call nn.init.kaiming_normal_(layer.weight) for each layer of a new model."

@@ -54,7 +54,11 @@ class Inquiry:
     def findings(self, changes: Iterable[Change]) -> Iterator[Finding]:
         """Yield the findings, with the one to act on first."""
         lab, now = self.lab, self.now
-        if seen := [*probes.mixed_samples(lab), *self._about_the_loss()]:
+        if seen := [
+            *probes.mixed_samples(lab),
+            *self._about_the_loss(),
+            *probes.cancelling_errors(lab),
+        ]:
             yield from seen
             return
         rows, mlp = self._try(list(changes))

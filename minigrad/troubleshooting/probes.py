@@ -49,6 +49,27 @@ def mixed_samples(lab: Lab) -> Iterator[Finding]:
         )
 
 
+def cancelling_errors(lab: Lab) -> Iterator[Finding]:
+    """Score outputs that are too high and too low in turn, beside perfect ones."""
+    y = lab.training[1][: lab.batch_size // 2 * 2]
+    if not (len(y) and is_regression(lab.objective, lab.output, y)):
+        return
+    right = y.reshape(len(y), *lab.output.shape[1:])
+    too_high = right + y.std()
+    in_turn = too_high.clone()
+    in_turn[::2] -= 2 * y.std()
+    target = lab.objective.target(right.shape, y)
+    perfect, high, mixed = seeded(
+        lambda: [lab.objective(x, target).item() for x in (right, too_high, in_turn)]
+    )
+    if abs(mixed - perfect) < 1e-4 * abs(high - perfect):
+        yield Finding(
+            "Errors cancel in the loss",
+            "outputs that were too high and too low in turn got the same loss as perfect ones.",
+            "Square each error, or take its abs(), before the mean or sum.",
+        )
+
+
 def _is_linear(lab: Lab) -> bool:
     """A linear function's value halfway between two inputs is halfway between its values."""
     x = lab.training[0][: lab.batch_size]

@@ -199,7 +199,7 @@ class Snapshot:
         elif role == "target" or (position > 0 and user.node.op in _LOSSES):
             what = "target"
         elif origin:
-            layer = "" if origin.layer in user.calls else origin.layer.path
+            layer = "" if origin.layer in (origin.model, *user.calls) else origin.layer.title
             what = f"{f'from {layer}' if layer else label_of(origin.op)} (no grad)"
         else:
             what = role or "input"

@@ -209,3 +209,4 @@ def test_runs_of_one_optimizer_are_told_apart_by_their_other_options():
         "SGD, momentum=0.9": 2,
     }
     assert "SGD, momentum=0.9, lr=0.01" in lines(plot.paths(runs))
+    assert "SGD, momentum=0.9, lr=0.01" in lines(plot.paths(runs[::3]))

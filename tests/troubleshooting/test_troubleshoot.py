@@ -187,6 +187,10 @@ FAULTS = {
         WEIGHTS,
         lambda: filled(setup("moons", [16], kind=optim.SGD, lr=0.1), nn.init.zeros_),
     ),
+    "a squared mean": (
+        "cancel",
+        lambda: setup("wave") | {"loss": lambda out, y: (out - y).mean() ** 2},
+    ),
     "a frozen layer": ("not trained", lambda: frozen(setup("digits", [6]))),
     "softmax twice": (
         "A mistake",

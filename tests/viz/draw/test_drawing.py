@@ -299,7 +299,7 @@ def test_folding_keeps_the_names_of_outputs_and_a_frozen_layer_keeps_its_own():
     model = nn.Sequential(nn.Linear(2, 2).requires_grad_(False), nn.ReLU(), nn.Linear(2, 1))
     out = model(mg.ones(2))
     found = texts(picture(mg.draw({"loss": out.sum(), "scores": out}, depth=1)))
-    assert {"→ scores", "from 0 (no grad)"} < set(found)
+    assert {"→ scores", "from 0: Linear (no grad)"} < set(found)
 
 
 def test_padding_and_ignored_targets_add_no_arrows():

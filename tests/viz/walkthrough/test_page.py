@@ -1,9 +1,12 @@
+import json
+
 import numpy as np
 import pytest
 
 import minigrad as mg
 from minigrad import nn
 from tests.helpers import AWKWARD_NAMES, assert_close, classifier_loss, leaf
+from tests.playground import hosts
 
 
 def test_stepping_to_the_end_shows_the_real_gradients(open_page):
@@ -134,3 +137,15 @@ def test_nothing_is_cut_off(open_page, size):
     for _ in range(15):
         assert page.evaluate(cut_off) == []
         page.keyboard.press("ArrowRight")
+
+
+def test_an_untrusted_notebook_says_how_to_see_the_page(browser, tmp_path):
+    pytest.importorskip("jupyterlab")
+    with hosts.in_jupyterlab(tmp_path) as address, browser.new_page() as page:
+        notebook = json.loads((path := tmp_path / "play.ipynb").read_text())
+        shown = {"text/html": mg.walkthrough(leaf(1) * 2)._repr_html_(), "text/plain": ""}
+        output = {"output_type": "display_data", "metadata": {}, "data": shown}
+        notebook["cells"][0]["outputs"] = [output]
+        path.write_text(json.dumps(notebook))
+        page.goto(address)
+        assert "trust the notebook" in page.inner_text(".jp-OutputArea-output", timeout=60_000)
