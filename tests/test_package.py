@@ -80,7 +80,9 @@ def test_the_demo(tmp_path, has_viz):
     if has_viz:
         pytest.importorskip("pygraphviz")
     hide = "" if has_viz else "sys.modules.update(matplotlib=None, pygraphviz=None); "
-    code = f"import runpy, sys; {hide}runpy.run_module('minigrad', run_name='__main__')"
+    # The same exception as in pyproject.toml, for what an old matplotlib asks of pyparsing.
+    hide += "warnings.filterwarnings('ignore', '.* deprecated', module='matplotlib|pyparsing'); "
+    code = f"import runpy, sys, warnings; {hide}runpy.run_module('minigrad', run_name='__main__')"
     done = python("-W", "error", "-c", code, "--out", tmp_path, env=os.environ | {"PATH": ""})
     assert done.returncode == 0, done.stderr
     assert float(re.search(r"Adam: ([\d.]+)%.*\n SGD: [\d.]+%", done.stdout)[1]) >= 97
