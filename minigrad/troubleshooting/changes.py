@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from minigrad import nn, optim
 from minigrad.optim.optimizer import parameters_of
+from minigrad.tensors import Tensor
 from minigrad.troubleshooting.reference import Clipping, Scaling, Setup, is_regression
 from minigrad.troubleshooting.trials import Lab, Make
 
@@ -28,9 +29,13 @@ class Change(NamedTuple):
     is_last_resort: bool = False
 
 
+def _trained(setup: Setup) -> dict[Tensor, None]:
+    return dict.fromkeys(p for p in parameters_of(setup.optimizer) if p.requires_grad)
+
+
 def new_weights(setup: Setup) -> Setup:
     """Start again, but keep what is frozen: it may have been trained elsewhere."""
-    trained = dict.fromkeys(p for p in parameters_of(setup.optimizer) if p.requires_grad)
+    trained = _trained(setup)
     kept = {p: p.detach().clone() for p in setup.model.parameters() if p not in trained}
     for p in trained:  # A vector may be a scale, so it must not start near 0.
         nn.init.xavier_normal_(p) if p.ndim > 1 else nn.init.uniform_(p, 0.5, 1)
@@ -95,7 +100,7 @@ def _preparations(lab: Lab, setup: Setup) -> Iterator[tuple[str, str, str, Edit]
     """Yield the changes to the data and the model. They can all be made together."""
     x, y = lab.training
     if x.is_floating_point():
-        clipping, both = Clipping(x), Scaling(Clipping(x).apply(x), "x")
+        clipping = Clipping(x)
         if clipping.extreme is not None:
             fix = clipping.advice("x")
             yield (
@@ -108,6 +113,7 @@ def _preparations(lab: Lab, setup: Setup) -> Iterator[tuple[str, str, str, Edit]
         fix = f"Write {scaling.line}, and use the same numbers on new data."
         yield "The inputs need scaling", "scaled inputs", fix, _fields(inputs=scaling.apply)
         if clipping.extreme is not None:
+            both = Scaling(clipping.apply(x), "x")
             edit = _fields(inputs=lambda x: both.apply(clipping.apply(x)))
             yield SEVERAL, "clipped and scaled inputs", f"{clipping.advice('x')} {fix}", edit
     if is_regression(lab.objective, lab.output, y):
@@ -115,7 +121,7 @@ def _preparations(lab: Lab, setup: Setup) -> Iterator[tuple[str, str, str, Edit]
         fix = f"Write {scaling.line}, and undo that on the predictions."
         edit = _fields(targets=scaling.apply, outputs=scaling.undo)
         yield "The targets need scaling", "scaled targets", fix, edit
-    trained = {p for p in parameters_of(setup.optimizer) if p.requires_grad}
+    trained = _trained(setup)
     if names := [name for name, p in setup.model.named_parameters() if p not in trained]:
         fix = f"Give the optimizer model.parameters(), and unfreeze any such as '{names[0]}'."
         yield "Some weights are not trained", "all the weights trained", fix, _training_all

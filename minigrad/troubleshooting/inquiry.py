@@ -66,7 +66,7 @@ class Inquiry:
         causes = list(self._causes(rows, mlp))
         if not (causes and any(map(lab.predicts, fresh))) and self._is_unexplained(fresh):
             causes = [self._about_no_signal(fresh)]
-        if causes:  # If a run was learning until its NaN, the NaN is the cause and not a symptom.
+        if causes:  # A NaN that no change cures is the cause, and not a symptom.
             nan = self._first_nan(self.new, now, self.on)
             is_first = math.isinf(self.new.loss) and not any(lab.beats(x, self.new) for x in rows)
             yield from [*nan, *causes] if is_first else [*causes, *nan]
