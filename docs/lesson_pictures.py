@@ -228,6 +228,10 @@ def draw_flows(work):
     labels = {"a": "a", "b": "b", "m": r"p = a * b\na.__mul__(b)\nmultiply(a, b)", "t": "2"}
     labels["s"] = r"p + 2\np.__add__(2)\nadd(p, 2)"
     flow(work / "operators.svg", labels, "am bm ms ts")
+    labels = dict(x=r"x\n(5, 2)", w=r"w1\n(2, 8)", m=r"matmul\n(5, 8)", b=r"b1\n(8,)")
+    labels |= dict(a=r"add\n(5, 8)", r=r"relu\n(5, 8)", v=r"w2\n(8, 3)", n=r"matmul\n(5, 3)")
+    labels |= dict(c=r"b2\n(3,)", s=r"add\n(5, 3)")
+    flow(work / "layers.svg", labels, "xm ma ar rn ns wm ba vn cs", "xmarns")
     labels = dict(x="x", n="norm", a="attention", p="+", m="norm", f="MLP", q="+", r="result")
     flow(work / "block.svg", labels, "xp pq qr xn na ap pm mf fq", "xpqr")
     labels = dict(t=r"tokens\n(batch, length)", e=r"embed\ntoken_table", s="+", b="block", n="norm")
