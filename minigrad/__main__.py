@@ -82,11 +82,15 @@ def take_course(args: argparse.Namespace) -> int:
         return 0
     if args.mark:
         if args.folder or args.step is not None or args.watch or args.json or args.hint:
-            raise ValueError("put every folder after --mark, and add only --seed or --exercise.")
+            raise ValueError(
+                "put every folder after --mark, and add only --csv, --feedback, --exercise or "
+                "--seed."
+            )
         seed = checker.seed_from(args.seed)
-        sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-        added = exercises.prepare(args.exercise, seed)
-        return 0 if gradebook.mark_all(args.mark, seed, added) else 1
+        added = exercises.prepare(args.exercise, [seed, 1])  # not the cases that were handed out
+        return 0 if gradebook.mark_all(args.mark, seed, added, args.csv, args.feedback) else 1
+    if args.csv or args.feedback:
+        raise ValueError("--csv and --feedback go with --mark.")
     if args.exercise:
         folder = handouts.set_up(args.folder)
         exercises.hand_out(args.exercise, folder, checker.seed_from(args.seed))
@@ -144,10 +148,12 @@ def main() -> int:
     command.add_argument("--step", metavar="N", type=int, help="check one step on its own")
     command.add_argument("--solution", metavar="STEP", help="print a step's or a part's solution")
     command.add_argument("--json", action="store_true", help="print the result for an autograder")
-    command.add_argument("--seed", metavar="N", type=int, help="repeat a check with its inputs")
+    command.add_argument("--seed", metavar="N", type=int, help="check with other inputs")
     command.add_argument(
         "--mark", metavar="DIR", nargs="+", help="print a class's marks as CSV; takes zips too"
     )
+    command.add_argument("--csv", metavar="FILE", type=Path, help="also write the marks to a file")
+    command.add_argument("--feedback", metavar="DIR", type=Path, help="write each student's report")
     command.add_argument(
         "--exercise",
         metavar="FILE",

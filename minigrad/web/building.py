@@ -41,6 +41,7 @@ def new_site(folder: Path) -> Iterator[Path]:
         )
     with tempfile.TemporaryDirectory() as scratch:
         (site := Path(scratch, "site")).mkdir()
+        (site / ".nojekyll").touch()  # or GitHub Pages leaves out every folder that starts with _
         yield site
         shutil.copytree(site, folder, dirs_exist_ok=True)
 

@@ -56,6 +56,8 @@ EDITS: dict[str, Edits] = {
             "slope(lambda t: with_one_changed(w[place] + t), 0)"),
         ("nudge-kept", "slope(with_one_changed, w[place])",
             "(with_one_changed(w[place] + 1e-5) - f(w)) / 2e-5"),
+        *[("one-sided", "slope(with_one_changed, w[place])",
+            f"(with_one_changed(w[place] + {h}) - f(w)) / {h}") for h in (1e-4, 1e-5, -1e-5, 1e-6)],
     ],
     "Node": [
         ("value-not-array", "np.asarray(value, dtype=float)", "value"),
@@ -213,6 +215,7 @@ EDITS: dict[str, Edits] = {
         ("no-bias-correction", _M_HAT, "m", _V_HAT, "v"),
         ("half-corrected", _M_HAT, "m"),
         ("half-corrected", _V_HAT, "v"),
+        *[("power-outside", f"{beta}**t)", f"{beta}) ** t") for beta in ("beta1", "beta2", "")],
         ("corrections-swapped", _M_HAT, "m / (1 - beta2**t)", _V_HAT, "v / (1 - beta1**t)"),
         ("corrections-swapped", _M_HAT, "m / (1 - beta2**t)"),
         ("corrections-swapped", _V_HAT, "v / (1 - beta1**t)"),

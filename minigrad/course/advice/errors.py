@@ -10,6 +10,10 @@ import numpy as np
 
 from minigrad.course.checking.running import is_numeric
 
+_OP_OR_VALUE = (
+    "If a gradient has to pass through this line, use one of your own ops. Only if none has to, "
+    "take the Node's .value, which cuts the graph."
+)
 # The first pattern that is found in "TypeName: message" wins. {0} is the pattern's first group.
 EXPLANATIONS = [
     (r"unhashable type: '\w*Node'", "unhashable-node",
@@ -26,18 +30,24 @@ EXPLANATIONS = [
     (r"'NoneType'", "none-used",
      "Something on this line is None. So is the result of a function that ends without a `return`, "
      "of a list's sort() or append(), and of get() for a key that a dict lacks."),
-    (r"'Node' object has no attribute '(shape|ndim|size|m?T|sum|mean|max|argmax|reshape|copy)'",
+    (r"'Node' object has no attribute '(shape|ndim|size|argmax)'",
      "node-for-array", "A Node has no .{0}. Its array has, and that is its .value."),
+    (r"'Node' object has no attribute '(m?T|sum|mean|max|reshape|transpose|swapaxes|copy|dot)'",
+     "node-for-array", "A Node has no .{0}. " + _OP_OR_VALUE),
+    (r"operand 'Node' does not support ufuncs", "numpy-on-node",
+     "NumPy's functions do not work on a Node. For the graph to remember, compute with your own "
+     "ops and operators. A square root is ** 0.5."),
     (r"unsupported operand type\(s\) for ([^:]+): .*'Node'|operand type for unary (.): 'Node'",
      "operator-on-node",
-     "{0} does not work on this Node. To have the graph remember, use one of your ops. To compute "
-     "with plain arrays, take the Node's .value."),
+     "{0} does not work on this Node. " + _OP_OR_VALUE),
     (r"indices must be|used as indices|only integers|interpreted as an integer|only integer scalar",
      "not-an-index", "An index or a size must be a whole number, and this is something else."),
     (r"(?:type |not |instances of .*)'?Node\b|'Node' object is not (?:subscr|iter)|has no len.*Node"
-     r"|operand 'Node'|matmul: .*\(has 0,", "node-for-array",
-     "This needs an array or a list, and gets a Node or a single number. NumPy works on a Node's "
-     ".value, and only your own ops take the Node itself."),
+     r"|matmul: .*\(has 0,", "node-for-array",
+     "This needs an array or a list, and gets a Node or a single number. " + _OP_OR_VALUE),
+    (r"'(Op|function)' object has no attribute '(value|parents|op|number)'", "not-called",
+     "Only a Node has .{1}, and this is the {0} itself. It gives a Node when you call it, as in "
+     "op(x)."),
     (r"'(?:numpy\.\w+|float|int|list|tuple)' object has no attribute '(value|parents|op|number)'",
      "array-for-node", "Only a Node has .{0}, and this is a plain array, number or list."),
     (r"'(?:int|float)' object has no attribute '(\w+)'", "number-for-array",

@@ -175,6 +175,7 @@ ADVICE = {
     "no-bias-correction": "m and v start at 0, so at first they are too small, and by different "
     "factors. Your steps use them as they are.",
     "half-corrected": "Only one of m and v is corrected for its start at 0. Both need it.",
+    "power-outside": "You raise 1 - beta to the power t. Only beta takes the power: 1 - beta**t.",
     "corrections-swapped": "m or v is corrected with the other one's beta.",
     "corrected-stored": "The first step is right, but then the corrected m or v is stored, and "
     "gets corrected again on every step. The state should keep the plain averages.",
@@ -222,6 +223,9 @@ ADVICE = {
     "loss-stuck": "The loss has all but stopped falling. Try the lesson's sizes and learning rate, "
     "and check that each batch's targets belong to its inputs.",
     # Step 9
+    "fault-not-named": "Step 9 asks you to name each run's fault, and to mend the model that "
+    "course.broken_run gives you. If your repairs.py does not do that yet, keep a copy of it, and "
+    "start the file again: in a folder, rename it, and the next check writes a new one.",
     "unlisted-fault": "Write one of the names in the lesson's table of faults, in quotes.",
     "other-fault": "Another fault fits this run better. Now that you have named one, the command "
     "above also shows what troubleshoot finds.",

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import os
-import secrets
 import subprocess
 import sys
 import tempfile
@@ -18,9 +17,9 @@ from minigrad.course.content.steps import PACKAGE, STEPS
 from minigrad.course.teaching import exercises
 from minigrad.course.teaching.handouts import set_up
 
-# The worker stops itself, but it cannot during one long call into C. We then kill it after this
-# many times the case's limit, which must be more than worker.PATIENCE.
-LONGEST_SILENCE = 12
+# The worker stops itself, but it cannot during one long call into C. We kill it when it has given
+# no sign of life for this many seconds.
+LONGEST_SILENCE = 45
 # Idle BLAS threads spin, which would count as the student's processor time.
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
 
@@ -48,7 +47,7 @@ def check(
 def seed_from(given: int | None) -> int:
     if given is not None and given < 0:
         raise ValueError(f"The seed must be 0 or more, not {given}.")
-    return secrets.randbelow(10**6) if given is None else given
+    return given or 0
 
 
 def finish(progress: Progress) -> Progress:
@@ -87,10 +86,9 @@ def _run_worker(progress: Progress, scratch: Path) -> list[dict[str, Any]]:
                 time.sleep(0.02)
                 is_running = worker.poll() is None
                 *lines, unread = (unread + file.read()).split("\n")
-                for event in map(json.loads, lines):
-                    events.append(event)
-                    if "case" in event:
-                        deadline = time.monotonic() + LONGEST_SILENCE * event["seconds"]
+                events += map(json.loads, filter(None, lines))
+                if lines and events:
+                    deadline = time.monotonic() + LONGEST_SILENCE
         finally:
             worker.kill()
     # Progress ignores this last event for a part that has its result already.

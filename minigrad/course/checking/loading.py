@@ -15,6 +15,8 @@ from typing import Any
 from minigrad.course.content.steps import FILES, HOMES, defined_name, definitions, solution_source
 
 OUR_FILE = "<solution>"
+# The starters import these, so a student's file of the same name must not take their place.
+NEVER_SHADOWED = {"numpy", "minigrad", "functools", "itertools", "sys"}
 
 
 class Missing(Exception):
@@ -74,7 +76,8 @@ class StudentsCode(Code):
         self.folder, self.stand_ins = folder, stand_ins
 
     def _has(self, file: str) -> bool:
-        return file in FILES or (self.folder / f"{file}.py").is_file()
+        is_own = file not in NEVER_SHADOWED and (self.folder / f"{file}.py").is_file()
+        return file in FILES or is_own
 
     def _fill(self, module: ModuleType) -> None:
         file, path = module.__name__, self.folder / f"{module.__name__}.py"

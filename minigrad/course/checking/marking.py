@@ -4,22 +4,21 @@ import ast
 import itertools
 import re
 import traceback
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from minigrad.course.advice import differences, errors
 from minigrad.course.advice.edits import EDITS
 from minigrad.course.advice.mistakes import ADVICE
-from minigrad.course.advice.slips import slipped_solutions
 from minigrad.course.checking.loading import OURS, Code, Missing, StudentsCode
 from minigrad.course.checking.running import (
     Borrowed,
     Outcome,
     are_equal,
-    is_numeric,
     own_line,
     refusing,
     run,
@@ -77,6 +76,11 @@ class Marker:
         self, part: Part, code: StudentsCode, seed: int, announce: Callable[[str], None]
     ) -> None:
         self.part, self.code, self.announce = part, code, announce
+        path = code.folder / f"{part.file}.py"
+        self.source = path.read_bytes() if path.is_file() else b""
+        # By default the inputs depend on the file's text. So the same file gets the same mark
+        # everywhere, and pasting in an expected number does not help.
+        seed = seed or zlib.crc32(re.sub(rb"[^!-~]", b"", self.source))
         self.draw = Draw(np.random.default_rng([seed, *part.name.encode()]))
         self.cases = list(part.cases(self.draw))
 
@@ -88,6 +92,8 @@ class Marker:
         loaded = self._run(loading_case(self.part))
         if loaded.error:
             yield self._about_error(loading_case(self.part), loaded.error)
+        elif self.part.trains and self._is_untouched():
+            yield Failure("unwritten")
         elif self.part.trains:
             yield from self._training_failure()
         else:
@@ -136,7 +142,7 @@ class Marker:
 
     def _about_result(self, case: str, found: Outcome) -> Failure | None:
         if found.value is ...:
-            return Failure("unwritten", got="A rule is still ... and needs a formula.")
+            return Failure("unwritten", got="There is still a ... to replace.")
         right = Outcome(None, None, {}, {}) if self.part.judge else self._right(case, found)
         for text, (before, after) in () if self.part.trains else found.changed.items():
             if text not in right.changed:
@@ -145,7 +151,7 @@ class Marker:
         if self.part.judge:
             if not (wrong := self.part.judge(found.value, found.names)):
                 return None
-            failure = Failure("wrong", case, wrong.expected, wrong.got, is_near=wrong.is_near)
+            failure = Failure("wrong", case, wrong.expected, wrong.got, is_near=bool(wrong.is_near))
             return failure.because(wrong.mistake)
         if are_equal(found.value, right.value, self._tolerance(case)):
             return None
@@ -176,13 +182,12 @@ class Marker:
         return Outcome((for_x, for_y), None, {}, {})
 
     def _is_untouched(self) -> bool:
-        """Tell whether the part is as it was handed out. Step 9's runs are meant to fail so."""
-        path = self.code.folder / f"{self.part.file}.py"
-        if self.part.file not in FILES or self.part.trains or not path.is_file():
+        """Tell whether the part is as it was handed out."""
+        if self.part.file not in FILES:
             return False
         own, given = (
             [ast.dump(x) for x in ast.parse(source).body if defined_name(x) == self.part.name]
-            for source in (path.read_bytes(), starter_source(self.part.file))
+            for source in (self.source, starter_source(self.part.file))
         )
         return bool(own) and own == given
 
@@ -222,13 +227,8 @@ class Marker:
             if known := self._known_mistake(found, i):
                 failure = failure.because(known)
             elif not found.error:
-                outcomes = self._redrawn(found, i)
-                mistake, advice = self._relation(outcomes) or (None, None)
-                yield (failure := failure._replace(mistake=mistake, advice=advice))
-                if slip := self._slip(outcomes, i):
-                    words = f"Our solution gives exactly your numbers if {slip}."
-                    advice = f"{advice} {words}" if advice else words
-                    failure = failure._replace(mistake=mistake or "small-slip", advice=advice)
+                mistake, advice = self._relation(self._redrawn(found, i)) or (None, None)
+                failure = failure._replace(mistake=mistake, advice=advice)
             yield failure
         yield failure._replace(suspects=self._suspects(self.cases[i]))
 
@@ -248,24 +248,10 @@ class Marker:
 
     def _relation(self, outcomes: dict[str, Outcome]) -> differences.Relation | None:
         samples = [
-            differences.Sample(outcome.value, self._right(case, outcome).value, _inputs(outcome))
+            differences.Sample(outcome.value, self._right(case, outcome).value)
             for case, outcome in outcomes.items()
         ]
         return differences.relation(samples, self._tolerance(next(iter(outcomes))))
-
-    def _slip(self, outcomes: dict[str, Outcome], i: int) -> str | None:
-        """Describe a slip with which our solution matches the student's on every case."""
-        if self.part.name not in HOMES or len(outcomes) < DRAWS or is_slow(self.cases[i]):
-            return None
-        quick = [case for case in self.cases if not is_slow(case)]
-        seen = outcomes | {case: self._run(case) for case in quick if case not in outcomes}
-        found = [
-            words
-            for words, code in slipped_solutions(self.part.name)
-            if all(self._agree(outcome, run(case, code)) for case, outcome in seen.items())
-        ]
-        # If many slips fit, as they do for a result of 0, none of them says anything.
-        return ", or if ".join(dict.fromkeys(found)) if len(set(found)) <= 2 else None
 
     def _known_mistake(self, found: Outcome, i: int) -> str | None:
         """Name the edited solution that behaves most like the student's, if one is close."""
@@ -313,8 +299,3 @@ def edited(file: str, *edits: str) -> Code:
     for old, new in zip(edits[::2], edits[1::2]):
         source = source.replace(old, new)
     return Code({file: source})
-
-
-def _inputs(outcome: Outcome) -> dict[str, Any]:
-    values = {name: getattr(x, "value", x) for name, x in outcome.names.items() if name[0] != "_"}
-    return {name: np.asarray(x, float) for name, x in values.items() if is_numeric(x)}

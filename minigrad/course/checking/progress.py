@@ -23,11 +23,12 @@ Event: TypeAlias = dict[str, Any]
 @dataclass
 class Progress:
     folder: str
-    seed: int
+    seed: int = 0  # 0 lets the text of each file choose its inputs
     step: int | None = None  # the only one that is asked about
     marks_all: bool = False  # go on after a failure, as --mark does
     exercises: list[Handout] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
+    slack: float = 1  # multiplies the time limits
 
     def __post_init__(self) -> None:
         numbered = list(enumerate(self.exercises, len(STEPS) + 1))
@@ -92,7 +93,7 @@ class Progress:
         while part := self.next_part():
             stand_ins = self.stand_ins() | {*part.ours}
             code = codes.setdefault(stand_ins, StudentsCode(Path(self.folder), stand_ins))
-            start = {"part": part.name, "seconds": part.seconds}
+            start = {"part": part.name, "seconds": self.slack * part.seconds}
             marker = Marker(part, code, self.seed, lambda case: note(**start, case=case))  # noqa: B023
             failure = None
             for failure in marker.failures():

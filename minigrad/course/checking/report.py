@@ -1,8 +1,8 @@
 """What a check found, for a student to read and for an autograder."""
 
+import dataclasses
 import sys
 import textwrap
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,7 @@ IN_A_TERMINAL = "Add --hint to the command", "Add --solution {} to the command",
 _MARKS = {"passed": "[x]", "failed": "[-]", "not reached": "[ ]"}
 
 
-@dataclass(repr=False)
+@dataclasses.dataclass(repr=False)
 class Report:
     """The result of a check. It is true if all that was asked passes, and prints as a message."""
 
@@ -76,27 +76,41 @@ class Report:
         return found | {"seed": self.progress.seed}
 
     def __repr__(self) -> str:
-        steps = self.progress.steps.items()
-        marks = {n: _MARKS[self.status(n)] for n, _ in steps} | (
-            {self.part.step: "[>]"} if self.part else {}
-        )
-        paragraphs = ["\n".join(f"{marks[n]} {n}. {step.title}" for n, step in steps)]
+        paragraphs = [self._checklist(self.part and self.part.step)]
         if self.printed.strip():
             last = textwrap.indent("\n".join(self.printed.strip().splitlines()[-6:]), "    ")
             where = f" It began at {self.printed_at}" if self.printed_at else ""
             paragraphs.append(
                 f"Your code prints, which does no harm.{where}\nIt ended with:\n{last}"
             )
-        paragraphs += [_filled(text) for text in (self.stand_ins(), self.verdict())]
+        paragraphs += [_filled(self.stand_ins()), *self._explanation()]
         if self.part and self.failure:
-            paragraphs.append("\n".join(_row(*row) for row in self.rows().items()))
-            paragraphs += map(_filled, self.advice())
-            paragraphs.append(_filled(f"Hint: {self.part.hint}") * self.shows_hint)
             paragraphs.append(self._next_moves(self.part, self.failure))
         # A character that the terminal lacks must not lose the whole report.
         encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
         text = "\n\n".join(filter(None, paragraphs))
         return text.encode(encoding, "backslashreplace").decode(encoding)
+
+    def in_full(self) -> str:
+        """Give the marks, and explain the first failure of each step."""
+        score = f"{self.as_dict()['steps_passed']} of {len(self.progress.steps)} steps pass."
+        paragraphs = [score, self._checklist()]
+        for step in self.progress.steps:
+            if self.status(step) == "failed":
+                alone = dataclasses.replace(self.progress, step=step)
+                paragraphs += Report(alone, self.folder)._explanation()
+        return "\n\n".join(filter(None, paragraphs))
+
+    def _checklist(self, current: int | None = None) -> str:
+        return "\n".join(
+            f"{'[>]' if n == current else _MARKS[self.status(n)]} {n}. {step.title}"
+            for n, step in self.progress.steps.items()
+        )
+
+    def _explanation(self) -> list[str]:
+        rows = "\n".join(_row(*row) for row in self.rows().items())
+        hint = [f"Hint: {self.part.hint}"] if self.part and self.shows_hint else []
+        return [_filled(self.verdict()), rows, *map(_filled, self.advice() + hint)]
 
     def stand_ins(self) -> str:
         """Say which earlier steps fail, when one step is checked on its own."""

@@ -6,12 +6,10 @@ It reads a Progress from one file, and appends a line of JSON to another for eac
 import contextlib
 import io
 import json
-import math
 import os
 import random
 import sys
 import threading
-import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
@@ -22,9 +20,9 @@ import numpy as np
 
 from minigrad.course.checking.progress import Event, Progress
 from minigrad.course.checking.running import own_line
+from minigrad.course.checking.timing import Stopwatch
 
 LAST_PRINTED = 2000  # bytes
-PATIENCE = 10  # code that waits, and so uses no processor time, gets this many times its limit
 
 
 class Printed(io.BytesIO):
@@ -90,26 +88,23 @@ def work(progress: Progress, printed: Printed, tell: Callable[[Event], None]) ->
 def main(job: Path, log: Path) -> None:
     progress = Progress(**json.loads(job.read_text()))
     folder, file = Path(progress.folder), log.open("a", buffering=1)
-    printed, processor_deadline, clock_deadline = Printed(folder), math.inf, math.inf
+    printed, stopwatch = Printed(folder), Stopwatch()
     sys.path.append(progress.folder)
 
     def tell(event: Event) -> None:
-        nonlocal processor_deadline, clock_deadline
+        nonlocal stopwatch
         file.write(json.dumps(event) + "\n")
         if "case" in event:
-            processor_deadline = time.process_time() + event["seconds"]
-            clock_deadline = time.monotonic() + PATIENCE * event["seconds"]
+            stopwatch = Stopwatch(event["seconds"])
 
     def keep_time() -> None:
-        while True:
-            time.sleep(0.1)
-            is_endless = time.process_time() > processor_deadline
-            if is_endless or time.monotonic() > clock_deadline:
-                frame = sys._current_frames()[threading.main_thread().ident or 0]
-                line = own_line(traceback.extract_stack(frame), folder)
-                tell(printed.event())
-                tell({"stopped": "timeout" if is_endless else "waiting", "line": line})
-                os._exit(0)
+        while not (reason := stopwatch.tick()):
+            file.write("\n")  # a sign of life
+        frame = sys._current_frames()[threading.main_thread().ident or 0]
+        line = own_line(traceback.extract_stack(frame), folder)
+        tell(printed.event())
+        tell({"stopped": reason, "line": line})
+        os._exit(0)
 
     threading.Thread(target=keep_time, daemon=True).start()
     work(progress, printed, tell)

@@ -105,9 +105,15 @@ def spirals(right: Any, names: dict[str, Any]) -> Wrong | None:
     if wrong := _training(right, problems.PASS_ACCURACY, "of new points right", names):
         if wrong.mistake in ("still-falling", "loss-stuck") and len(weights) < 4:
             return wrong._replace(mistake="no-hidden-layer")
-        if mistake := loop.about_batches(names["x"], names["labels"]):
+        mistake = loop.about_batches(names["x"], names["labels"])
+        if mistake and (mistake, wrong.mistake) != ("few-points", "one-batch"):
             return wrong._replace(mistake=mistake)
-    return wrong
+        return wrong
+    # Using all the points at every step is fine, and so is holding some out for validation.
+    seen = len(np.unique(loop.scores, axis=0)) if len(loop.batches) == 1 else np.inf
+    if seen < 2 / 3 * len(names["x"]):
+        return Wrong("a new batch for each step", f"the same {seen} points", "one-batch")
+    return None
 
 
 def sorting(right: Any, names: dict[str, Any]) -> Wrong | None:
@@ -125,15 +131,11 @@ def _training(right: float, mark: float, words: str, names: dict[str, Any]) -> W
     return Wrong(f"at least {mark:.0%} {words}", got, cause, is_near=right > mark - 0.25)
 
 
-def _is_first_edition(repairs: Any) -> bool:
-    """The first edition of repairs.py builds its own models, and asks for no names."""
-    return not any(hasattr(repairs, f"fault_{number}") for number in broken_runs.FAULTS)
-
-
 def fault(number: int) -> Judge:
     def judge(_: None, names: dict[str, Any]) -> Wrong | None:
-        named = getattr(names["repairs"], f"fault_{number}", None)
-        if _is_first_edition(names["repairs"]) or broken_runs.is_named(number, named):
+        if not hasattr(names["repairs"], f"fault_{number}"):
+            return Wrong(f'a line fault_{number} = "its name"', "no such line", "fault-not-named")
+        if broken_runs.is_named(number, named := getattr(names["repairs"], f"fault_{number}")):
             return None
         is_listed = broken_runs.tidy(named) in broken_runs.NAMES
         expected = f"the fault of run {number}" if is_listed else "one of the lesson's faults"
@@ -144,7 +146,7 @@ def fault(number: int) -> Judge:
 
 def repair(number: int) -> Judge:
     def judge(outcome: broken_runs.Outcome, names: dict[str, Any]) -> Wrong | None:
-        if not (outcome.is_given_model or _is_first_edition(names["repairs"])):
+        if not outcome.is_given_model:
             return Wrong(f"the model from broken_run({number})", "another model", "model-replaced")
         if outcome.passes:
             return None

@@ -20,7 +20,8 @@ class Loop:
         self.ops = 0  # how many ran
         self.losses: list[float] = []
         self.graphs: list[Any] = []  # the first few losses, as Nodes
-        self.batches: set[bytes] = set()
+        self.batches: set[int] = set()  # a hash of the targets of each loss that gave a gradient
+        self.scores: Any = None  # of the last such loss
         self.steps: Counter[int] = Counter()  # by the id of the optimizer
         self.optimizers: dict[int, Any] = {}
         self.has_gradient = False
@@ -34,17 +35,21 @@ class Loop:
             yield
             return
         op_type = type(loss_op)
-        call, step = op_type.__call__, optimizer_type.step
+        call, rules, step = op_type.__call__, loss_op.rules, optimizer_type.step
 
         def noting_call(op: Any, *operands: Any) -> Any:
             node = call(op, *operands)
             self.ops += 1
             if op is loss_op:
                 self.losses.append(float(node.value))
-                self.batches.add(node.parents[1].value.tobytes())
                 if len(self.graphs) < KEPT_GRAPHS:
                     self.graphs.append(node)
             return node
+
+        def noting_rule(g: Any, out: Any, z: Any, targets: Any) -> Any:
+            self.batches.add(hash(targets.tobytes()))
+            self.scores = z
+            return rules[0](g, out, z, targets)
 
         def noting_step(optimizer: Any, gradients: Any) -> Any:
             self.optimizers[id(optimizer)] = optimizer
@@ -54,10 +59,11 @@ class Loop:
             return step(optimizer, gradients)
 
         op_type.__call__, optimizer_type.step = noting_call, noting_step
+        loss_op.rules = [noting_rule, *rules[1:]]
         try:
             yield
         finally:
-            op_type.__call__, optimizer_type.step = call, step
+            op_type.__call__, loss_op.rules, optimizer_type.step = call, rules, step
 
     def fault(self) -> Wrong | None:
         """Find a mistake that fails the step even if the network learned in spite of it."""
@@ -86,7 +92,7 @@ class Loop:
             return "other-weights"
         if len(self.losses) < 50 or 0 < steps < 50:
             return "few-steps"
-        if len(self.batches) == 1 and len(self.graphs[0].parents[1].value) != TRAINING_POINTS:
+        if len(self.batches) == 1 and len(self.scores) != TRAINING_POINTS:
             return "one-batch"
         start, before, end = self._course()
         if not steps and end > 0.9 * start:

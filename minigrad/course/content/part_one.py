@@ -26,13 +26,14 @@ def _slope(draw: Draw) -> Iterator[str]:
     1,
     "slopes.slopes",
     "np.ndindex(w.shape) gives every place in w. Nudge one, in a copy of w.",
-    tolerance=1e-4,  # a nudge to one side will do
+    tolerance=1e-4,  # another small h will do
 )
 def _slopes(draw: Draw) -> Iterator[str]:
     yield f"w = {draw.array(2)}\nslopes(lambda w: w[0] * w[1], w)"
     yield f"w = {draw.array(3)}\nslopes(lambda w: np.sum(w**2), w)"
     yield f"w = {draw.array(2, 3)}\nslopes(lambda w: np.sum(w**2), w)"
     yield f"w = {draw.array(2, 1, 2)}\nslopes(lambda w: np.sum(w**2), w)"
+    yield "slopes(lambda w: 1e6 * np.sum(w**2), np.zeros(2))  # the bottom of a steep bowl"
 
 
 @part(2, "engine.Node", "It takes three lines, each of the form self.something = ...")

@@ -28,7 +28,7 @@ _SOLUTION = re.compile(r"(?ims)^([ \t]*)#+ *BEGIN SOLUTION.*?#+ *END SOLUTION[^\
 _TAKEN = {*FILES, *(part.name for part in PARTS), *sys.stdlib_module_names, "numpy", "minigrad"}
 
 
-def prepare(paths: Sequence[Path], seed: int) -> list[Handout]:
+def prepare(paths: Sequence[Path], seed: int | list[int]) -> list[Handout]:
     """Make a handout from each of a teacher's files, in the order of their names."""
     if len({path.stem for path in paths}) < len(paths):
         raise ValueError("two exercises have the same file name. Rename one.")
@@ -48,7 +48,7 @@ def _is_theirs(frame: traceback.FrameSummary) -> bool:
     return frame.filename == OUR_FILE
 
 
-def _handout(name: str, source: str, seed: int) -> Handout:
+def _handout(name: str, source: str, seed: int | list[int]) -> Handout:
     if not name.isidentifier() or name in _TAKEN:
         raise ValueError(f"Python cannot import a new file as {name!r}. Give it another name.")
     tree, defined = ast.parse(source), definitions(source)

@@ -1,13 +1,14 @@
 """Marking a whole class: a row of CSV for each submission, and the commonest mistakes."""
 
 import csv
+import io
 import os
+import re
 import sys
 import tempfile
 import textwrap
-import zipfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,119 +18,121 @@ from tqdm import tqdm
 from minigrad.course.checking.checker import finish
 from minigrad.course.checking.progress import Progress
 from minigrad.course.checking.report import VERDICTS, Report
-from minigrad.course.content.steps import FILES, STEPS
-from minigrad.course.teaching import exercises
+from minigrad.course.content.steps import FILES, HOMES, PARTS, STEPS, definitions, solution_source
+from minigrad.course.teaching import submissions
+from minigrad.course.teaching.exercises import Handout
+from minigrad.files import write_whole
 
-LARGEST_FILE, MOST_FILES = 5_000_000, 500  # bytes, and files in one folder
 COMMONEST = 10
+SLACK = 3  # as long as the web page allows, so that what passes there is in time here
+NOT_BEGUN = "unwritten", "missing"
 
 
 class Marked(NamedTuple):
+    name: str
     report: Report | None
     note: str
 
 
-def mark_all(paths: Sequence[str], seed: int, added: list[exercises.Handout]) -> bool:
-    """Print the marks of each folder or zip. Tell whether all of them could be marked."""
+def mark_all(
+    paths: Sequence[str], seed: int, added: list[Handout], table: Path | None, feedback: Path | None
+) -> bool:
+    """Print the marks of each submission. Tell whether all of them could be marked."""
+    found = submissions.find_all(paths)
+    if feedback:
+        feedback.mkdir(parents=True, exist_ok=True)
+        if any(feedback.iterdir()):
+            raise ValueError(f"{feedback} is in use. Give a new or empty folder for the feedback.")
     pool = ThreadPoolExecutor(os.cpu_count())  # each thread waits for a process
     try:
-        jobs = pool.map(lambda path: mark(Path(path), seed, added), paths)
-        marked = list(tqdm(jobs, total=len(paths), unit=" folders", leave=False))
+        jobs = pool.map(lambda submission: mark(submission, seed, added), found)
+        marked = list(tqdm(jobs, total=len(found), unit=" folders", leave=False))
     finally:
         pool.shutdown(cancel_futures=True)
 
-    steps = range(1, len(STEPS) + len(added) + 1)
-    table = csv.writer(sys.stdout, lineterminator="\n")
-    table.writerow(
-        ["folder", "steps_passed", *(f"step_{n}" for n in steps), "first_mistake", "note"]
-    )
-    for path, (report, note) in zip(paths, marked):
-        scores: list[Any] = [""] * (1 + len(steps))
-        if report is not None:
-            passed = [int(report.status(n) == "passed") for n in steps]
-            scores = [sum(passed), *passed]
-        first = next(iter(_mistakes(report)), "")
-        table.writerow([_as_text(path), *scores, first, _as_text(note)])
+    sys.stdout.buffer.write(content := _as_csv(marked, len(STEPS) + len(added)))
     sys.stdout.flush()
-
-    unmarked = [
-        f"Not marked: {path}. {x.note}" for path, x in zip(paths, marked) if x.report is None
-    ]
-    ending = f"Marked {len(paths) - len(unmarked)} of {len(paths)}, with --seed {seed}."
-    print(
-        *_commonest([report for report, _ in marked]), *unmarked, ending, sep="\n", file=sys.stderr
-    )
+    unmarked = [f"Not marked: {x.name}. {x.note}" for x in marked if x.report is None]
+    ending = f"Marked {len(marked) - len(unmarked)} of {len(marked)}."
+    print(*_commonest([x.report for x in marked]), *unmarked, ending, sep="\n", file=sys.stderr)
+    if feedback:
+        _write_feedback(marked, feedback)
+    if table:
+        write_whole(table, content)
     return not unmarked
 
 
-def mark(path: Path, seed: int, added: list[exercises.Handout]) -> Marked:
+def mark(submission: submissions.Submission, seed: int, added: list[Handout]) -> Marked:
     """Mark a copy of one submission, so that its code cannot write into the original."""
+    name, files, note, _ = submission
+    if files is None:
+        return Marked(name, None, note)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         copy = Path(scratch).resolve()
         try:
-            _copy(source := _course_in(path), copy)
-            handed = source / "exercises"
-            had = (
-                {x.name.removesuffix(".json") for x in handed.iterdir()}
-                if handed.exists()
-                else set()
-            )
-        except (OSError, ValueError, RuntimeError, zipfile.BadZipFile) as error:
-            return Marked(None, str(error))
-        progress = finish(Progress(str(copy), seed, marks_all=True, exercises=added))
-        repairs = copy / "repairs.py"
-        is_unnamed = repairs.is_file() and b"fault_" not in repairs.read_bytes()
-    notes = ["repairs.py names no faults, as in the first edition of step 9."] * is_unnamed
-    left_out = sorted(name for name in had - {x["name"] for x in added} if name.isidentifier())
-    notes += [f"To mark {name} too, give its file with --exercise." for name in left_out]
-    return Marked(Report(progress, path), " ".join(notes))
+            submissions.copy(files, copy)
+            handed = submissions.list_members(files.get("exercises", {}))
+        except Exception as error:  # a damaged zip can raise errors of many types
+            return Marked(name, None, f"It cannot be read: {error}.")
+        left_out = {x.removesuffix(".json") for x in handed} - {x["name"] for x in added}
+        notes = [note, *_about_files(copy)]
+        notes += [f"To mark {x} too, give its file with --exercise." for x in sorted(left_out)]
+        progress = finish(Progress(str(copy), seed, marks_all=True, exercises=added, slack=SLACK))
+    return Marked(name, Report(progress, Path(name)), " ".join(notes).strip())
 
 
-def _course_in(path: Path) -> Any:
-    """Return the folder with the student's files, as a Path or a zipfile.Path."""
-    if not path.exists():
-        raise ValueError("There is no such folder.")
-    if not (path.is_dir() or zipfile.is_zipfile(path)):
-        raise ValueError("It is neither a folder nor a zip file.")
-    level: list[Any] = [top := path if path.is_dir() else zipfile.Path(path)]
-    for _ in range(4):
-        found = [x for x in level if any((x / f"{file}.py").is_file() for file in FILES)]
-        # Zipping a folder puts that folder inside the zip, which is no mistake.
-        if found == [top] or (len(found) == 1 and not path.is_dir()):
-            return found[0]
-        if found:
-            others = f" and {len(found) - 1} more" * (len(found) > 1)
-            raise ValueError(f"The course's files are further in. Give {found[0]}{others}.")
-        level = [x for folder in level for x in sorted(folder.iterdir(), key=str) if x.is_dir()]
-        level = [x for x in level if not x.name.startswith((".", "__"))][:MOST_FILES]
-    raise ValueError("It has none of the course's files.")
+def _about_files(folder: Path) -> Iterator[str]:
+    texts = {x.stem: b"".join(x.read_bytes().split()) for x in sorted(folder.glob("*.py"))}
+    if absent := [f"{file}.py" for file in FILES if file not in texts]:
+        yield f"It has no {', '.join(absent)}."
+    if ignored := [f"{x}.py" for x in texts if x.startswith((*FILES,)) and not x.isidentifier()]:
+        yield f"Left out because of the name: {', '.join(ignored)}."
+    if copied := [f"{file}.py" for file in FILES if _is_ours(file, texts.get(file, b""))]:
+        yield f"Our solution, word for word: {', '.join(copied)}."
 
 
-def _copy(source: Any, target: Path, depth: int = 3) -> None:
-    """Copy the files at the top, and any package of the student's own."""
-    members = [x for x in source.iterdir() if "\\" not in x.name and x.name[:1] not in ("", ".")]
-    if len(members) > MOST_FILES:
-        raise ValueError(
-            f"It has {len(members):,} files in one folder, and the limit is {MOST_FILES}."
-        )
-    for member in members:
-        if member.is_file():
-            with member.open("rb") as file:
-                content = file.read(LARGEST_FILE + 1)
-            if len(content) <= LARGEST_FILE:
-                (target / member.name).write_bytes(content)
-            elif member.name.endswith(".py"):
-                raise ValueError(f"{member.name} is over the limit of {LARGEST_FILE:,} bytes.")
-        elif depth and member.name.isidentifier() and (member / "__init__.py").is_file():
-            (target / member.name).mkdir()
-            _copy(member, target / member.name, depth - 1)
+def _is_ours(file: str, text_without_spaces: bytes) -> bool:
+    ours = definitions(solution_source(file))
+    wanted = ("".join(ours[part.name].split()) for part in PARTS if part.name in ours)
+    return all(text.encode() in text_without_spaces for text in wanted)
 
 
-def _mistakes(report: Report | None) -> dict[str, str]:
+def _as_csv(marked: Sequence[Marked], step_count: int) -> bytes:
+    steps, table = range(1, step_count + 1), csv.writer(text := io.StringIO(), lineterminator="\n")
+    table.writerow(
+        ["folder", "steps_passed", *(f"step_{n}" for n in steps), "first_mistake", "note"]
+    )
+    for name, report, note in marked:
+        scores: list[Any] = [""] * (1 + step_count)
+        if report is not None:
+            passed = [int(report.status(n) == "passed") for n in steps]
+            scores = [sum(passed), *passed]
+        table.writerow([_as_text(name), *scores, next(iter(_mistakes(report)), ""), _as_text(note)])
+    # Excel reads accents rightly only after a byte order mark.
+    return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig", "replace")
+
+
+def _write_feedback(marked: Sequence[Marked], folder: Path) -> None:
+    """Name each report after the part of its submission's path that differs from the others'."""
+    paths = [re.split(r"[/\\]", x.name.rstrip("/\\")) for x in marked]
+    shared = len(os.path.commonprefix([parts[:-1] for parts in paths]))  # noqa: RUF071
+    for parts, (_, report, note) in zip(paths, marked):
+        name = re.sub(r"\.zip$|[^\w .,()-]", "", " ".join(parts[shared:]))[:80].strip(". ")
+        while (path := folder / f"{name}.txt").exists():
+            name += "_"
+        text = f"This was not marked. {note}" if report is None else report.in_full()
+        path.write_text(f"{text}\n", "utf-8", "replace")
+
+
+def _mistakes(report: Report | None, only_begun: bool = False) -> dict[str, str]:
     """Return a name for each failure, in the course's order, with its advice."""
+    results = report.results if report is not None else {}
+    written = [part for part, x in results.items() if not (x and x.kind in NOT_BEGUN)]
+    begun = {part.step for part in written if part.name in HOMES or part.answer}
     found, unloadable = {}, set()
-    for part, failure in report.results.items() if report is not None else ():
-        if failure and id(failure) not in unloadable:
+    for part, failure in results.items():
+        is_wanted = not only_begun or (part in written and part.step in begun)
+        if failure and is_wanted and id(failure) not in unloadable:
             unloadable.add(id(failure))  # the parts of a file that does not load share one failure
             name = f"step {part.step}, {part.name}: {failure.mistake or failure.kind}"
             found[name] = failure.advice or f"It {VERDICTS[failure.kind]}"
@@ -139,8 +142,8 @@ def _mistakes(report: Report | None) -> dict[str, str]:
 def _commonest(reports: Sequence[Report | None]) -> list[str]:
     counts, advice = Counter[str](), dict[str, str]()
     for report in reports:
-        advice |= (found := _mistakes(report))
-        counts.update(name for name in found if not name.endswith((": unwritten", ": missing")))
+        advice |= (found := _mistakes(report, only_begun=True))
+        counts.update(list(found))
     lines = [
         f"{count:4}  {name}\n" + textwrap.indent(textwrap.fill(advice[name], 88), " " * 6)
         for name, count in counts.most_common(COMMONEST)

@@ -11,7 +11,7 @@ import math
 import os
 import random
 import re
-import secrets
+import shutil
 import sys
 import time
 import traceback
@@ -27,18 +27,19 @@ from minigrad.course.checking.loading import StudentsCode
 from minigrad.course.checking.progress import Event, Progress
 from minigrad.course.checking.report import Report
 
-FOLDER = Path("/course")
+FOLDER, CHECKED = Path("/course"), Path("/checked")
 LAST_PRINTED = 20_000  # bytes
 MOST_PICTURES, SECONDS_PER_WRITE = 12, 1e-4
 
 tqdm.monitor_interval = 0  # or it would start a thread, and a browser has none
+sys.path[:] = filter(None, sys.path)  # or a student's random.py could be imported by our own code
 
 
 class _Live(worker.Printed):
     """Sends what is printed as it comes, since the page may have to stop this worker."""
 
-    def __init__(self, tell: Callable[[Event], None]) -> None:
-        super().__init__(FOLDER, LAST_PRINTED)
+    def __init__(self, folder: Path, tell: Callable[[Event], None]) -> None:
+        super().__init__(folder, LAST_PRINTED)
         self.tell_page, self.next_time = tell, 0.0
 
     def write(self, data: Any) -> int:
@@ -52,15 +53,19 @@ class _Live(worker.Printed):
 def answer(text: str, tell: Callable[[str], None]) -> str:
     """Answer a request in JSON, which has all the student's files. `tell` gets each event."""
     request = json.loads(text)
-    for picture in (*FOLDER.glob("*.svg"), *FOLDER.glob("*.png")):  # so only new ones are shown
-        picture.unlink()
+    # A check sees only what a download would hold. A run may also read what earlier runs saved.
+    os.chdir("/")
+    folder = FOLDER if "run" in request else CHECKED
+    shutil.rmtree(CHECKED, ignore_errors=True)
+    for path in (path for suffix in ("py", "svg", "png") for path in FOLDER.glob(f"*.{suffix}")):
+        path.unlink()
     for name, content in request["files"].items():
-        (FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
-        (FOLDER / name).write_text(content, "utf-8", "replace")
-    os.chdir(FOLDER)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content, "utf-8", "replace")
+    os.chdir(folder)
     linecache.clearcache()
     sys.stdin = io.StringIO()
-    printed = _Live(lambda event: tell(json.dumps(event)))
+    printed = _Live(folder, lambda event: tell(json.dumps(event)))
     with _leaving_no_trace():
         found = _run(request["run"], printed) if "run" in request else _check(request, printed)
     return json.dumps(found | printed.event() if printed.end else found)
@@ -71,6 +76,7 @@ def _leaving_no_trace() -> Iterator[None]:
     """One Python serves every request, so undo a slip such as `np.exp = 2.718` afterwards."""
     modules = np, np.random, np.linalg, math, random, itertools, builtins
     saved, limit = [dict(vars(module)) for module in modules], sys.getrecursionlimit()
+    imported = dict(sys.modules)
     try:
         with np.errstate(), np.printoptions():
             yield
@@ -78,14 +84,18 @@ def _leaving_no_trace() -> Iterator[None]:
         for module, names in zip(modules, saved):
             module.__dict__.update(names)
         sys.setrecursionlimit(limit)
+        for name, module in list(sys.modules.items()):
+            if Path(getattr(module, "__file__", None) or "").parent in (FOLDER, CHECKED):
+                del sys.modules[name]
+        sys.modules.update(imported)
 
 
 def _check(request: dict[str, Any], printed: _Live) -> dict[str, Any]:
     """The request has the events so far, if an earlier worker hung or crashed on this check."""
-    seed, events = secrets.randbelow(10**6), request["events"]
-    progress = Progress(str(FOLDER), seed, request["step"], False, request["exercises"], events)
+    step, added, events = request["step"], request["exercises"], request["events"]
+    progress = Progress(str(CHECKED), 0, step, step is None, added, events)
     worker.work(progress, printed, printed.tell_page)
-    report = Report(progress, FOLDER)
+    report = Report(progress, CHECKED)
     places = re.findall(
         r"(?m)^(\w+\.py), line (\d+)", report.failure.line if report.failure else ""
     )

@@ -1,6 +1,7 @@
 """The course as static files, which run the same checker in the browser."""
 
 import json
+import re
 from pathlib import Path
 
 from minigrad.course.checking.progress import Progress
@@ -17,22 +18,31 @@ LIBRARIES = {
     "markdown-it@15.2.2": {"dist/browser/markdown-it.umd.min.js": "markdown-it.js"},
     "fflate@0.8.4": {"esm/browser.js": "fflate.js"},
 }
+# The page has no Graphviz and no matplotlib. Each lesson shows what these lines would draw.
+_DRAWING = re.compile(r"(?m)^minigrad\.(draw\(|plot\.|walkthrough\().*\n")
+SCRATCH = "# Try things out here, such as a lesson's example, and press Run. It is not marked.\n"
+_NOT_BUILT_ON = {"slopes.py", "train.py", "repairs.py"}
 
 
 def add_course(page: Path, site: Path, added: list[Handout]) -> None:
     """Write the page into a folder of the site. `building.add_python` writes the rest."""
-    files, progress = dict(handouts(added)), Progress("", 0, exercises=added)
+    files, progress = dict(handouts(added)), Progress("", exercises=added)
     texts = {
         name: files.pop(name).decode() for name in list(files) if name.endswith((".py", ".md"))
     }
     file_of = {part.step: f"{part.file}.py" for part in progress.parts}
+    steps = []
+    for number, step in progress.steps.items():
+        earlier = {file_of[n] for n in range(1, number)} - _NOT_BUILT_ON
+        # The page adds whatever these files import.
+        needs = [file_of[number], *sorted(earlier if file_of[number] != "repairs.py" else ())]
+        steps.append({"number": number, **step._asdict(), "file": file_of[number], "needs": needs})
+    starters = {name: text for name, text in texts.items() if name.endswith(".py")}
+    lessons = {Path(name).name: text for name, text in texts.items() if name.endswith(".md")}
     course = {
-        "steps": [
-            {"number": number, **step._asdict(), "file": file_of[number]}
-            for number, step in progress.steps.items()
-        ],
-        "starters": {name: text for name, text in texts.items() if name.endswith(".py")},
-        "lessons": {Path(name).name: text for name, text in texts.items() if name.endswith(".md")},
+        "steps": steps,
+        "starters": starters | {"scratch.py": starters.get("scratch.py", SCRATCH)},
+        "lessons": {name: _DRAWING.sub("", text) for name, text in lessons.items()},
         "solutions": {part.name: solution(part.name) for part in PARTS},
         "exercises": added,
         "has_manual": page != site,

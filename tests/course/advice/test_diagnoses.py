@@ -11,7 +11,9 @@ from minigrad.course.advice import errors
 from minigrad.course.advice.edits import EDITS
 from minigrad.course.advice.mistakes import ADVICE
 from minigrad.course.checking import marking
+from minigrad.course.checking.checker import finish
 from minigrad.course.checking.loading import OURS, StudentsCode
+from minigrad.course.checking.progress import Progress
 from minigrad.course.checking.running import are_equal, run
 from minigrad.course.content import problems
 from minigrad.course.content.cases import MEASURED, Draw
@@ -154,7 +156,7 @@ WRONG = [
     ("train", "no-step", "adam.step(", "("),
     ("train", "no-loss", "range(400)", "()"),
     ("train", "mislabelled", "mlp(x, w)", "mlp(x[rng.permutation(600)], w)"),
-    ("train", "few-points", "mlp(x, w), targets)", "mlp(x[:16], w), targets[:16])"),
+    ("train", "few-points", "mlp(x, w), targets)", "mlp(x[_ % 9 : 20], w), targets[_ % 9 : 20])"),
     ("train", "few-steps", "adam.step(", "(adam.step if _ == 0 else list)("),
     ("train", "other-weights", "return adam.weights", "return [0 * w for w in start]"),
     ("train", "stale-gradient", "    for _ in range(400):\n        adam.step(",
@@ -178,17 +180,25 @@ WRONG = [
     ("Op", "parents-in-a-set", "parents=nodes", "parents=set(nodes)"),
     ("Adam", "alpha-t-form", "top / (bottom**0.5 + self.eps)",
         'top * (1 - self.b2 ** state["t"]) ** 0.5 / (state["square"] ** 0.5 + self.eps)'),
+    ("slopes", "one-sided", "slope(lambda t, u=u: f((flat + t * u).reshape(w.shape)), 0.0)",
+        "(f((flat + 1e-5 * u).reshape(w.shape)) - f(w)) / 1e-5"),
+    *[("train", "one-batch", "    adam = ", f"    rows = rng.integers(len(x), size={size})\n"
+        "    x, targets = x[rows], targets[rows]\n    adam = ") for size in (64, 256, 600)],
+    ("Adam", "power-outside", '(1 - self.b1 ** state["t"])', '(1 - self.b1) ** state["t"]'),
+    ("norm", "numpy-on-node", "def norm(x):", "def norm(x):\n    np.sqrt(x)"),
+    ("power", "not-called", "def power(x, n):", "def power(x, n):\n    return engine.tanh"),
+    ("fault_1", "fault-not-named", "fault_1,", "fault_0,"),
     # Part two
     ("gradient_error", "signed-error", "abs(gap)", "gap"),
     ("gradient_error", "not-the-largest", "max(", "sum("),
-    ("own_op", "input-returned", "g / x,", "g,"),
+    ("own_op", None, "g / x,", "g,"),
     ("power", "exponent-kept", "n - 1.0", "n"),
     ("power", "no-upstream", " * g * n", " * n"),
     ("BasicOperators", "order-swapped", "matmul(a, self)", "matmul(self, a)"),
     ("DerivedOperators", "order-swapped", "minus(a, self)", "minus(self, a)"),
     ("embed", "no-upstream", "@ g.reshape", "@ (0 * g + 1).reshape"),
     ("next_token_pairs", "not-shifted", "sequences, 0, 1", "sequences, -1, 1"),
-    ("as_rows", "reshaped", "np.array(np.split(g, len(x)))", "g"),
+    ("as_rows", "wrong-shape", "np.array(np.split(g, len(x)))", "g"),
     ("next_token_loss", "graph-cut", "cross_entropy(rows,", "cross_entropy(rows.value,"),
     ("transpose", "all-axes-reversed", "x: swap(g)", "x: g.T"),
     ("bmm", "all-axes-reversed", "swap(b), lambda g, o, a, b: swap(a)", "b.T, lambda g, o, a, b: "
@@ -220,27 +230,27 @@ WRONG = [
     ("slope", "all-zeros", "right - left", "right - right"),
     ("slope", "wrong-sign", "right - left", "left - right"),
     ("slope", "no-return", "return 0.5", "0.5"),
-    ("slopes", "reshaped", ".reshape(w.shape)\n", "\n"),
+    ("slopes", "wrong-shape", ".reshape(w.shape)\n", "\n"),
     ("slopes", "constant-factor", "t * u", "2 * t * u"),
     ("slopes", "wrong-type", "np.array(found).reshape(w.shape)", "found"),
-    ("slopes", "right-in-places", "np.eye(flat.size)", "np.eye(flat.size) * np.eye(flat.size)[0]"),
+    ("slopes", None, "np.eye(flat.size)", "np.eye(flat.size) * np.eye(flat.size)[0]"),
     ("slopes", "unknown-name", "flat.size", "n"),
     ("Node", "attribute-not-set", "self.op, ", "op, "),
     ("Op", "wrong-arguments", "forward(*(", "forward(("),
-    ("tanh", "extra-factor", "g / np", "g * g / np"),
+    ("tanh", None, "g / np", "g * g / np"),
     ("matmul", "constant-factor", "np.dot(a.T, g)", "np.dot(a.T, g) / 2"),
     ("matmul", "reshape-size", "np.dot(a.T, g)", "np.dot(a.T, g).reshape(7)"),
-    ("softmax", "logged", SOFTMAX, "log_softmax(z)"),
-    ("Adam", "right-at-first", '** state["t"]', '* state["t"]'),
+    ("softmax", None, SOFTMAX, "log_softmax(z)"),
+    ("Adam", "not-finite", '** state["t"]', '* state["t"]'),
     ("slopes", "constant-factor", "np.array(found)", "1e-10 * np.array(found)"),
-    ("multiply", "small-slip", "b * g", "b + g"),
-    ("power", "small-slip", "np.power(base, n - 1.0)", "np.power(o, n - 1.0)"),
-    ("softmax_rule", "small-slip", "np.sum(weighted", "np.mean(weighted"),
-    ("gpt", "small-slip", "attention.block(h, *weights[2:7])", "h"),
+    ("multiply", None, "b * g", "b + g"),
+    ("power", None, "np.power(base, n - 1.0)", "np.power(o, n - 1.0)"),
+    ("softmax_rule", None, "np.sum(weighted", "np.mean(weighted"),
+    ("gpt", None, "attention.block(h, *weights[2:7])", "h"),
     ("DerivedOperators", "ints-to-negative-power", "over(self, b)", "self * b**-1"),
     ("DerivedOperators", "leaf-not-reached", "over(self, b)", "over(self, getattr(b, 'value', b))"),
     ("DerivedOperators", "no-node", "minus(0, self)", "-self.value"),
-    ("cross_entropy_rule", "small-slip", "(softmax(z) - targets)", "(out - targets)"),
+    ("cross_entropy_rule", None, "(softmax(z) - targets)", "(out - targets)"),
     # Nothing true can be said of these but the numbers.
     ("multiply", None, "b * g", "b * g + b / g"),
     ("softmax", None, SOFTMAX, "z / z.sum(1)[:, None]"),
@@ -252,14 +262,19 @@ def mark(name, folder, seed=0):
     return [None, *marking.Marker(PART[name], code, seed, lambda case: None).failures()][-1]
 
 
+def mark_in_a_worker(name, folder, seed=0):
+    others = [{"part": other, "failure": None} for other in PART if other != name]
+    return finish(Progress(str(folder), seed, events=others)).results()[PART[name]]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "mistake", "old", "new"), WRONG, ids=lambda x: str(x)[:20])
 def test_a_wrong_solution_gets_its_own_diagnosis(tmp_path, name, mistake, old, new):
     student(tmp_path, (PART[name].file, old, new))
-    for seed in range(1 if PART[name].trains else 2):
-        failure = mark(name, tmp_path, seed)
+    for seed, marked in enumerate([mark_in_a_worker, mark][: 1 if PART[name].trains else 2]):
+        failure = marked(name, tmp_path, seed)
         assert failure.mistake == mistake
-        assert failure.suspects[:1] == (("chain_rule",) if name == "broadcasting" else ())
+        assert [*failure.suspects[:1]] == (["chain_rule"] if name == "broadcasting" else [])
         assert bool(failure.advice) == bool(mistake)
 
 
@@ -268,9 +283,8 @@ def test_a_wrong_solution_gets_its_own_diagnosis(tmp_path, name, mistake, old, n
 def test_no_two_of_the_checkers_own_mistakes_are_confused(name, tmp_path):
     for seed, (mistake, *edits) in enumerate(EDITS[name]):
         pairs = zip(itertools.repeat(PART[name].file), edits[::2], edits[1::2])
-        assert mark(name, student(tmp_path, *pairs, source=SOLUTIONS), seed).mistake == mistake, (
-            edits
-        )
+        folder = student(tmp_path, *pairs, source=SOLUTIONS)
+        assert mark_in_a_worker(name, folder, seed).mistake == mistake, edits
 
 
 def test_all_advice_can_be_reached_and_all_mistakes_have_some():
@@ -284,7 +298,7 @@ def test_each_part_is_unwritten_as_shipped_even_if_all_the_rest_is_right(name, t
     file = PART[name].file
     ours, starter = (definitions(read(file))[name] for read in (solution_source, starter_source))
     failure = mark(name, student(tmp_path, (file, ours, starter), source=SOLUTIONS))
-    assert failure.kind == ("wrong" if name.startswith("run_") else "unwritten")
+    assert failure.kind == "unwritten"
 
 
 @pytest.mark.slow
@@ -341,6 +355,18 @@ def test_right_code_passes_where_finite_differences_are_lost_in_rounding(tmp_pat
 def test_a_file_may_try_minigrad_out(tmp_path):
     trial = "import minigrad\nprint(minigrad.grad(abs)(2.0))\nimport numpy"
     assert check_here(student(tmp_path, ("slopes", "import numpy", trial)), 1)
+
+
+def test_one_large_batch_with_some_points_held_out_passes(tmp_path):
+    held_out = "train", "    adam = ", "    x, targets = x[:480], targets[:480]\n    adam = "
+    assert mark("train", student(tmp_path, held_out)) is None
+
+
+def test_a_file_gets_the_same_inputs_however_it_was_saved(tmp_path):
+    path = student(tmp_path, ("slopes", "0.5 * (right", "(right")) / "slopes.py"
+    first = mark("slope", tmp_path)
+    path.write_text(path.read_text(), "utf-8-sig", newline="\r\n")
+    assert mark("slope", tmp_path) == first
 
 
 def test_returning_the_expected_number_does_not_pass(tmp_path):

@@ -5,16 +5,20 @@ import shutil
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
 import minigrad
+from minigrad.course.checking import timing
 from minigrad.course.content.steps import HERE, STEPS, definitions, solution_source
 from minigrad.course.teaching.handouts import set_up
 from tests.course.folders import OTHER_STYLE, OURS, contents, course, student
 from tests.helpers import ROOT
+
+IMPATIENT = "import time\nfrom minigrad.course.checking import timing\ntiming.PATIENCE = 0.1\n"
 
 
 def test_the_first_run_sets_up_and_later_runs_change_nothing(tmp_path):
@@ -48,10 +52,11 @@ def test_a_right_solution_passes(source, tmp_path):
     assert (found["failure"], found["steps_passed"], result.returncode) == (None, 13, 0)
 
 
-def test_a_folder_finished_in_version_1_still_passes_and_gains_the_new_starters(tmp_path):
+def test_a_folder_from_version_1_keeps_its_code_and_is_told_what_step_9_asks(tmp_path):
     before = contents(student(tmp_path, source=ROOT / "tests/fixtures/course_version1"))
     found = minigrad.course.check(tmp_path).as_dict()
-    assert (found["steps_passed"], found["failure"]["kind"]) == (9, "unwritten")
+    assert (found["steps_passed"], found["failure"]["part"]) == (8, "fault_1")
+    assert "name each run's fault" in found["failure"]["advice"]
     assert before.items() < contents(tmp_path).items() and (tmp_path / "gpt.py").exists()
     assert "That passes" in run(tmp_path, "repairs.py", "4")
 
@@ -86,7 +91,7 @@ def test_code_that_cannot_be_marked_gets_a_plain_message(source, kind, words, tm
 
 
 def test_a_loop_inside_one_call_is_stopped_too(tmp_path, monkeypatch):
-    monkeypatch.setattr("minigrad.course.checking.checker.LONGEST_SILENCE", 0.25)
+    monkeypatch.setattr("minigrad.course.checking.checker.LONGEST_SILENCE", 1)
     (tmp_path / "slopes.py").write_text("sum(range(10**15))")
     assert minigrad.course.check(tmp_path).failure.kind == "timeout"
 
@@ -99,10 +104,34 @@ def test_time_in_which_the_code_does_not_run_is_not_held_against_it(tmp_path):
 
 
 def test_code_that_waits_for_ever_is_stopped_and_is_not_told_of_a_loop(tmp_path):
-    impatient = "import __main__, time\n__main__.PATIENCE = 0.1\ndef slope(*_): time.sleep(1e6)"
+    impatient = f"{IMPATIENT}def slope(*_): time.sleep(1e6)"
     report = minigrad.course.check(student(tmp_path, ("slopes", "", impatient)))
     assert report.failure.kind == "waiting"
     assert "time.sleep" in str(report) and "loop" not in str(report)
+
+
+@pytest.mark.parametrize(
+    ("share", "slowness", "kind", "seconds"),
+    [
+        (1, (1, 1), "timeout", 4),
+        (1, (5, 5), "timeout", 20),  # a slow machine
+        (1 / 30, (1, 30), "timeout", 120),  # a busy one
+        (0, (1, 1), "waiting", 40),
+    ],
+)
+def test_the_limit_follows_the_machine(share, slowness, kind, seconds, monkeypatch):
+    slept = []
+    clock = SimpleNamespace(sleep=slept.append, process_time=lambda: share * sum(slept))
+    monkeypatch.setattr(timing, "time", clock)
+    monkeypatch.setattr(timing, "slowness", lambda: slowness)
+    stopwatch = timing.Stopwatch(4)
+    assert next(filter(None, iter(stopwatch.tick, ""))) == kind
+    assert sum(slept) == pytest.approx(seconds, rel=0.1)
+
+
+def test_a_file_called_numpy_does_no_harm(tmp_path):
+    (student(tmp_path) / "numpy.py").write_text("x = 1")
+    assert minigrad.course.check(tmp_path, step=1)
 
 
 def test_a_terminal_that_lacks_a_character_still_gets_the_report(tmp_path):

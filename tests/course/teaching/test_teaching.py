@@ -8,9 +8,10 @@ import zipfile
 import pytest
 
 import minigrad
-from minigrad.course.content.steps import definitions
-from minigrad.course.teaching import exercises, gradebook
-from tests.course.folders import contents, course, student, untrained
+from minigrad.course.content.steps import definitions, solution_source
+from minigrad.course.teaching import exercises, gradebook, submissions
+from minigrad.course.teaching.handouts import set_up
+from tests.course.folders import OURS, contents, course, student, untrained
 from tests.helpers import ROOT
 
 QUICK_STEPS = {1, 2, 3, 4, 5, 6, 7, 10, 11, 12}
@@ -20,7 +21,12 @@ RMSPROP = re.search(
 
 
 def rows(result):
-    return list(csv.DictReader(io.StringIO(result.stdout)))
+    return list(csv.DictReader(io.StringIO(result.stdout.removeprefix("\ufeff"))))
+
+
+def mark(path):
+    (submission,) = submissions.find_all([str(path)])
+    return gradebook.mark(submission, 0, [])
 
 
 def passed(row):
@@ -49,14 +55,50 @@ def test_a_class_is_marked_in_one_run(tmp_path):
         "folder", "steps_passed", *(f"step_{n}" for n in range(1, 14)), "first_mistake",
     ]  # fmt: skip
     assert [row["folder"] for row in found] == ["'=1+1", *names[1:]]
-    assert [passed(row) for row in found[:3]] == [QUICK_STEPS - {1}] * 2 + [QUICK_STEPS]
+    assert [passed(row) for row in found[:4]] == [QUICK_STEPS - {1}] * 2 + [QUICK_STEPS] * 2
     assert found[0]["first_mistake"] == "step 1, slope: run-is-h"
-    assert [row["steps_passed"] + row["step_1"] for row in found[3:]] == [""] * 3
-    for row, words in zip(found[3:], ["minigrad-course", "none of the", "no such"], strict=True):
+    assert [row["steps_passed"] + row["step_1"] for row in found[4:]] == [""] * 2
+    for row, words in zip(found[4:], ["none of the", "no such"], strict=True):
         assert words in row["note"] and row["note"] in result.stderr
     assert "   2  step 1, slope: run-is-h\n      Your slope is twice" in result.stderr
-    assert "Marked 3 of 6, with --seed 7." in result.stderr and result.returncode == 1
+    assert "Marked 4 of 6." in result.stderr and result.returncode == 1
     assert contents(tmp_path) == before
+
+
+@pytest.mark.slow
+def test_a_class_from_moodle_gets_marks_for_excel_and_a_report_each(tmp_path):
+    folder = tmp_path / "class"
+    names = "José Müller_11", "Ng Li_12", "Ana_13", "Bo_14"
+    jose, li, ana, bo = (folder / f"{name}_assignsubmission_file" for name in names)
+    untrained(jose, ("slopes", "0.5 * (right", "(right"), ("layers", "np.mean(-", "np.sum(-"))
+    shutil.copy(OURS / "slopes.py", set_up(li))
+    begun = (set_up(ana) / "engine.py").read_text()
+    for name in ("Node", "Op", "multiply", "tanh", "relu", "ancestors", "backpropagate"):
+        begun = begun.replace(
+            definitions(begun)[name], definitions(solution_source("engine"))[name]
+        )
+    chain_rule = definitions(solution_source("engine"))["chain_rule"]
+    chain_rule = chain_rule.replace("unbroadcast(", "(lambda part, _: part)(")
+    (ana / "engine.py").write_text(begun.replace(definitions(begun)["chain_rule"], chain_rule))
+    (ana / "tokens.py").rename(ana / "tokens (1).py")
+    bo.mkdir()
+    (bo / "work.zip").write_bytes(b"PK\3\4 cut")
+    shutil.make_archive(folder, "zip", folder)
+
+    result = course("--mark", "*.zip", "--csv", "marks.csv", "--feedback", "out", cwd=tmp_path)
+    assert (tmp_path / "marks.csv").read_bytes() == result.stdout.encode()
+    assert result.stdout.startswith("\ufeff") and result.returncode == 1
+    ana, bo, jose, li = rows(result)
+    assert jose["folder"] == "class.zip/José Müller_11"
+    assert [passed(row) for row in (ana, jose, li)] == [{2, 3}, QUICK_STEPS - {1, 6}, {1}]
+    assert "whole zip" in bo["note"] and "tokens (1).py" in ana["note"]
+    assert (li["note"], jose["note"]) == ("Our solution, word for word: slopes.py.", "")
+    assert re.findall(r"(?m)^ +\d+  step (\d+)", result.stderr) == ["1", "6"]
+    reports = {path.stem: path.read_text("utf-8") for path in (tmp_path / "out").iterdir()}
+    assert reports.keys() == {*names} and "whole zip" in reports["Bo_14"]
+    for words in ("8 of 13 steps pass", "[-] 6.", "Your slope is twice", "a factor of 1/N"):
+        assert words in " ".join(reports[names[0]].split())
+    assert "in use" in course("--mark", "class.zip", "--feedback", "out", cwd=tmp_path).stderr
 
 
 @pytest.mark.slow
@@ -76,7 +118,7 @@ def test_a_class_is_marked_in_one_run(tmp_path):
     ],
 )
 def test_one_slip_costs_one_step(failed, edit, tmp_path):
-    report = gradebook.mark(untrained(tmp_path, edit), 0, []).report
+    report = mark(untrained(tmp_path, edit)).report
     assert {n for n in QUICK_STEPS if report.status(n) != "passed"} == failed
 
 
@@ -90,10 +132,8 @@ def test_a_zip_cannot_write_outside_its_copy_or_be_huge(tmp_path):
     with zipfile.ZipFile(tmp_path / "work.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("../__init__.py", "")
         archive.writestr("slopes.py", " " * 6_000_000)
-    assert gradebook.mark(tmp_path / "work.zip", 0, []) == (
-        None,
-        "slopes.py is over the limit of 5,000,000 bytes.",
-    )
+    _, report, note = mark(tmp_path / "work.zip")
+    assert report is None and "slopes.py is over the limit of 5,000,000 bytes" in note
 
 
 @pytest.mark.slow
@@ -121,7 +161,7 @@ def test_the_documented_exercise_is_handed_out_without_its_solution_and_marked(t
     (forged / "exercises/rmsprop.json").write_text(json.dumps(handout))
     marks = rows(course("--mark", "handout", "forged", "--exercise", "rmsprop.py", cwd=tmp_path))
     assert [passed(row) for row in marks] == [{14}, set()]
-    assert "To mark rmsprop too" in gradebook.mark(folder, 0, []).note
+    assert "To mark rmsprop too" in mark(folder).note
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,16 @@
 // The course's page: the lesson, the editor, and the buttons between them.
 
+import { openBackup } from "./backup.js";
+import { openEditor } from "./editor.js";
+import { inWords, openMarks } from "./marks.js";
 import { fetchJson } from "./python.js";
 import { add, showCheck, showRun } from "./results.js";
 import { pythonRunner } from "./runner.js";
-import { isCode, openWork, textsIn, toZip } from "./work.js";
+import { isCode, openWork } from "./work.js";
+import { textsIn, toZip } from "./zips.js";
 
 const UNSAVED = 'This browser cannot save your work, as its storage is full or blocked. Use "Download work" before you leave.';
+const AT_RISK = "This browser may erase your work, for one if you stay away for a week. Keep a copy.";
 const byId = (id) => document.getElementById(id);
 const alerts = {};
 
@@ -25,62 +30,50 @@ const course = await fetchJson(new URL("course.json", location)).catch((error) =
 });
 const runner = pythonRunner(showStatus);
 const work = openWork(course.starters, showChange, (fails) => warn("saving", fails && UNSAVED));
-let [step, passed, isBusy] = [course.steps[0], work.passed(), false];
+const editor = openEditor(work.texts, save);
+const marks = openMarks(course);
+const backup = openBackup(work.code, showBackup);
+let [step, isBusy] = [course.steps[0], false];
 
-// The editor
+// The files
 
-const editor = ace.edit("editor", { enableKeyboardAccessibility: true, fontSize: 14, showPrintMargin: false, textInputAriaLabel: "Your code" });
-const sessions = {};
-let isReplacing = false;
-
-function sessionOf(name) {
-  if (!sessions[name]) {
-    const session = (sessions[name] = ace.createEditSession(work.texts[name], "ace/mode/python"));
-    session.setOptions({ useWorker: false, newLineMode: "unix", wrap: true });
-    session.on("change", () => isReplacing || work.set(name, session.getValue()));
-  }
-  return sessions[name];
+function save(name, text) {
+  work.set(name, text);
+  backup.noteEdit();
+  showSteps();
 }
 
 function openFile(name) {
-  editor.setSession(sessionOf(name));
-  listFiles(name);
+  editor.open(name);
+  byId("file").replaceChildren(...Object.keys(work.texts).map((other) => new Option(other)));
+  byId("file").value = name;
+  byId("restart").hidden = !(name in course.starters);
+  byId("remove").hidden = name in course.starters;
 }
 
-function listFiles(chosen = byId("file").value) {
-  byId("file").replaceChildren(...Object.keys(work.texts).filter(isCode).map((name) => new Option(name)));
-  byId("file").value = chosen;
-  byId("restart").hidden = !(chosen in course.starters);
-}
-
-// Show a text that did not come from typing. Ctrl+Z takes it back.
 function showChange(name) {
-  if (name === null) return (passed = work.passed()), showSteps();
-  isReplacing = true;
-  sessions[name]?.getDocument().setValue(work.texts[name]);
-  isReplacing = false;
-  listFiles();
+  if (name === null) return showSteps(), showBackup();
+  editor.update(name);
+  openFile(byId("file").value in work.texts ? byId("file").value : step.file);
 }
 
 function replace(name, text) {
   if (work.texts[name] === text) return;
-  if (isCode(name) && name in work.texts) sessionOf(name); // which holds the old text, for Ctrl+Z
-  work.set(name, text);
-  work.setPassed((passed = passed.filter((number) => course.steps[number - 1]?.file !== name)));
+  if (name in work.texts) editor.sessionOf(name); // which holds the old text, for Ctrl+Z
+  save(name, text);
   byId("result").replaceChildren();
   showChange(name);
-  showSteps();
 }
 
 function goTo(name, line) {
   openFile(name);
-  editor.gotoLine(Number(line), 0);
-  editor.focus();
+  editor.focus(line);
 }
 
 // Steps and lessons
 
 function showSteps() {
+  const { passed } = marks.of(work.code());
   if (!byId("steps").children.length) course.steps.forEach(({ lesson }) => add(byId("steps"), "a", { href: `#${lesson}` }));
   course.steps.forEach(({ number, title }, i) => {
     const isPassed = passed.includes(number);
@@ -88,21 +81,21 @@ function showSteps() {
     const look = { textContent: isPassed ? `✓${number}` : number, className: isPassed ? "passed" : "" };
     Object.assign(byId("steps").children[i], look, { title: words, ariaLabel: words, ariaCurrent: step.number === number ? "step" : null });
   });
-  byId("score").textContent = `${course.steps.filter(({ number }) => passed.includes(number)).length} of ${course.steps.length} pass`;
+  byId("score").textContent = `${passed.length} of ${course.steps.length} pass`;
   byId("check").textContent = `Check step ${step.number}`;
 }
 
 function showLesson() {
-  const asked = decodeURIComponent(location.hash.slice(1)).split("#")[0];
-  const next = course.steps.find(({ number }) => !passed.includes(number)) ?? step;
-  const name = Object.hasOwn(course.lessons, asked) ? asked : next.lesson;
+  const asked = Object.keys(course.lessons).find((name) => encodeURI(name) === location.hash.split("#")[1]);
+  const { passed } = marks.of(work.code());
+  const name = asked ?? (course.steps.find(({ number }) => !passed.includes(number)) ?? step).lesson;
   step = course.steps.find(({ lesson }) => lesson === name) ?? step;
   const lesson = byId("lesson");
   lesson.innerHTML = markdownit({ html: true }).render(course.lessons[name]); // ours, or the teacher's
   for (const link of lesson.querySelectorAll("a[href]")) {
     if (link.getAttribute("href").split("#")[0] in course.lessons) link.href = `#${link.getAttribute("href")}`;
   }
-  const here = `On this page, "Check" runs the checker, and your work is saved as you type. Where a lesson says python file.py, choose that file and press "Run". Any words after the file's name go in the box beside "Run".`;
+  const here = `On this page, "Check" runs the checker, and your work is saved as you type. Where a lesson says python file.py, choose that file and press "Run". Any words after the file's name go in the box beside "Run". To try a lesson's example, paste it into scratch.py.`;
   if (name === course.steps[0].lesson || /python \w+\.py/.test(course.lessons[name])) {
     lesson.querySelector("h1").after(Object.assign(document.createElement("aside"), { textContent: here }));
   }
@@ -112,10 +105,6 @@ function showLesson() {
 }
 
 // Checking and running
-
-function allFiles() {
-  return { ...work.texts, ...Object.fromEntries(Object.entries(course.lessons).map(([name, text]) => [`lessons/${name}`, text])) };
-}
 
 async function whileBusy(job) {
   if (isBusy) return;
@@ -146,32 +135,55 @@ function failToStart(error) {
 }
 
 async function check(number) {
-  const answer = await runner.check(allFiles(), number, course.exercises, (event) => event.case && showStatus(`Checking ${event.part}…`));
-  const stepsWith = (wanted) => (answer.steps ?? []).filter(({ status }) => status === wanted).map((entry) => entry.step);
-  const now = [...passed.filter((n) => !stepsWith("failed").includes(n)), ...stepsWith("passed")];
-  work.setPassed((passed = [...new Set(now)]));
+  const code = work.code();
+  const answer = await runner.check(code, number, course.exercises, (event) => event.case && showStatus(`Checking ${event.part}…`));
+  const before = marks.of(code).passed;
+  for (const { step, status } of answer.steps ?? []) if (status !== "not reached") marks.set(step, status, code);
   showSteps();
   showCheck(byId("result"), answer, course.solutions, goTo);
+  if (answer.steps && !number) byId("result").prepend(Object.assign(document.createElement("p"), { textContent: inWords(marks.of(code)), className: "marks" }));
   const next = course.steps.find((other) => other.number === (answer.passed ? number && number + 1 : answer.failure?.step));
   if (next && next !== step) add(add(byId("result"), "p"), "a", { href: `#${next.lesson}`, textContent: `Go to step ${next.number}: ${next.title}` });
+  if (marks.of(code).passed.some((other) => !before.includes(other))) {
+    backup.askToKeep();
+    if (backup.isDue()) offerDownload(add(byId("result"), "p"));
+  }
 }
 
 async function run() {
+  if (!isCode(byId("file").value)) return add(byId("result"), "p", { textContent: "Choose a Python file to run." });
   const words = [byId("file").value, ...byId("arguments").value.split(/\s+/).filter(Boolean)];
   const show = (outcome) => showRun(byId("result"), `python ${words.join(" ")}`, outcome);
   let [printed, shown] = ["", null];
   const timer = setInterval(() => shown !== printed && show({ printed: (shown = printed) }), 100);
   showStatus(`Running ${words[0]}…`);
-  show(await runner.run(allFiles(), words, (_, text) => (printed = text)).finally(() => clearInterval(timer)));
+  const lessons = Object.entries(course.lessons).map(([name, text]) => [`lessons/${name}`, text]);
+  show(await runner.run({ ...work.texts, ...Object.fromEntries(lessons) }, words, (_, text) => (printed = text)).finally(() => clearInterval(timer)));
 }
 
 // Taking work away, and bringing it back
 
+function showBackup(isLeaving = false) {
+  byId("downloaded").textContent = backup.inWords();
+  if (isLeaving) offerDownload(byId("leaving"));
+  if (!backup.isDue()) for (const offer of document.querySelectorAll(".offer")) offer.replaceChildren();
+}
+
+function offerDownload(place) {
+  place.classList.add("offer");
+  place.replaceChildren(`${AT_RISK} `);
+  add(place, "button", { textContent: "Download work", onclick: download });
+}
+
 function download() {
-  const code = Object.entries(work.texts).filter(([name]) => isCode(name));
+  const found = marks.of(work.code());
   const exercises = course.exercises.map((exercise) => [`exercises/${exercise.name}.json`, JSON.stringify(exercise)]);
-  const href = URL.createObjectURL(toZip(Object.fromEntries([...code, ...exercises])));
+  const href = URL.createObjectURL(toZip({ ...work.code(), ...Object.fromEntries(exercises), "marks.txt": `${inWords(found)}\n` }));
   Object.assign(document.createElement("a"), { href, download: "minigrad-course.zip" }).click();
+  backup.noteDownload();
+  const advice = found.unchecked.length ? '\nBefore you hand it in, press "Check all" to see the marks that your teacher will get.' : "";
+  byId("result").replaceChildren();
+  add(byId("result"), "p", { textContent: `Downloaded minigrad-course.zip.\n${inWords(found)}${advice}`, className: "marks" });
 }
 
 async function load(file) {
@@ -196,12 +208,21 @@ const checkThisStep = () => whileBusy(() => check(step.number));
 byId("check").onclick = checkThisStep;
 byId("check-all").onclick = () => whileBusy(() => check(null));
 byId("run").onclick = () => whileBusy(run);
-byId("arguments").onkeydown = (event) => event.key === "Enter" && !event.ctrlKey && whileBusy(run);
+byId("arguments").onkeydown = (event) => {
+  if (event.key === "Enter" && !event.isComposing) whileBusy(run);
+};
 byId("stop").onclick = runner.stop;
 byId("file").onchange = (event) => openFile(event.target.value);
 byId("restart").onclick = () => {
   const name = byId("file").value;
   if (confirm(`This replaces your ${name} with the starter.`)) replace(name, course.starters[name]);
+};
+byId("remove").onclick = () => {
+  const name = byId("file").value;
+  if (!confirm(`This deletes ${name} from this page.`)) return;
+  work.remove(name);
+  showChange(name);
+  showSteps();
 };
 byId("download").onclick = download;
 byId("load").onclick = () => byId("chooser").click();
@@ -219,5 +240,9 @@ document.addEventListener(
   true,
 );
 addEventListener("hashchange", showLesson);
+const carriedOver = work.passedEarlier.filter((number) => number <= course.steps.length);
+for (const number of carriedOver) marks.set(number, "passed", work.code());
 showLesson();
+showBackup();
 showReady();
+if (carriedOver.length) whileBusy(() => check(null)); // version 1 kept a tick even after an edit

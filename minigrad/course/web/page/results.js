@@ -11,13 +11,15 @@ export function add(parent, tag, properties = {}) {
 }
 
 function paragraph(parent, textContent, className = "") {
-  if (textContent) add(parent, "p", { textContent, className });
+  if (!textContent) return;
+  const element = add(parent, "p", { className });
+  textContent.split(/`([^`]+)`/).forEach((piece, i) => (i % 2 ? add(element, "code", { textContent: piece }) : element.append(piece)));
 }
 
-function folded(parent, title, tag, textContent) {
+function folded(parent, title) {
   const details = add(parent, "details");
   add(details, "summary", { textContent: title });
-  add(details, tag, { textContent });
+  return details;
 }
 
 function showPrinted(parent, printed) {
@@ -37,9 +39,9 @@ export function showCheck(parent, answer, solutions, goTo) {
     add(add(rows, "dd"), "pre", { textContent: text });
   }
   if (answer.place) add(parent, "button", { textContent: `Go to line ${answer.place[1]} of ${answer.place[0]}`, onclick: () => goTo(...answer.place) });
-  if (answer.hint) folded(parent, "Hint", "p", answer.hint);
+  if (answer.hint) paragraph(folded(parent, "Hint"), answer.hint);
   const part = answer.failure?.part;
-  if (solutions[part]) folded(parent, `Our solution to ${part}`, "pre", solutions[part]);
+  if (solutions[part]) add(folded(parent, `Our solution to ${part}`), "pre", { textContent: solutions[part] });
   paragraph(parent, answer.stand_ins, "aside");
   showPrinted(parent, answer.printed);
   parent.scrollTop = 0;

@@ -6,6 +6,17 @@ const CODE = "from minigrad.course.web.browser import answer; lambda request: an
 const SLOWDOWN = 3; // Python is about this much slower in a browser, so the limits are longer
 const LAST_PRINTED = 20000; // characters
 const LONGEST_RUN = 600; // seconds
+const TICK = 500; // milliseconds
+// A sample of work takes this many milliseconds on the machine for which the limits were set.
+const [SAMPLE_TURNS, SAMPLE_TIME] = [8e6, 12];
+
+// Measure how many times slower this machine is now.
+function slowness() {
+  const start = performance.now();
+  let sum = 1;
+  for (let i = 0; i < SAMPLE_TURNS; i++) sum = (Math.imul(sum, 16777619) ^ i) | 1;
+  return sum && Math.max(1, (performance.now() - start) / SAMPLE_TIME); // using the sum keeps the loop from being optimized away
+}
 
 // `onStatus` gets words for what Python is doing, and while it downloads, the share that is done.
 export function pythonRunner(onStatus) {
@@ -22,16 +33,17 @@ export function pythonRunner(onStatus) {
     let [timer, printed] = [null, ""];
     const outcome = await new Promise((resolve) => {
       interrupt = (stopped) => resolve({ stopped, printed });
-      const allow = (seconds) => (clearTimeout(timer), (timer = setTimeout(interrupt, seconds * 1000, "timeout")));
+      // Counting ticks, and not reading the clock, leaves out any time for which the computer slept.
+      let [limit, used] = [LONGEST_RUN, 0];
+      timer = setInterval(() => (used += TICK / 1000 / (used && request.events ? slowness() : 1)) > limit && interrupt("timeout"), TICK);
       onEvent = (event) => {
-        if (event.seconds) allow(SLOWDOWN * event.seconds);
+        if (event.seconds) [limit, used] = [SLOWDOWN * event.seconds, 0];
         if (event.written) printed = (printed + event.written).slice(-LAST_PRINTED);
         listen(event, printed);
       };
-      allow(LONGEST_RUN);
       worker.ask(JSON.stringify(request)).then((text) => resolve(JSON.parse(text)), () => interrupt("crash"));
     });
-    clearTimeout(timer);
+    clearInterval(timer);
     onEvent = interrupt = () => {};
     if (outcome.stopped) {
       worker.stop();

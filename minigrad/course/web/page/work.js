@@ -1,106 +1,77 @@
-// The student's files: kept in the browser's storage, and carried to and from a zip.
+// The student's files, kept in the browser's storage and shared by its tabs.
 
-import { strToU8, unzipSync, zipSync } from "./libraries/fflate.js";
+import { store, stored, storedByVersion1 } from "./storage.js";
+import { merged } from "./texts.js";
 
-const PREFIX = "minigrad-course-1/"; // saved work must open in every later build, so this stays
-const LARGEST_FILE = 5e6; // bytes
-const MOST_FILES = 100;
+const REMEMBERED = 100; // versions of a file
 
-// Only files that were edited are stored, each on its own, so two tabs do not overwrite each other's.
+export function isCode(name) {
+  return /^\w+\.py$/.test(name);
+}
+
+// A tab hears of another's edit only after a moment, and may overwrite it meanwhile. So a file is stored with the ids of
+// the versions that led to it. The tab that was overwritten finds the newest version that both know, and merges.
 // `onChange` gets the name of a file that changed elsewhere, and `onTrouble` whether saving fails.
 export function openWork(starters, onChange, onTrouble) {
   const texts = { ...starters };
+  const histories = {}; // for each stored file, the last versions that this tab has seen, by id
+  const lineages = {}; // and the ids of all its last versions, oldest first
   const unsaved = new Set();
 
-  function store(key, value) {
-    try {
-      localStorage.setItem(PREFIX + key, value);
-      return true;
-    } catch {
-      return false;
-    }
+  function remember(name, ids, text) {
+    const history = (histories[name] ??= new Map([[0, starters[name] ?? ""]]));
+    lineages[name] = ids.slice(-REMEMBERED);
+    history.set(ids.at(-1), text);
+    if (history.size > REMEMBERED) history.delete(history.keys().next().value);
   }
 
-  function stored() {
-    try {
-      const keys = Object.keys(localStorage).filter((key) => key.startsWith(PREFIX));
-      return Object.fromEntries(keys.map((key) => [key.slice(PREFIX.length), localStorage.getItem(key)]));
-    } catch {
-      return {};
-    }
+  function set(name, text) {
+    texts[name] = text;
+    if (!isCode(name)) return;
+    remember(name, [...(lineages[name] ?? [0]), Math.floor(Math.random() * 2 ** 50)], text);
+    unsaved.add(name);
+    for (const other of unsaved) if (store(other, { text: texts[other], ids: lineages[other] })) unsaved.delete(other);
+    onTrouble(unsaved.size > 0);
   }
 
   function read(tell = onChange) {
-    for (const [name, text] of Object.entries(stored())) {
-      if (!isCode(name) || unsaved.has(name) || texts[name] === text) continue;
-      texts[name] = text;
-      tell(name);
+    const saved = stored();
+    for (const name of new Set([...Object.keys(saved).filter(isCode), ...Object.keys(histories)])) {
+      const [before, history] = [texts[name], histories[name]];
+      if (unsaved.has(name)) continue;
+      if (saved[name]) {
+        const { text, ids } = saved[name];
+        const shared = ids.findLast((id) => history?.has(id));
+        const both = shared === undefined ? text : merged(history.get(shared), before, text);
+        remember(name, ids, text);
+        both === text ? (texts[name] = text) : set(name, both);
+      } else if (name in starters || !saved.opened) set(name, before); // the storage was erased
+      else forget(name);
+      if (texts[name] !== before) tell(name);
     }
     tell(null);
   }
 
+  function forget(name) {
+    delete texts[name];
+    delete histories[name];
+    delete lineages[name];
+    unsaved.delete(name);
+  }
+
+  const earlier = stored().opened ? {} : storedByVersion1();
   read(() => {});
-  onTrouble(!store("opened", "yes"));
+  for (const name of Object.keys(earlier).filter((name) => isCode(name) && !histories[name])) set(name, earlier[name]);
+  onTrouble(unsaved.size > 0 || !store("opened", true));
   addEventListener("storage", () => read());
   document.addEventListener("visibilitychange", () => read()); // a tab that slept has missed events
   addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault());
 
   return {
     texts,
-    set(name, text) {
-      if (texts[name] === text) return;
-      texts[name] = text;
-      if (isCode(name)) unsaved.add(name);
-      for (const other of unsaved) if (store(other, texts[other])) unsaved.delete(other);
-      onTrouble(unsaved.size > 0);
-    },
-    passed: () => (stored().passed ?? "").split(" ").filter(Boolean).map(Number),
-    setPassed: (steps) => store("passed", steps.join(" ")),
+    set: (name, text) => texts[name] === text || set(name, text),
+    remove: (name) => (forget(name), store(name, undefined), onTrouble(unsaved.size > 0)),
+    code: () => Object.fromEntries(Object.entries(texts).filter(([name]) => isCode(name))),
+    passedEarlier: (earlier.passed ?? "").split(" ").filter(Boolean).map(Number),
   };
-}
-
-export function isCode(name) {
-  return /^\w+\.py$/.test(name);
-}
-
-export function toZip(texts) {
-  return new Blob([zipSync(Object.fromEntries(Object.entries(texts).map(([name, text]) => [name, strToU8(text)])))]);
-}
-
-// Return the texts in a file that the student chose, by name: a zip's code, or else the file itself.
-export async function textsIn(file) {
-  const isZip = /\.zip$/i.test(file.name);
-  if (file.size > (isZip ? 10 : 1) * LARGEST_FILE) throw new Error("It is too large. A file may have 5 MB, and a zip 50.");
-  const bytes = new Uint8Array(await file.arrayBuffer());
-  if (/\.py$/i.test(file.name) && !isCode(file.name)) throw new Error("Give it the name that the course uses, such as engine.py.");
-  const found = isZip ? codeInZip(bytes) : { [file.name.replaceAll(" ", "_").replace(/^[^.]*$/, "$&.txt")]: bytes };
-  return Object.fromEntries(Object.entries(found).map(([name, content]) => [name, decoded(name, content)]));
-}
-
-function codeInZip(bytes) {
-  const listed = [];
-  try {
-    unzipSync(bytes, { filter: (entry) => listed.push(entry) && false });
-  } catch {
-    throw new Error("It is not a whole zip file. Download it again.");
-  }
-  // Zipping a folder puts that folder inside the zip.
-  const folders = listed.filter(({ name }) => /(^|\/)(slopes|engine)\.py$/.test(name)).map(({ name }) => name.replace(/\w+\.py$/, ""));
-  const depth = (path) => path.split("/").length;
-  const [folder, other] = new Set(folders.filter((path) => depth(path) === Math.min(...folders.map(depth))));
-  if (folder === undefined || other) throw new Error(`It has ${other ? "several folders with" : "none of"} the course's files.`);
-  const wanted = listed.filter(({ name }) => name.startsWith(folder) && isCode(name.slice(folder.length)));
-  if (wanted.length > MOST_FILES || wanted.some(({ originalSize }) => originalSize > LARGEST_FILE)) {
-    throw new Error(`It may have up to ${MOST_FILES} Python files, of 5 MB each.`);
-  }
-  const files = unzipSync(bytes, { filter: ({ name }) => wanted.some((entry) => entry.name === name) });
-  return Object.fromEntries(Object.entries(files).map(([name, content]) => [name.slice(folder.length), content]));
-}
-
-function decoded(name, bytes) {
-  try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
-  } catch {
-    throw new Error(`${name} is not text in UTF-8. Save it as that.`);
-  }
 }

@@ -10,6 +10,7 @@ try {
   const python = await start("from minigrad.playground.session import Playground; Playground().answer");
   await mount(document.body, python.ask);
   loading.remove();
+  document.querySelector(".actions").append(...document.querySelectorAll("#manual"));
 } catch (error) {
   Object.assign(loading, { role: "alert", textContent: `Python could not start. ${error.message}` });
 }

@@ -1,0 +1,104 @@
+"""Finding each student in the layouts that learning platforms and zip programs make."""
+
+import io
+import unicodedata
+import zipfile
+
+import pytest
+
+from minigrad.course.content.steps import FILES
+from minigrad.course.teaching import gradebook, submissions
+
+
+def work(text, prefix="", suffix=""):
+    return {f"{prefix}{file}{suffix}.py": text.encode() for file in FILES}
+
+
+def zipped(files):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return content.getvalue()
+
+
+def found(*paths):
+    """Return the text of each one's engine.py, or else the note."""
+    return {
+        x.name: submissions._read(x.files["engine.py"], 99).decode() if x.files else x.note
+        for x in submissions.find_all(paths)
+    }
+
+
+NOTHING = submissions.NOTHING
+LAYOUTS = {
+    "Moodle": (
+        work("a", "Zoë Ng_101_assignsubmission_file/")
+        | {"Zoë Ng_101_assignsubmission_onlinetext/onlinetext.html": b""}
+        | {"Bo_102_assignsubmission_file_/minigrad-course (2).zip": zipped(work("b"))}
+        | {"Cy_103_assignsubmission_file/essay.pdf": b""},
+        {"Zoë Ng_101": "a", "Bo_102": "b", "Cy_103": NOTHING},
+    ),
+    "Moodle without folders": (
+        work("a", "Zoë Ng_101_assignsubmission_file_")
+        | {"Default group_assignsubmission_file_w.zip": zipped(work("b", "x/y/"))},
+        {"Zoë Ng_101": "a", "Default group": "b"},
+    ),
+    "Moodle with one student": (work("a", "x/Al_1_assignsubmission_file/"), {"x/Al_1": "a"}),
+    "Canvas": (
+        work("a", "ngzoë_101_9001_", "-2")
+        | {"ngzoë_101_9002_graph.svg": b"", "libo_LATE_102_9003_w_1_2.zip": zipped(work("b"))}
+        | {"anon_aB3dE_9004_w.ZIP": zipped(work("c", "minigrad-course\\"))}
+        | {"odi_104_text.html": b""},
+        {"ngzoë_101": "a", "libo_LATE_102": "b", "anon_aB3dE": "c", "odi_104": NOTHING},
+    ),
+    "by hand": (
+        work("a", "Al\\minigrad-course\\")
+        | work("old", "Al\\minigrad-course\\backup\\")
+        | {"Bo.zip": zipped({"inner.zip": zipped(work("b", "./") | work("x", "__MACOSX/"))})}
+        | work("c", unicodedata.normalize("NFD", "Cé/course/"))
+        | work("x", "Cé/.git/")
+        | {"Di/notes.txt": b"", "list.csv": b""},
+        {"Al": "a", "Bo.zip": "b", "Cé": "c", "Di": NOTHING},
+    ),
+    "two copies": (
+        {f"Al_1_assignsubmission_file/{x}.zip": zipped(work(x)) for x in "ab"},
+        {f"Al_1/file/{x}.zip": x for x in "ab"},
+    ),
+}
+
+
+@pytest.mark.parametrize("form", ["zip", "folder"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_each_student_is_found(layout, form, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files, expected = LAYOUTS[layout]
+    if form == "zip":
+        (tmp_path / "[class]").write_bytes(zipped(files))
+    else:
+        zipfile.ZipFile(io.BytesIO(zipped(files))).extractall("[class]")
+    assert found("[class]") == {f"[class]/{name}": text for name, text in expected.items()}
+
+
+def test_a_star_is_expanded_and_loose_files_are_gathered(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files = work("a", "al_1_70_") | {"bo_2_71_w.zip": zipped(work("b"))}
+    zipfile.ZipFile(io.BytesIO(zipped(files))).extractall("in")
+    assert found("in/*") == {"in/al_1": "a", "in/bo_2_71_w.zip": "b"}
+
+
+def test_names_in_utf_8_are_read_even_if_the_zip_does_not_say_so(tmp_path):
+    content = zipped(work("a", "Zo##/") | work("b", "Bo/")).replace(b"##/", "ë/".encode())
+    (tmp_path / "class.zip").write_bytes(content)
+    assert found(str(tmp_path / "class.zip"))[f"{tmp_path}/class.zip/Zoë"] == "a"
+
+
+def test_damage_anywhere_in_one_zip_costs_only_that_student(tmp_path, monkeypatch):
+    monkeypatch.setattr(gradebook, "finish", lambda progress: progress)
+    good, unmarked = zipped(work("a" * 99)), 0
+    for i in range(0, len(good), 7):
+        bad = good[:i] + bytes([good[i] ^ 255]) + good[i + 1 :]
+        (tmp_path / "class.zip").write_bytes(zipped({"Al.zip": bad, "Bo.zip": good}))
+        *al, bo = (gradebook.mark(x, 0, []) for x in submissions.find_all([f"{tmp_path}/*"]))
+        assert bo.name.endswith("Bo.zip") and bo.report is not None
+        unmarked += al[0].report is None
+    assert unmarked > 20
