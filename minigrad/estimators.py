@@ -35,6 +35,16 @@ SOLVERS: dict[str, Any] = {
 FLOATS = [np.float64, np.float32]
 
 
+class _Epochs(Epochs):
+    """scikit-learn divides alpha by each batch's own size. Only a full batch is ever replayed."""
+
+    alpha = 0.0
+
+    def step(self, x: Tensor, *rest: Any, **options: Any) -> list[Tensor]:
+        self.optimizer.param_groups[0]["weight_decay"] = self.alpha / len(x)
+        return super().step(x, *rest, **options)
+
+
 @dataclass(eq=False, repr=False)
 class _MLP(BaseEstimator):  # type: ignore[misc]
     hidden_layer_sizes: Any = (100,)
@@ -85,22 +95,19 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
     def _train(self, rows: TensorDataset, loss: Loss, scale: float, held_out: Any) -> None:
         size = min(200 if self.batch_size == "auto" else int(self.batch_size), len(rows))
         weights, biases = ([p for p in self.model_.parameters() if p.ndim == n] for n in (2, 1))
-        groups = [
-            {"params": weights, "weight_decay": self.alpha / size / scale},
-            {"params": biases},
-        ]
+        groups = [{"params": weights}, {"params": biases}]
         # Adam's steps do not depend on the gradient's scale.
         lr = self.learning_rate_init * (scale if self.solver == "sgd" else 1)
-        run = Epochs(self.model_, Objective(loss), SOLVERS[self.solver](groups, lr), iter, False)
+        run = _Epochs(self.model_, Objective(loss), SOLVERS[self.solver](groups, lr), iter, False)
+        run.alpha = self.alpha / scale
         loader, best, waited, kept = DataLoader(rows, size, shuffle=True), -math.inf, 0, None
         self.loss_curve_: list[float] = []
         self.validation_scores_: list[float] | None = [] if held_out else None
         for epoch in range(self.max_iter):
             self.loss_ = self._reported(run.train(loader, self.max_iter - epoch)["loss"])
             run.write_back()
-            self.loss_ += (
-                self.alpha / size / 2 * sum(float(np.vdot(w, w)) for w in map(unwrap, weights))
-            )
+            squares = sum(float(np.vdot(w, w)) for w in map(unwrap, weights))
+            self.loss_ += self.alpha / 2 * squares * len(loader) / len(rows)
             self.loss_curve_.append(self.loss_)
             score = held_out() if held_out else -self.loss_
             waited = waited + 1 if score < best + self.tol else 0

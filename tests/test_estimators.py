@@ -53,6 +53,18 @@ def test_from_the_same_weights_it_takes_scikit_learns_steps(kind, solver):
     assert ours.score(x, y) == pytest.approx(theirs.score(x, y), abs=1e-3)
 
 
+def test_a_short_last_batch_divides_alpha_by_its_own_size():
+    x, y = np.ones((10, 2)), np.ones(10)  # The rows are alike, so their order does not matter.
+    settings = dict(solver="sgd", alpha=1.0, batch_size=4, max_iter=20, n_iter_no_change=20)
+    ours = MLPRegressor((3,), "tanh", **settings, random_state=0, learning_rate_init=0)
+    weights = [p.detach().numpy().astype(float).T for p in ours.fit(x, y).model_.parameters()]
+    theirs = neural_network.MLPRegressor(hidden_layer_sizes=(3,), activation="tanh", **settings)
+    theirs._init_coef = lambda *_: (weights.pop(0), weights.pop(0))
+    for net in (ours, theirs):
+        net.set_params(learning_rate_init=0.01).fit(x, y)
+    assert_close(ours.model_[0].weight.T, theirs.coefs_[0], atol=1e-5)
+
+
 @pytest.mark.parametrize("kind", ["classes", "two classes", "labels", "a number", "numbers"])
 def test_early_stopping_waits_and_keeps_the_best_epoch(kind):
     x, y, name = problem(kind)
