@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 CASES = {}
+# The cases that suit operands of any one shape, with the number of operands. sized.py times these.
+ANY_SHAPE = {}
 POSITIVE, SIGNED = (lambda x: x), (lambda x: x * np.where(x * 1e4 % 2 < 1, 1, -1))
 
 
@@ -46,6 +48,7 @@ def elementwise(name, f, operands=1, domain=SIGNED):
         num_shapes=operands, max_dims=3, min_side=0, max_side=3
     )
     case(lambda draw: (f, *draw(drawn).input_shapes), name, domain)
+    ANY_SHAPE[name] = f, operands
 
 
 def function(name):
@@ -92,9 +95,11 @@ def reduction(name, several=True, min_side=0, **options):
 
     label = name + "".join(f" {key}={value}" for key, value in options.items())
     case(build, label)
+    ANY_SHAPE[label] = lambda T, x: getattr(x, name)(dim=-1, **options), 1
     if name != "logsumexp":
         f = lambda T, x: getattr(x, name)(**options)  # noqa: E731
         case(lambda draw: (f, draw(shapes(min_side=min_side))), f"{label} of all")
+        ANY_SHAPE[f"{label} of all"] = f, 1
 
 
 reduction("sum")
@@ -117,6 +122,7 @@ def along_dim(name, f, min_dims=0, min_side=0):
         return lambda T, x: f(T, x, dim), shape
 
     case(build, name)
+    ANY_SHAPE[name] = lambda T, x: f(T, x, -1), 1
 
 
 along_dim("softmax", lambda T, x, dim: x.softmax(dim))
@@ -264,6 +270,7 @@ def loss(name, f):
         return lambda T, x, y: f(T.nn.functional, x, y, reduction=how), shape, shape
 
     case(build, name)
+    ANY_SHAPE[name] = lambda T, x, y: f(T.nn.functional, x, y, reduction="mean"), 2
 
 
 loss("mse", lambda F, x, y, **how: F.mse_loss(x, y, **how))

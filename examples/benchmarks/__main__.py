@@ -8,23 +8,26 @@ import importlib.util
 from pathlib import Path
 
 import epochs
+import features
 import numpy
 import scaling
 import steps
 import tables
 import threadpoolctl
+import waits
 from contenders import CONTENDERS, NEEDS
 from measure import FOLDERS, OTHER
 
 PARTS = {
     "lessons": steps.first_course,
+    "features": features.every_feature,
     "fit": epochs.whole_runs,
     "steps": steps.training_steps,
     "tables": tables.beside_scikit_learn,
     "start": steps.start_up,
     "memory": steps.peak_memory,
     "age": scaling.age,
-    "growth": scaling.growth,
+    "growth": waits.growth,
 }
 
 if __name__ == "__main__":

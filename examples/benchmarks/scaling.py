@@ -1,9 +1,7 @@
-"""Comparisons of minigrad with itself: old against young, large against small."""
+"""Comparisons of minigrad with itself: a long run's late steps against its early ones."""
 
 import functools
-import tracemalloc
 
-from contenders import CONTENDERS, make_problem
 from measure import alternate, print_table, ratio, seconds
 
 import minigrad
@@ -41,24 +39,3 @@ def age(names, rounds):
         timers = {steps: functools.partial(*timer_after(steps, make)) for steps in (5000, 100)}
         rows.append([label, ratio(*alternate(timers, rounds).values())])
     print_table(["", "ratio"], rows)
-
-
-def growth(names, rounds):
-    """Cost of a step at ten times the size, from 10 layers of 64 and batch 256"""
-
-    def build(depth, batch):
-        return CONTENDERS["minigrad"](*make_problem([64] * (depth + 1), batch))
-
-    def peak_bytes(depth, batch):
-        tracemalloc.start()
-        seconds(build(depth, batch), times=3)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return peak
-
-    base, rows = (10, 256), []
-    for label, size in {"depth": (100, 256), "batch": (10, 2560)}.items():
-        timers = {s: functools.partial(seconds, build(*s), 10) for s in (size, base)}
-        memory = f"{peak_bytes(*size) / peak_bytes(*base):.1f}×"
-        rows.append([label, ratio(*alternate(timers, rounds).values()), memory])
-    print_table(["", "time", "memory"], rows)
