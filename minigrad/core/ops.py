@@ -31,13 +31,23 @@ divide = Op(
 negate = Op("negate", np.negative, rules=[lambda g, out, x: -g])
 
 
+def _power(x: Value, y: Value) -> Value:
+    """NumPy is quick only at squares and square roots, so build other small powers from those."""
+    if isinstance(y, int | float) and not isinstance(x, int | float) and x.dtype.kind == "f":
+        if y in (3, 4, 5, 6):
+            return _power(x, y - 1) * x
+        if y in (-0.5, -2, -3, -4):
+            return 1 / _power(x, -y)
+    return x**y
+
+
 def _base_rule(g: Value, out: Value, x: Value, y: Value) -> Value:
     """The slope of x ** y for x is y * x ** (y - 1).
 
     At x = y = 0 that formula gives 0 * inf. But x ** 0 is always 1, so the slope there is 0.
     """
     if isinstance(y, int | float):
-        return g * y * x ** (y - 1) if y else np.zeros_like(g)
+        return g * y * power(x, y - 1) if y else np.zeros_like(g)
     return g * y * np.where((x == 0) & (y == 0), 1, x) ** (y - 1)
 
 
@@ -48,7 +58,7 @@ def _exponent_rule(g: Value, out: Value, x: Value, y: Value) -> Value:
     return g * out * (float(log) if isinstance(x, int | float) else log)
 
 
-power = Op("power", np.power, rules=[_base_rule, _exponent_rule])
+power: Op = Op("power", lambda x, y: _power(x, y), rules=[_base_rule, _exponent_rule])
 
 # Functions of one operand
 

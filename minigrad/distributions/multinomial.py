@@ -2,14 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from minigrad.core.engine import Array
 from minigrad.distributions.categorical import Categorical
 from minigrad.tensors import Operand, Tensor, random, unwrap
 from minigrad.tensors.creation import as_tensor, tensor
 
-_log_factorial = np.vectorize(lambda n: math.lgamma(n + 1), [float])
+
+def _log_factorial(counts: Array) -> Any:
+    distinct, places = np.unique(counts, return_inverse=True)
+    return np.array([math.lgamma(n + 1) for n in distinct])[places.reshape(np.shape(counts))]
 
 
 class Multinomial:

@@ -44,12 +44,6 @@ sigmoid = Op(
     rules=[lambda g, out, x: g * out * (1 - out)],
     floating=True,
 )
-softplus = Op(
-    "softplus",
-    lambda x: np.logaddexp(0, x),
-    rules=[lambda g, out, x: g * sigmoid(x)],
-    floating=True,
-)
 
 
 def _over_squared_length(a: Value, b: Value) -> Value:

@@ -1,6 +1,7 @@
 """Matrix products."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -20,13 +21,32 @@ def sum_for(operand: Value, part: Value) -> Value:
     return _ones(len(rows := as_rows(part)), part.dtype).dot(rows)
 
 
-def mean_over(x: Value, axis: tuple[int, ...]) -> Any:
-    """Return a mean that broadcasts against x."""
-    if type(x) is np.ndarray and axis == (0,) and x.ndim == 2:
-        return _ones(len(x), x.dtype).dot(x) / len(x)
-    if type(x) is np.ndarray and axis == (x.ndim - 1,):
-        return as_rows(x).dot(_ones(x.shape[-1], x.dtype)).reshape(*x.shape[:-1], 1) / x.shape[-1]
-    return x.sum(axis, keepdims=True) / count(x.shape, axis)
+def sum_over(x: Value, axis: tuple[int, ...], times: Value = None) -> Any:
+    """Sum x, or x * times, over some first and some last axes, and keep those with length 1."""
+    if type(x) is not np.ndarray or not (times is None or type(times) is np.ndarray):
+        return np.sum(x if times is None else x * times, axis=axis, keepdims=True)
+    (before, kept, after), shape = _three_parts(x.shape, axis)
+    if after != 1:
+        rows, ones = x.reshape(before * kept, after), _ones(after, x.dtype)
+        x = rows.dot(ones) if times is None else np.vecdot(rows, times.reshape(rows.shape))
+    elif times is not None:
+        x = x * times
+    if before != 1:
+        x = _ones(before, x.dtype).dot(x.reshape(before, kept))
+    return x.reshape(shape)
+
+
+@functools.lru_cache(64)
+def _three_parts(shape: tuple[int, ...], axis: tuple[int, ...]) -> tuple[Any, Any]:
+    """Count the elements before, along and after the axes that stay, and give the sum's shape."""
+    kept = [1 if i in axis else n for i, n in enumerate(shape)]
+    first = next((i for i in range(len(shape)) if i not in axis), 0)
+    after = count(shape, tuple(i for i in axis if i >= first))
+    return (math.prod(shape[:first]), math.prod(kept), after), kept
+
+
+def mean_over(x: Value, axis: tuple[int, ...], times: Value = None) -> Any:
+    return sum_over(x, axis, times) / count(x.shape, axis)
 
 
 def _times(x: Value, matrix: Value, bias: Value = None) -> Value:

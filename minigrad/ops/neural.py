@@ -1,4 +1,4 @@
-"""Activations, norms and losses that are faster or more exact as one op than as several."""
+"""Norms and losses that are faster or more exact as one op than as several."""
 
 from typing import Any
 
@@ -6,8 +6,7 @@ import numpy as np
 
 from minigrad.core.engine import Array, Value
 from minigrad.core.ops import shifted
-from minigrad.ops.elementwise import sigmoid, softplus
-from minigrad.ops.linalg import mean_over, sum_for
+from minigrad.ops.linalg import mean_over, sum_over
 from minigrad.ops.op import Op
 
 
@@ -23,18 +22,6 @@ log_softmax = Op(
     floating=True,
 )
 
-binary_cross_entropy = Op(
-    "binary_cross_entropy",
-    lambda z, y: (1 - y) * softplus(z) + y * softplus(-z),
-    rules=[
-        # Equal to sigmoid(z) - y, which would round to 0 for a confident, correct logit.
-        lambda g, out, z, y: g * ((1 - y) * sigmoid(z) - y * sigmoid(-z)),
-        lambda g, out, z, y: -g * z,
-    ],
-    label="binary cross-entropy",
-    floating=True,
-)
-
 squared_error = Op(
     "squared_error",
     lambda x, y: (x - y) ** 2,
@@ -43,24 +30,28 @@ squared_error = Op(
 )
 
 
-def _centered(x: Value, axis: tuple[int, ...]) -> Value:
-    """Subtract the mean, and then its rounding error, which matters if x barely varies."""
+def _spread(x: Value, axis: tuple[int, ...]) -> tuple[Value, Value, Value]:
+    """Return x less its mean, that mean's rounding error, and the variance.
+
+    The rounding error matters if x barely varies.
+    """
     rough = x - mean_over(x, axis)
-    return rough - mean_over(rough, axis)
+    error = mean_over(rough, axis)
+    return rough, error, abs(mean_over(rough, axis, times=rough) - error * error)
 
 
 def _standardize(x: Array, axis: tuple[int, ...], eps: float) -> Any:
     """Subtract the mean and divide by the standard deviation, as LayerNorm and BatchNorm do."""
-    centered = _centered(x, axis)
-    centered /= np.sqrt(mean_over(centered * centered, axis) + eps)
-    return centered
+    result, error, variance = _spread(x, axis)
+    result -= error
+    result /= np.sqrt(variance + eps)
+    return result
 
 
 def _standardize_rule(g: Value, out: Value, x: Value, axis: tuple[int, ...], eps: float) -> Value:
     """An element also moves the mean and the deviation, which takes two terms away from g."""
-    centered = _centered(x, axis)
-    deviation = np.sqrt(mean_over(centered * centered, axis) + eps)
-    return (g - mean_over(g, axis) - out * mean_over(g * out, axis)) / deviation
+    deviation = np.sqrt(_spread(x, axis)[2] + eps)
+    return (g - (out * mean_over(g, axis, times=out) + mean_over(g, axis))) / deviation
 
 
 standardize = Op("standardize", _standardize, rules=[_standardize_rule], floating=True)
@@ -71,10 +62,11 @@ def _lined_up(values: Value, shape: tuple[int, ...]) -> Value:
     return values if values.shape == shape else np.reshape(values, shape)
 
 
-def _summed(part: Value, values: Value, shape: tuple[int, ...]) -> Value:
-    if values.shape == shape:
-        return sum_for(values, part)
-    return np.sum(part, axis=(0, *range(2, part.ndim)))
+def _summed(g: Value, times: Value, values: Value, shape: tuple[int, ...]) -> Value:
+    """Sum g * times over every axis along which `values` were broadcast."""
+    first = g.ndim - len(shape)
+    axis = (*range(first), *range(first + values.ndim, g.ndim))
+    return np.reshape(sum_over(g, axis, times), values.shape)
 
 
 scale_and_shift = Op(
@@ -82,8 +74,8 @@ scale_and_shift = Op(
     lambda x, weight, bias, shape: x * _lined_up(weight, shape) + _lined_up(bias, shape),
     rules=[
         lambda g, out, x, weight, bias, shape: g * _lined_up(weight, shape),
-        lambda g, out, x, weight, bias, shape: _summed(g * x, weight, shape),
-        lambda g, out, x, weight, bias, shape: _summed(g, bias, shape),
+        lambda g, out, x, weight, bias, shape: _summed(g, x, weight, shape),
+        lambda g, out, x, weight, bias, shape: _summed(g, None, bias, shape),
     ],
 )
 
@@ -105,9 +97,7 @@ standardize_by = Op(
 def _moved(running: Array, x: Array, momentum: float, is_variance: bool) -> Any:
     """Move a running average towards the mean or the variance of each feature (axis 1) of x."""
     axis, count = (0, *range(2, x.ndim)), x.size // x.shape[1]
-    latest = mean_over(x, axis)
-    if is_variance:
-        latest = mean_over(np.square(x - latest), axis) * (count / (count - 1))
+    latest = _spread(x, axis)[2] * (count / (count - 1)) if is_variance else mean_over(x, axis)
     return (1 - momentum) * running + momentum * latest.reshape(-1)
 
 

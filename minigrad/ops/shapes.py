@@ -38,14 +38,34 @@ def may_repeat(key: Key) -> bool:
 
 
 def add_at(array: Array, key: Key, values: Value) -> None:
+    """Do `array[key] += values`, but count a repeated index each time."""
     if _is_rows(array, key) and array.ndim > 1:  # as for an embedding. One axis is much quicker.
         width = math.prod(array.shape[1:])
         positions = key[0].reshape(-1, 1) * width + np.arange(width)
         np.add.at(array.reshape(-1), positions.reshape(-1), values.reshape(-1))
+    elif (positions := _flat_positions(array, key)) is not None:
+        np.add.at(array.reshape(-1), positions.reshape(-1), values.reshape(-1))
     elif may_repeat(key):
-        np.add.at(array, key, values)  # unlike +=, this counts a repeated index each time
+        np.add.at(array, key, values)
     else:
         array[key] += values
+
+
+def _flat_positions(x: Value, key: Key) -> Any:
+    """If a key has indices for every axis of a large x, as in `gather`, join them into one."""
+    if not (type(x) is np.ndarray and len(key) == x.ndim > 1 and x.size > 1000):
+        return None
+    if not (all(may_repeat((part,)) and part.size for part in key) and x.flags.c_contiguous):
+        return None
+    if any(part.min() < 0 or part.max() >= length for part, length in zip(key, x.shape)):
+        return None
+    return sum(part * math.prod(x.shape[axis + 1 :]) for axis, part in enumerate(key))
+
+
+def _index(x: Value, key: Key) -> Value:
+    if _is_rows(x, key):
+        return x.take(key[0], 0)
+    return x[key] if (positions := _flat_positions(x, key)) is None else x.take(positions)
 
 
 def _scatter_add(values: Array, key: Key, shape: Shape) -> Array:
@@ -62,7 +82,7 @@ def _is_rows(x: Value, key: Key) -> bool:
 # These two are each other's derivative.
 index: Op = Op(
     "index",
-    lambda x, key: x.take(key[0], 0) if _is_rows(x, key) else x[key],
+    lambda x, key: _index(x, key),  # as a lambda, `explain` writes it out in place
     rules=[lambda g, out, x, key: scatter_add(g, key=key, shape=x.shape)],
 )
 scatter_add: Op = Op("scatter_add", _scatter_add, rules=[lambda g, out, x, key, shape: g[key]])

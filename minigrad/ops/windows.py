@@ -1,8 +1,9 @@
 """Sliding a window over images: convolution and pooling.
 
-A convolution cuts its input into patches, and multiplies those by its kernels as matrices. While it
-works, it keeps the batch in the last axis. NumPy then copies a few long runs of memory, and not
-many short ones.
+A convolution cuts its input into patches, and multiplies those by its kernels as matrices. It does
+that for a few samples at a time, so that the patches stay in the processor's cache. The rows of a
+small image are too short to copy quickly, so small images go in blocks, with the samples of a block
+side by side in the last axis.
 """
 
 import math
@@ -17,75 +18,118 @@ Sizes: TypeAlias = tuple[int, ...]
 # A convolution's stride, its padding before and after each axis, its dilation and its groups.
 Steps: TypeAlias = tuple[Sizes, tuple[Sizes, ...], Sizes, int]
 
+CACHED = 1 << 17  # elements of patches that are made at one time
+SMALL_IMAGE = 196  # An output with fewer pixels than this counts as small.
+
 
 def reach_of(kernel: Sizes, dilation: Sizes) -> Sizes:
     """Return how many elements a window spans along each axis, with the gaps in it."""
     return tuple(d * (k - 1) + 1 for k, d in zip(kernel, dilation))
 
 
-def _batch_last(x: Array, axes: int) -> Array:
-    return np.moveaxis(x, 0, -1) if x.ndim > axes + 1 else x[..., None]
+def _in_blocks(x: Array, axes: int, size: int) -> Array:
+    """View one image, or a batch, as (blocks, channels, *image, size)."""
+    x = x if x.ndim > axes + 1 else x[None]
+    return np.moveaxis(x.reshape(len(x) // size, size, *x.shape[1:]), 1, -1)
 
 
-def _batch_first(x: Array, ndim: int, bias: Any) -> Array:
-    """Undo `_batch_last`, and add each channel's bias."""
+def _from_blocks(x: Array, ndim: int, bias: Any) -> Array:
+    """Undo `_in_blocks`, and add each channel's bias."""
     if bias is not None:
-        x += bias.reshape(-1, *[1] * (x.ndim - 1))
-    return np.ascontiguousarray(np.moveaxis(x, -1, 0) if ndim == x.ndim else x[..., 0])
+        x += bias.reshape(-1, *[1] * (x.ndim - 2))
+    shape = len(x) * x.shape[-1], *x.shape[1:-1]
+    return np.ascontiguousarray(np.moveaxis(x, -1, 1)).reshape(shape[-ndim:])
+
+
+def _block_size(x: Array, places: Sizes) -> int:
+    batch = len(x) if x.ndim > len(places) + 1 else 1
+    is_small = math.prod(places) < SMALL_IMAGE
+    return max(size for size in range(1, 33) if batch % size == 0) if is_small else 1
+
+
+def _turns(blocks: int, elements_each: int) -> list[slice]:
+    """Split the blocks into runs whose patches fit in the cache."""
+    count = max(CACHED // max(elements_each, 1), 1)
+    return [slice(start, start + count) for start in range(0, blocks, count)]
 
 
 def _padded_zeros(shape: Sizes, dtype: Any, padding: tuple[Sizes, ...]) -> tuple[Array, Array]:
-    """Return zeros for (channels, *image, batch) with padding, and a view of the image in them."""
-    image = list(zip(shape[1:-1], padding))
-    padded = np.zeros((shape[0], *[n + sum(margins) for n, margins in image], shape[-1]), dtype)
-    return padded, padded[:, *[slice(before, before + n) for n, (before, _) in image]]
+    """Return zeros for blocks of images with padding, and a view of the images in them."""
+    image = list(zip(shape[2:-1], padding))
+    padded = np.zeros((*shape[:2], *[n + sum(margins) for n, margins in image], shape[-1]), dtype)
+    return padded, padded[:, :, *[slice(before, before + n) for n, (before, _) in image]]
 
 
-def patches_of(x: Array, kernel: Sizes, steps: Steps) -> Array:
-    """Return every window of x, as a view of shape (channels, *kernel, *places, batch)."""
-    (stride, padding, dilation, _), x = steps, _batch_last(x, len(kernel))
-    padded, image = _padded_zeros(x.shape, x.dtype, padding)
-    image[...] = x
-    axes = tuple(range(1, x.ndim - 1))
-    windows = np.lib.stride_tricks.sliding_window_view(padded, reach_of(kernel, dilation), axes)
-    windows = windows[tuple(slice(None, None, step) for step in (1, *stride, 1, *dilation))]
+def patches_of(x: Array, kernel: Sizes, steps: Steps, size: int) -> Array:
+    """Return every window of x, as a view of shape (blocks, channels, *kernel, *places, size)."""
+    (stride, padding, dilation, _), x = steps, _in_blocks(x, len(kernel), size)
+    if size > 1 or any(map(any, padding)):
+        padded, image = _padded_zeros(x.shape, x.dtype, padding)
+        image[...], x = x, padded
+    axes = tuple(range(2, x.ndim - 1))
+    windows = np.lib.stride_tricks.sliding_window_view(x, reach_of(kernel, dilation), axes)
+    windows = windows[tuple(slice(None, None, step) for step in (1, 1, *stride, 1, *dilation))]
     return np.moveaxis(windows, range(x.ndim, windows.ndim), axes)
 
 
 def _by_group(x: Array, groups: int, row_axes: int) -> Array:
-    """Make a matrix for each group of channels. Its rows come from the first `row_axes` axes."""
-    rows, columns = math.prod(x.shape[:row_axes]), math.prod(x.shape[row_axes:])
-    return x.reshape(groups, rows // groups, columns)
+    """Make a matrix for each block and group. Its rows come from the next `row_axes` axes."""
+    rows, columns = math.prod(x.shape[1 : row_axes + 1]), math.prod(x.shape[row_axes + 1 :])
+    return x.reshape(len(x), groups, rows // groups, columns)
 
 
 def _convolve(x: Array, weight: Array, bias: Any = None, *, steps: Steps) -> Array:
     """Each output is a patch, across its group's channels, times a kernel."""
-    patches, groups = patches_of(x, weight.shape[2:], steps), steps[3]
-    result = _by_group(weight, groups, 1) @ _by_group(patches, groups, weight.ndim - 1)
-    result = result.reshape(len(weight), *patches.shape[weight.ndim - 1 :])
-    return _batch_first(result, x.ndim, bias)
+    (stride, padding, dilation, groups), kernel = steps, weight.shape[2:]
+    axes = zip(x.shape[-len(kernel) :], padding, reach_of(kernel, dilation), stride)
+    places = tuple((n + sum(margins) - reach) // s + 1 for n, margins, reach, s in axes)
+    patches = patches_of(x, kernel, steps, size := _block_size(x, places))
+    result = np.empty((len(patches), len(weight), *places, size), np.result_type(x, weight))
+    kernels, products = _by_group(weight[None], groups, 1), _by_group(result, groups, 1)
+    for turn in _turns(len(patches), math.prod(patches.shape[1:])):
+        np.matmul(kernels, _by_group(patches[turn], groups, weight.ndim - 1), out=products[turn])
+    return _from_blocks(result, x.ndim, bias)
 
 
 def _convolve_back(g: Array, weight: Array, bias: Any = None, *, shape: Sizes, steps: Steps) -> Any:
     """Make a patch of each element of g times the kernels, and add it back at its place."""
     (stride, padding, dilation, groups), kernel = steps, weight.shape[2:]
-    g, (channels, *image) = _batch_last(g, len(kernel)), shape[-len(kernel) - 1 :]
-    patches = _by_group(weight, groups, 1).mT @ _by_group(g, groups, 1)
-    patches = patches.reshape(channels, *kernel, *g.shape[1:])
-    padded, result = _padded_zeros((channels, *image, g.shape[-1]), patches.dtype, padding)
-    for position in np.ndindex(kernel):
-        axes = zip(position, dilation, g.shape[1:-1], stride)
-        places = [slice(i * d, i * d + (n - 1) * s + 1, s) for i, d, n, s in axes]
-        padded[:, *places] += patches[:, *position]
-    return _batch_first(result, len(shape), bias)
+    places, (channels, *image) = g.shape[-len(kernel) :], shape[-len(kernel) - 1 :]
+    # With a stride of 1, this is a convolution with the kernels turned round, which is quicker.
+    # But that multiplies weights by padding, so it would spread an inf or NaN among them.
+    sides = zip(reach_of(kernel, dilation), padding, image, places)
+    margins = tuple((r - 1 - before, n - m + before) for r, (before, _), n, m in sides)
+    is_quicker = max(stride) == 1 and (len(weight) <= channels or max(kernel) == 1) and weight.size
+    if is_quicker and min(map(min, margins)) >= 0 and np.isfinite(weight).all():
+        turned = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
+        turned = np.flip(turned.reshape(channels, -1, *kernel), tuple(range(2, weight.ndim)))
+        return _convolve(g, turned, bias, steps=(stride, margins, dilation, groups))
+    g = _in_blocks(g, len(kernel), size := _block_size(g, places))
+    kernels, dtype = _by_group(weight[None], groups, 1).mT, np.result_type(g, weight)
+    padded, result = _padded_zeros((len(g), channels, *image, size), dtype, padding)
+    for turn in _turns(len(g), channels * math.prod((*kernel, *places, size))):
+        rows = _by_group(g[turn], groups, 1)
+        # `@` is slow if each sum has only one term, as in a depthwise convolution.
+        patches = kernels * rows if len(weight) == groups else kernels @ rows
+        patches = patches.reshape(len(patches), channels, *kernel, *places, size)
+        for position in np.ndindex(kernel):
+            axes = zip(position, dilation, places, stride)
+            window = [slice(i * d, i * d + (n - 1) * s + 1, s) for i, d, n, s in axes]
+            padded[turn, :, *window] += patches[:, :, *position]
+    return _from_blocks(result, len(shape), bias)
 
 
 def _kernel_sums(g: Array, x: Array, shape: Sizes, steps: Steps) -> Any:
     """For each weight, sum g times the element of x that the weight met there."""
-    g, patches = _batch_last(g, len(shape) - 2), patches_of(x, shape[2:], steps)
-    used: Any = ..., *map(slice, g.shape[1:])
-    patches = _by_group(patches[used], steps[3], len(shape) - 1)
-    return (_by_group(g, steps[3], 1) @ patches.mT).reshape(shape)
+    size, groups = _block_size(g, places := g.shape[2 - len(shape) :]), steps[3]
+    g = _by_group(np.ascontiguousarray(_in_blocks(g, len(places), size)), groups, 1)
+    used: Any = ..., *map(slice, places), slice(None)
+    patches = patches_of(x, shape[2:], steps, size)[used]
+    total = np.zeros(shape, np.result_type(g, x))
+    for turn in _turns(len(patches), math.prod(patches.shape[1:])):
+        products = g[turn] @ _by_group(patches[turn], groups, len(shape) - 1).mT
+        total += products.sum(0, total.dtype).reshape(shape)
+    return total
 
 
 def _cut_to(x: Value, like: Value) -> Value:

@@ -149,15 +149,16 @@ class Optimizer(core.Optimizer):
 
     def _step_parameter(self, param: Tensor, gradient: Array, group: Group) -> None:
         """Call `update`, and add its result to the weights."""
-        # `update` works on copies, as arrays. So it may keep them, and nothing has changed if it
-        # raises or is interrupted.
-        w, g, state = unwrap(param).copy(), gradient.copy(), self.state[param].copy()
+        # A user's `update` gets copies of the arrays. So it may keep them, and nothing has changed
+        # if it raises or is interrupted. Ours never write to them, so they are spared that time.
+        is_ours = getattr(self.update, "__module__", "").startswith("minigrad.")
+        take = unwrap if is_ours else _copy
+        w, g = take(param).view(), gradient.copy()
         w.setflags(write=False)
         g.setflags(write=False)
-        t = state.pop("step", 0) + 1
-        for name, value in state.items():
-            state[name] = unwrap(value).copy() if isinstance(value, Tensor) else copy.copy(value)
-        state = {"step": t, **state}
+        old = self.state[param]
+        t = old.get("step", 0) + 1
+        state = {"step": t} | {name: take(x) for name, x in old.items() if name != "step"}
         if t % FLUSH_EVERY == 0:
             flush_subnormals(state)
 
@@ -268,6 +269,10 @@ def effective_gradient(w: Array, g: Array, group: Group) -> Array:
     if group["weight_decay"] and not group.get("decoupled_weight_decay"):
         g = g + group["weight_decay"] * w
     return g
+
+
+def _copy(value: Any) -> Any:
+    return unwrap(value).copy() if isinstance(value, Tensor) else copy.copy(value)
 
 
 def _check_update(found: Any, w: Array, has_kept_count: bool) -> None:

@@ -19,7 +19,7 @@ from minigrad.checks.errors import ShapeError
 from minigrad.checks.floats import quietly
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array, Op, Value
-from minigrad.ops import elementwise, neural, reductions, shapes
+from minigrad.ops import elementwise, neural, reductions, shapes, sorting
 from minigrad.ops.op import unwrap
 from minigrad.ops.shapes import Shape
 from minigrad.tensors import dtypes, grad_mode, inplace, printing, random
@@ -795,19 +795,13 @@ class Tensor(Tracked):
         """Return the `k` largest or least elements along `dim`, in order, and their indices."""
         if self.ndim == 0 or not 0 <= k <= self.size(dim):
             raise ShapeError(f"Cannot take the top {k} along dim {dim} of shape {self.shape}.")
-        order = self.argsort(dim, descending=largest)._array
-        return self._pick(wrap(order.take(np.arange(k), dim)), dim, keepdim=True)
+        order = sorting.first_in_order(self._array, axis_of(dim, self.ndim), k, largest)
+        return self._pick(wrap(order), dim, keepdim=True)
 
     def argsort(self, dim: Int = -1, descending: Bool = False, *, stable: Bool = True) -> Tensor:
         """Return the indices that sort along `dim`. The first of equals always comes first."""
-        array, axis = np.atleast_1d(self._array), axis_of(dim, self.ndim)
-        if descending:  # sorted backwards, to keep that order of equals
-            order = np.flip(
-                array.shape[axis] - 1 - np.flip(array, axis).argsort(axis, stable=True), axis
-            )
-        else:
-            order = array.argsort(axis, stable=True)
-        return wrap(order.reshape(self.shape).astype(np.int64, order="C"))
+        order = sorting.order_of(np.atleast_1d(self._array), axis_of(dim, self.ndim), descending)
+        return wrap(order.reshape(self.shape))
 
     def sort(self, dim: Int = -1, descending: Bool = False, *, stable: Bool = True) -> Extremes:
         """Return the elements in order along `dim`, and their indices."""
@@ -984,7 +978,9 @@ class Tensor(Tracked):
             raise ValueError(f"roll needs one shift for each dim, not {shifts} for {dims}.")
         result = self
         for shift, dim in zip(shape_of([shifts]), shape_of([dims])):
-            result = result._sliced(dim, np.roll(np.arange(self.size(dim)), shift))
+            cut = -shift % builtins.max(self.size(dim), 1)
+            parts = result._sliced(dim, slice(cut, None)), result._sliced(dim, slice(cut))
+            result = shapes.join(parts, axis_of(dim, self.ndim))
         return result
 
     def tril(self, diagonal: Int = 0) -> Tensor:
@@ -1005,7 +1001,8 @@ class Tensor(Tracked):
         if self.ndim not in (1, 2):
             raise ShapeError(f"diag takes a vector or a matrix, not shape {self.shape}.")
         shape = self.shape if self.ndim == 2 else (len(self) + builtins.abs(diagonal),) * 2
-        key = np.nonzero(np.eye(shape[0], shape[1], diagonal, dtype=builtins.bool))
+        rows = np.arange(builtins.max(-diagonal, 0), builtins.min(shape[0], shape[1] - diagonal))
+        key = rows, rows + diagonal
         return (
             self[key] if self.ndim == 2 else apply(shapes.scatter_add, self, key=key, shape=shape)
         )

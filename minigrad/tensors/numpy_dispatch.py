@@ -107,6 +107,7 @@ def _cumsum(a: Value, axis: int | None = None) -> Value:
 
 
 _TRANSLATIONS: dict[Any, Callable[..., Value]] = {
+    np.power: core_ops.power,
     # An op whose forward function is a ufunc stands for that ufunc.
     **{
         op.forward: op

@@ -32,7 +32,12 @@ def walk_plainly(
         return None
     chosen = targets or ()
     gradients = backpropagate_keeping(root, seed, nodes, chosen, keep_all)
-    found = [g for node, g in gradients.items() if node.tensor or node in chosen]
+    found = []
+    for node, g in gradients.items():
+        if node.tensor or node in chosen:
+            # A `.grad` is in row order. Copying it now saves `vdot` two copies of its own.
+            g = gradients[node] = np.asarray(g, order="C")
+            found.append(g)
     # A single inf or NaN anywhere spoils the sum of squares.
     return gradients if math.isfinite(sum(map(np.vdot, found, found))) else None
 

@@ -13,7 +13,7 @@ from minigrad.checks.stamps import is_view, written_since
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array, Node, Op, ancestors
 from minigrad.nn import Module
-from minigrad.ops import neural, shapes
+from minigrad.ops import activations, neural, shapes
 from minigrad.ops.function import FunctionOp
 from minigrad.ops.op import label_of
 from minigrad.tensors import Parameter, Tensor, node_of
@@ -25,7 +25,7 @@ from minigrad.trees import leaves
 S = TypeVar("S", bound=CarefulVisit)
 
 MOST_REDONE = 64 << 20  # bytes of values that are worked out again, after recorded writes
-_LOSSES = (core_ops.cross_entropy, neural.binary_cross_entropy, neural.squared_error)
+_LOSSES = (core_ops.cross_entropy, activations.binary_cross_entropy, neural.squared_error)
 
 
 @dataclass(eq=False)

@@ -13,11 +13,10 @@ from minigrad.checks.mistakes import (
 )
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array
-from minigrad.ops import elementwise, neural
+from minigrad.ops import activations, elementwise, neural
 from minigrad.tensors import Operand, Tensor, apply, one_box, unwrap
 from minigrad.tensors.creation import as_tensor
 from minigrad.tensors.dtypes import int64
-from minigrad.tensors.namespace import where
 from minigrad.tensors.tape import taped
 
 
@@ -92,9 +91,7 @@ def smooth_l1_loss(
     if beta < 0:
         raise ValueError(f"beta must be at least 0, not {beta}.")
     x, y = _pair(input, target)
-    error = x - y
-    size = error.abs()
-    losses = where(size < beta, error**2 / (2 * beta), size - beta / 2) if beta else size
+    losses = apply(activations.smooth_l1, x - y, beta=float(beta)) if beta else (x - y).abs()
     return _reduce(losses, reduction)
 
 
@@ -133,9 +130,11 @@ def binary_cross_entropy_with_logits(
     if not y.requires_grad:
         taped(check_probabilities, unwrap(y), "binary_cross_entropy_with_logits")
     if pos_weight is None:
-        return _reduce(apply(neural.binary_cross_entropy, z, y), reduction, weight)
+        return _reduce(apply(activations.binary_cross_entropy, z, y), reduction, weight)
     y = y.to(z.dtype)
-    if_positive, if_negative = (apply(neural.binary_cross_entropy, z, label) for label in (1, 0))
+    if_positive, if_negative = (
+        apply(activations.binary_cross_entropy, z, label) for label in (1, 0)
+    )
     losses = y * if_positive * _fitting(pos_weight, z) + (1 - y) * if_negative
     return _reduce(losses, reduction, weight)
 
@@ -179,11 +178,14 @@ def cross_entropy(
     if reduction == "mean" and weight is None and ignored is None and not label_smoothing:
         return apply(core_ops.cross_entropy, rows, flat, mean=True)
     weights = _class_weights(weight, rows)
-    losses = apply(core_ops.cross_entropy, rows, flat, mean=False) * weights[flat]
+    row_weights = weights[flat]
     if label_smoothing:
-        uniform = -(rows.log_softmax(1) * weights).mean(1)
-        losses = (1 - label_smoothing) * losses + label_smoothing * uniform
-    return _reduce_rows(losses, weights[flat], ignored, labels, reduction)
+        log_p = rows.log_softmax(1)
+        labelled, uniform = _picked(log_p, flat) * row_weights, log_p @ weights / len(weights)
+        losses = (label_smoothing - 1) * labelled - label_smoothing * uniform
+    else:
+        losses = apply(core_ops.cross_entropy, rows, flat, mean=False) * row_weights
+    return _reduce_rows(losses, row_weights, ignored, labels, reduction)
 
 
 @one_box("NLL loss")
@@ -200,8 +202,12 @@ def nll_loss(
     rows, flat, ignored = _rows_and_labels(scores, labels, ignore_index)
     taped(check_log_probabilities, unwrap(rows), producer(scores.grad_fn))
     row_weights = _class_weights(weight, rows)[flat]
-    losses = -rows[np.arange(len(rows)), flat] * row_weights
+    losses = -_picked(rows, flat) * row_weights
     return _reduce_rows(losses, row_weights, ignored, labels, reduction)
+
+
+def _picked(rows: Tensor, labels: Tensor) -> Tensor:
+    return rows[np.arange(len(rows)), labels]
 
 
 def _as_rows(scores: Tensor) -> Tensor:
@@ -325,5 +331,5 @@ def _soft_cross_entropy(
         probabilities = (1 - smoothing) * probabilities + smoothing / rows.shape[1]
     log_p = rows.log_softmax(1)
     log_p = log_p.masked_fill((probabilities == 0) & log_p.isinf(), 0)  # 0 * log(0) counts as 0
-    losses = -(probabilities * log_p * _class_weights(weight, rows)).sum(1)
+    losses = (probabilities * log_p) @ -_class_weights(weight, rows)
     return _reduce(losses.reshape(_sample_shape(logits)), reduction)

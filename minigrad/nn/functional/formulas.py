@@ -17,7 +17,7 @@ from minigrad.checks.errors import (
 )
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array
-from minigrad.ops import elementwise, linalg, neural, normal
+from minigrad.ops import activations, linalg, neural, normal
 from minigrad.tensors import Operand, Tensor, apply, one_box, overwrite, random, unwrap, wrap
 from minigrad.tensors.arguments import shape_of
 from minigrad.tensors.creation import as_tensor, tensor
@@ -69,19 +69,17 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
     return _maybe_in_place(input, result, inplace) if inplace else result
 
 
-@one_box("leaky ReLU")
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """Keep positive elements, and multiply the others by `negative_slope`."""
     x = as_tensor(input)
-    result = x.where(x > 0, x * negative_slope)
+    result = apply(activations.leaky_relu, x, slope=float(negative_slope))
     return _maybe_in_place(x, result, inplace)
 
 
-@one_box("ELU")
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Keep positive elements, and turn the others into `alpha * (exp(x) - 1)`."""
     x = as_tensor(input)
-    result = (alpha * x.clamp(max=0).expm1()).where(x <= 0, x)
+    result = apply(activations.elu, x, alpha=float(alpha))
     return _maybe_in_place(x, result, inplace)
 
 
@@ -107,8 +105,9 @@ def silu(input: Tensor, inplace: bool = False) -> Tensor:
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """Compute log(1 + exp(beta * x)) / beta, or just x where beta * x exceeds `threshold`."""
     x = as_tensor(input)
-    scaled = x * beta
-    return x.where(scaled > threshold, apply(elementwise.softplus, scaled) / beta)
+    scaled = x if beta == 1 else x * beta
+    smooth = apply(activations.softplus, scaled)
+    return x.where(scaled > threshold, smooth if beta == 1 else smooth / beta)
 
 
 def dropout(

@@ -161,11 +161,14 @@ def pad(
         most = {"reflect": length - 1, "circular": length}.get(mode, math.inf)
         if max(added) > most or length + min(before, 0) + min(after, 0) < 0:
             raise ShapeError(f"Dimension {dim} of {x.shape} is too short for {mode} padding {pad}.")
-        if mode != "constant":
-            x = x[(slice(None),) * dim + (np.pad(np.arange(length), added, _COPYING[mode]),)]
-        elif any(added):
-            sizes = [(*x.shape[:dim], n, *x.shape[dim + 1 :]) for n in added]
-            left, right = (full(size, value or 0, dtype=x.dtype) for size in sizes)
+        if any(added):
+            if mode == "constant":
+                sizes = [(*x.shape[:dim], n, *x.shape[dim + 1 :]) for n in added]
+                left, right = (full(size, value or 0, dtype=x.dtype) for size in sizes)
+            else:
+                copied = np.pad(np.arange(length), added, _COPYING[mode])
+                ends = copied[: added[0]], copied[added[0] + length :]
+                left, right = (x[(slice(None),) * dim + (end,)] for end in ends)
             x = cat([left, x, right], dim)
         if min(before, after) < 0:
             x = x.narrow(dim, max(-before, 0), length + before + after)

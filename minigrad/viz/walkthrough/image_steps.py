@@ -39,7 +39,8 @@ class ImageStep:
     def _patches(self, x: Array, kernel: int) -> Array:
         """Return what a kernel's weights meet, with axes for the places and then the batch."""
         shape = self.weights[0].shape
-        patches = windows.patches_of(x, shape[2:], **self.item.node.options)
+        batch = len(x) if x.ndim == len(shape) else 1
+        patches: Array = windows.patches_of(x, shape[2:], self.item.node.options["steps"], batch)[0]
         group = kernel * (len(patches) // shape[1]) // shape[0]
         return patches[group * shape[1] : (group + 1) * shape[1]]
 
