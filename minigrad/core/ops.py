@@ -32,11 +32,11 @@ negate = Op("negate", np.negative, rules=[lambda g, out, x: -g])
 
 
 def _power(x: Value, y: Value) -> Value:
-    """NumPy is quick only at squares and square roots, so build other small powers from those."""
+    """NumPy squares quickly, but is slow at other whole powers. So multiply the small ones out."""
     if isinstance(y, int | float) and not isinstance(x, int | float) and x.dtype.kind == "f":
         if y in (3, 4, 5, 6):
             return _power(x, y - 1) * x
-        if y in (-0.5, -2, -3, -4):
+        if y in (-2, -3, -4):
             return 1 / _power(x, -y)
     return x**y
 

@@ -85,8 +85,8 @@ limited = Op("limited", lambda x: np.clip(x, -1, 1), [lambda g, out, x: g * (np.
 
 def _smooth_l1(error: Array, beta: float) -> Any:
     """Return error² / 2β for an error under β, and else |error| - β/2."""
-    slope = limited(error / beta)
-    return slope * (error - slope * (beta / 2))
+    within = np.clip(error, -beta, beta)
+    return within / beta * (error - within / 2)
 
 
 smooth_l1 = Op(

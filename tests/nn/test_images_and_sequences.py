@@ -9,6 +9,7 @@ import minigrad as mg
 from minigrad import nn
 from minigrad.trees import leaves, map_leaves
 from tests.helpers import assert_close, numbers
+from tests.ops.test_against_pytorch import value_and_gradients
 
 
 def convolution(rng, pick, axes):
@@ -188,3 +189,19 @@ def test_a_packed_sequence_has_pytorchs_fields(torch):
 def test_padding_keeps_every_number():
     padded = nn.utils.rnn.pad_sequence([mg.tensor([1, 2]), mg.tensor([0.1], mg.float64)], True)
     assert padded.tolist() == [[1, 2], [0.1, 0]]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_convolution_in_blocks_and_in_turns(torch, seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr("minigrad.ops.windows.CACHED", int(rng.choice([1, 5000])))
+    batch, side, groups = rng.choice([3, 34, 37]), rng.choice([6, 18]), int(rng.choice([1, 2, 4]))
+    kernel, stride, padding, dilation = rng.integers([1, 1, 0, 1], [4, 3, 4, 3]).tolist()
+    shapes = (batch, 4, side, side + 1), (rng.choice([4, 8]), 4 // groups, kernel, 2)
+    arrays = [rng.normal(size=shape) for shape in shapes]
+
+    def f(T, x, weight):
+        return T.nn.functional.conv2d(x, weight, None, stride, padding, dilation, groups)
+
+    for pair in zip(*(value_and_gradients(T, f, arrays) for T in (mg, torch))):
+        assert_close(*pair, atol=1e-9)

@@ -243,3 +243,30 @@ def test_exact_gelu_is_as_accurate_as_erfc(dtype):
     assert (error <= rounding * np.finfo(dtype).eps * abs(exact) + 50 * np.finfo(dtype).tiny).all()
     ends = minigrad.nn.functional.gelu(minigrad.tensor([np.inf, np.nan, 0], dtype))
     np.testing.assert_array_equal(ends.numpy(), [np.inf, np.nan, 0])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_softplus_and_its_loss_are_exact_far_into_the_tails(dtype):
+    z = np.r_[np.linspace(-80, 19, 991), 0, 1e-20].astype(dtype)
+    exact, rtol = np.logaddexp(0, z.astype(np.longdouble)).astype(float), 4 * np.finfo(dtype).eps
+    assert_close(F.softplus(mg.tensor(z)), exact, rtol)
+    losses = F.binary_cross_entropy_with_logits(mg.tensor(-z), np.ones_like(z), reduction="none")
+    assert_close(losses, exact, rtol)
+
+
+@pytest.mark.parametrize("n", [3, 4, 5, 6, -2, -3, -4, 3.0])
+def test_a_small_whole_power_equals_numpys(n):
+    x = np.array([0, -0.0, 0.3, -7, 1e-30, -1e200, np.inf, -np.inf, np.nan])
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(mg.tensor(x).pow(n).numpy(), np.power(x, n), rtol=1e-15)
+
+
+@pytest.mark.parametrize("largest", [True, False])
+@pytest.mark.parametrize("seed", range(20))
+def test_topk_is_the_start_of_a_stable_sort_with_any_ties_or_nans(largest, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(9, 2, 11)).round(seed % 4 * 2)
+    x.flat[: seed % 3] = np.nan
+    for dim, k in [(0, 1), (0, 4), (2, 3), (1, 2), (2, 0)]:
+        order = mg.tensor(x).argsort(dim, descending=largest).narrow(dim, 0, k)
+        assert mg.tensor(x).topk(k, dim, largest).indices.tolist() == order.tolist()
