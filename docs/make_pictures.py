@@ -8,6 +8,7 @@ import sys
 import tempfile
 import threading
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import lesson_pictures
 from blocks import PAGES, ROOT, blocks, pictures
@@ -75,7 +76,7 @@ def photograph_pages(folder):
 
 def photograph_course(page, site, path):
     subprocess.run([sys.executable, "-m", "minigrad", "course", "--export", site], check=True)
-    page.route("**/*", lambda route: route.fulfill(path=site / route.request.url.split("/", 3)[3]))
+    page.route("**/*", lambda x: x.fulfill(path=site / urlsplit(x.request.url).path.lstrip("/")))
     page.goto("http://127.0.0.1/index.html#3-backward.md")
     for file, old, new in [("slopes", "", ""), ("engine", "gradients.get(parent, 0) + ", "")]:
         page.select_option("#file", f"{file}.py")

@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ import sys
 import tarfile
 import tempfile
 import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -94,10 +96,14 @@ def add_python(site: Path) -> None:
         write(licences, {f"{wheel.name.partition('-')[0]}.txt": texts})
 
 
-def starter_script(page: Path, site: Path) -> str:
-    """Return the script with which a page in the folder `page` starts the site's Python."""
+def add_page(page: Path, site: Path, files: dict[str, str]) -> None:
+    """Write a page's own files into the folder `page`, with the script that starts Python."""
     way_up = "../" * len(page.relative_to(site).parts)
-    return (HERE / "python.js").read_text("utf-8").replace("WAY_UP/", f"./{way_up}")
+    starter = (HERE / "python.js").read_text("utf-8").replace("WAY_UP/", f"./{way_up}")
+    # Each build's scripts get new addresses, or a browser would mix cached ones with newer Python.
+    build = zlib.crc32((site / "python/minigrad.zip").read_bytes())
+    for name, text in (files | {"python.js": starter}).items():
+        write(page, {name: re.sub(r'("[\w./-]+\.(js|css))"', rf'\1?{build}"', text)})
 
 
 def how_to_try(folder: Path) -> str:

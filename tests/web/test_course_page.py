@@ -169,6 +169,11 @@ def test_work_from_version_1_opens_and_then_each_site_keeps_its_own(browser, add
         page.wait_for_selector("#lesson h1")
         assert code(page) == "# here"
 
+        page.evaluate("localStorage['minigrad-course-1/engine.py'] = '# from a tab left open'")
+        page.reload()
+        page.select_option("#file", "engine_from_older_page.py")
+        assert code(page) == "# from a tab left open"
+
 
 def ticks(page):
     return {int(text[1:]) for text in page.locator("#steps .passed").all_inner_texts()}
@@ -180,6 +185,7 @@ def test_the_page_gives_the_marks_that_the_teacher_gets(browser, address, tmp_pa
         ("engine", "grads[root] = 1.0", "while True: pass"),
         ("layers", "np.mean(-", "np.sum(-"),
         ("tokens", "import numpy", "import helper\nimport numpy"),
+        ("optimizers", "import numpy", "import matplotlib.pyplot as plt\nimport numpy"),
     )
     for name in ("helper", "numpy", "random"):
         (folder / f"{name}.py").write_text("x = 1")

@@ -87,6 +87,8 @@ def test_every_link_stays_inside_and_leads_somewhere_and_licences_go_along(site)
                 path = (page.parent / unquote(html.unescape(target))).resolve()
                 assert path.exists() and site.resolve() in path.parents, (page, target)
     assert len(list(site.rglob("*.wasm"))) == 1 and (site / ".nojekyll").exists()
+    for script in [*site.glob("course/*.js"), *site.glob("playground/*.js")]:
+        assert not re.search(r'from "[^"?]*"', script.read_text("utf-8"))  # It could be stale.
     for name in (
         "MPL-2.0",
         "numpy",

@@ -212,6 +212,7 @@ EDITS: dict[str, Edits] = {
         ("t-from-zero", _M_HAT, "m * (1 / (1 - beta1 ** (t - 1)))"),
         ("t-from-two", _COUNT, 'state["step"] = state.get("step", 1) + 1'),
         ("t-stuck", _COUNT, "1"),
+        *[("t-stuck", f"{beta}**t", beta) for beta in ("beta1", "beta2")],
         ("no-bias-correction", _M_HAT, "m", _V_HAT, "v"),
         ("half-corrected", _M_HAT, "m"),
         ("half-corrected", _V_HAT, "v"),

@@ -66,12 +66,18 @@ EXPLANATIONS = [
     (r"NameError: name '(\w+)'", "unknown-name",
      "Python knows nothing called {0} here. Check the spelling, the function's parameters and the "
      "file's imports. In a method, the object's own things start with `self.`."),
-    (r"ImportError|ModuleNotFoundError", "import-failed",
+    (r"No module named '(\w+)", "import-failed",
+     "There is no module or file called {0} here. Check the spelling. The course needs only NumPy "
+     "and minigrad, and its web page has no other packages."),
+    (r"ImportError", "import-failed",
      "An import failed. Check its spelling, and that two files do not import each other."),
     (r"positional argument|keyword argument|multiple values for arg|takes (?:from|no|exactly)",
      "wrong-arguments",
      "This call's arguments do not match the function's parameters. Count both. f(values) passes a "
      "list as one argument, and f(*values) passes its items one by one."),
+    (r"'Node' object is not callable", "node-for-function",
+     "This calls a Node, and needs a function. To hand a function over, write its name alone: "
+     "compute_gradient(loss, ...), and not compute_gradient(loss(...), ...)."),
     (r"'([\w.]+)' object is not callable", "not-callable",
      "Round brackets call a function, and this is a {0}. To index, write [ ]. To multiply, write "
      "*."),

@@ -126,7 +126,8 @@ ADVICE = {
     "equal-weights": "Each weight needs a random number of its own. Units that start alike get the "
     "same gradient, and stay alike.",
     "weights-off-centre": "Your weights lean to one sign, so their effects pile up and do not "
-    "cancel. Draw them around 0, and then multiply. A generator's first argument is not a spread.",
+    "cancel. Draw them around 0, and then multiply. "
+    "If you use rng.normal, note that its first argument is the mean.",
     "weights-too-large": "The values would grow with every layer. The more inputs a unit sums, the "
     "smaller each weight must be.",
     "weights-too-small": "The values would shrink with every layer. Random terms partly cancel, so "
@@ -223,9 +224,10 @@ ADVICE = {
     "loss-stuck": "The loss has all but stopped falling. Try the lesson's sizes and learning rate, "
     "and check that each batch's targets belong to its inputs.",
     # Step 9
-    "fault-not-named": "Step 9 asks you to name each run's fault, and to mend the model that "
-    "course.broken_run gives you. If your repairs.py does not do that yet, keep a copy of it, and "
-    "start the file again: in a folder, rename it, and the next check writes a new one.",
+    "fault-not-named": "Step 9 asks you to name each run's fault. Add this line, with a name from "
+    "the lesson's table. A repairs.py from the nine-step course also builds its own models, and "
+    "must now mend those from course.broken_run. To start that file again, keep a copy, and then "
+    'delete it, or on the web page press "Start file again".',
     "unlisted-fault": "Write one of the names in the lesson's table of faults, in quotes.",
     "other-fault": "Another fault fits this run better. Now that you have named one, the command "
     "above also shows what troubleshoot finds.",

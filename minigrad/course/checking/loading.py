@@ -6,6 +6,7 @@ Each Code has modules of its own, so that several versions of engine.py can be l
 import ast
 import builtins
 import functools
+import importlib.util
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -71,9 +72,18 @@ class StudentsCode(Code):
     """The files in a folder. Ours stand in for the names, such as "Op", and the files, such as
     "engine.py", that `stand_ins` lists."""
 
+    is_marked = True  # and not only run
+
     def __init__(self, folder: Path, stand_ins: frozenset[str] = frozenset()) -> None:
         super().__init__()
         self.folder, self.stand_ins = folder, stand_ins
+
+    def _import(self, name: str, *arguments: Any, **keywords: Any) -> Any:
+        # Plots are not marked, so a mark must not depend on whether matplotlib is installed.
+        is_plotting = self.is_marked and name.partition(".")[0] == "matplotlib"
+        if is_plotting and not importlib.util.find_spec("matplotlib"):
+            return importlib.import_module("unittest.mock").MagicMock()
+        return super()._import(name, *arguments, **keywords)
 
     def _has(self, file: str) -> bool:
         is_own = file not in NEVER_SHADOWED and (self.folder / f"{file}.py").is_file()

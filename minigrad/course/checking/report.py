@@ -1,6 +1,7 @@
 """What a check found, for a student to read and for an autograder."""
 
 import dataclasses
+import itertools
 import sys
 import textwrap
 from pathlib import Path
@@ -129,9 +130,8 @@ class Report:
         if self.failure.is_from_import and kind in _WHILE_LOADING:
             words = VERDICTS["error" if kind == "unwritten" else kind]
             return f"Step {part.step}: {part.file}.py, while it was being imported, {words}"
-        done = [
-            p.name for p, failure in self.results.items() if p.step == part.step and not failure
-        ]
+        before = itertools.takewhile(lambda other: other is not part, self.results)
+        done = [other.name for other in before if other.step == part.step]
         opening = f"Step {part.step}: {part.name}, in {part.file}.py, {VERDICTS[kind]}"
         return opening + f"\nRight so far: {', '.join(done)}." * bool(done)
 

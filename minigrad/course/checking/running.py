@@ -164,8 +164,9 @@ def show(value: Any) -> str:
 
 
 def own_line(frames: list[traceback.FrameSummary], folder: Path) -> str:
-    """Quote the innermost line of each of the student's files, outermost file first."""
-    own = {Path(frame.filename): frame for frame in frames if Path(frame.filename).parent == folder}
-    return "\n".join(
-        f"{path.name}, line {frame.lineno}: {frame.line}" for path, frame in own.items()
-    )
+    """Quote the innermost line of each of the student's files, outermost line first."""
+    own: dict[Path, str] = {}
+    for frame in reversed(frames):
+        if (path := Path(frame.filename)).parent == folder:
+            own.setdefault(path, f"{path.name}, line {frame.lineno}: {frame.line}")
+    return "\n".join(reversed(own.values()))

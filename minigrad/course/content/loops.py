@@ -56,6 +56,7 @@ class Loop:
             self.steps[id(optimizer)] += 1
             if isinstance(gradients, list | tuple):
                 self.has_gradient = self.has_gradient or any(np.any(g) for g in gradients)
+                gradients = list(map(_rounded, gradients))
             return step(optimizer, gradients)
 
         op_type.__call__, optimizer_type.step = noting_call, noting_step
@@ -127,6 +128,18 @@ class Loop:
                         return "mislabelled"
                     taken += rows
         return "few-points" if len(set(taken)) < min(len(x), len(taken)) / 3 else None
+
+
+def _rounded(g: Any) -> Any:
+    """Round to 16 bits below the largest element, which does no harm to learning.
+
+    The last bits differ from one computer to the next, and at a high rate such a difference can
+    grow until it decides the mark.
+    """
+    if not (isinstance(g, np.ndarray) and g.dtype.kind == "f" and g.size):
+        return g
+    exponent = np.frexp(np.abs(g).max())[1] - 16
+    return np.ldexp(np.rint(np.ldexp(g, -exponent)), exponent)
 
 
 def all_nodes(root: Any) -> set[Any]:

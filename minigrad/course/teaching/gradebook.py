@@ -39,6 +39,8 @@ def mark_all(
 ) -> bool:
     """Print the marks of each submission. Tell whether all of them could be marked."""
     found = submissions.find_all(paths)
+    if table and not table.parent.is_dir():
+        raise ValueError(f"cannot write {table}, because its folder does not exist.")
     if feedback:
         feedback.mkdir(parents=True, exist_ok=True)
         if any(feedback.iterdir()):
@@ -129,11 +131,15 @@ def _mistakes(report: Report | None, only_begun: bool = False) -> dict[str, str]
     results = report.results if report is not None else {}
     written = [part for part, x in results.items() if not (x and x.kind in NOT_BEGUN)]
     begun = {part.step for part in written if part.name in HOMES or part.answer}
-    found, unloadable = {}, set()
+    found, listed = {}, set()
     for part, failure in results.items():
         is_wanted = not only_begun or (part in written and part.step in begun)
-        if failure and is_wanted and id(failure) not in unloadable:
-            unloadable.add(id(failure))  # the parts of a file that does not load share one failure
+        if not (failure and is_wanted):
+            continue
+        # A file that does not load, or one mistake in several parts of a step, counts once.
+        key = part.file if failure.is_from_import else (part.step, failure.mistake or part.name)
+        if key not in listed:
+            listed.add(key)
             name = f"step {part.step}, {part.name}: {failure.mistake or failure.kind}"
             found[name] = failure.advice or f"It {VERDICTS[failure.kind]}"
     return found
@@ -148,7 +154,10 @@ def _commonest(reports: Sequence[Report | None]) -> list[str]:
         f"{count:4}  {name}\n" + textwrap.indent(textwrap.fill(advice[name], 88), " " * 6)
         for name, count in counts.most_common(COMMONEST)
     ]
-    return ["The commonest mistakes, and how many students made each:", *lines, ""] * bool(lines)
+    title = (
+        f"The {len(lines)} commonest mistakes of {len(counts)}, and how many students made each:"
+    )
+    return [title, *lines, ""] * bool(lines)
 
 
 def _as_text(cell: str) -> str:

@@ -36,16 +36,14 @@ class Submission(NamedTuple):
 def find_all(paths: Sequence[str]) -> list[Submission]:
     """Return what is in these folders and zips, each of which is one student's or a class's."""
     given: Folder = {x: Path(x) for path in paths for x in _expanded(path)}
-    # Each folder and zip keeps the name that it was given by, so only loose files are gathered.
-    whole = {x: entry for x, entry in given.items() if _can_hold_work(x, entry)}
-    students, others = _by_student({x: given[x] for x in given if x not in whole})
-    found = []
-    for name, entry in (whole | students | others).items():
-        if isinstance(entry, Path) and not entry.exists():
-            found.append(Submission(name, None, "There is no such folder."))
-        else:
-            found += _find(name, entry) or [Submission(name, None, NOTHING)]
-    return found
+    absent = [x for x in given if not os.path.exists(x)]
+    if len(absent) == len(given):
+        raise ValueError(f"there is no folder or zip called {absent[0]}.")
+    students, others = _by_student({x: given[x] for x in given if x not in absent})
+    found = [x for name in students for x in _of_student(name, students[name], DEEPEST)]
+    for name in others:
+        found += _find(name, given[name]) or [Submission(name, None, NOTHING)]
+    return found + [Submission(name, None, "There is no such folder or zip.") for name in absent]
 
 
 def _expanded(path: str) -> list[str]:
@@ -57,23 +55,20 @@ def _expanded(path: str) -> list[str]:
 def _find(name: str, entry: Entry, depth: int = DEEPEST) -> list[Submission]:
     try:
         members = list_members(entry)
-    except Exception as error:  # a damaged zip can raise errors of many types
-        return [Submission(name, None, f"It is not a folder or a whole zip file: {error}.")]
+    except zipfile.BadZipFile:
+        return [Submission(name, None, "It is not a whole zip file. Ask for a new one.")]
+    except Exception as error:  # A damaged zip can raise errors of many other types too.
+        return [Submission(name, None, f"It cannot be read: {error}.")]
     own = [file for file in FILES if f"{file}.py" in members]
     found = [Submission(name, members)] if own else []
     # A stray file or two may lie beside the real work. A package or a venv holds none.
     if len(own) > 3 or not depth or members.keys() & {"__init__.py", "pyvenv.cfg"}:
         return found
     students, others = _by_student(members)
-    inside = {
-        x: _find(f"{name}/{x}", member, depth - 1)
-        for x, member in sorted((students | others).items())
-        if _can_hold_work(x, member)
-    }
-    for student in students:
-        copies = inside[student] or [Submission(f"{name}/{student}", None, NOTHING)]
-        several = f"This is one of {len(copies)} copies from one student. " * (len(copies) > 1)
-        inside[student] = [x._replace(note=several + x.note, has_student=True) for x in copies]
+    inside = {x: _of_student(f"{name}/{x}", students[x], depth - 1) for x in sorted(students)}
+    for x in sorted(others):
+        if _can_hold_work(x, others[x]):
+            inside[x] = _find(f"{name}/{x}", others[x], depth - 1)
     empty = [x for x in inside if not inside[x]]
     if len(inside) - len(empty) > 1:  # a class, in which everyone gets a row
         inside |= {x: [Submission(f"{name}/{x}", None, NOTHING)] for x in empty}
@@ -82,6 +77,14 @@ def _find(name: str, entry: Entry, depth: int = DEEPEST) -> list[Submission]:
         return found
     beside = f" The work is in {found[0].name}, and there is none in {', '.join(empty[:5])}."
     return [found[0]._replace(name=name, note=(found[0].note + beside * bool(empty)).strip())]
+
+
+def _of_student(name: str, entry: Entry, depth: int) -> list[Submission]:
+    copies = _find(name, entry, depth) or [Submission(name, None, NOTHING)]
+    several = f"This student's work is in {len(copies)} places, each with a row. " * (
+        len(copies) > 1
+    )
+    return [x._replace(note=several + x.note, has_student=True) for x in copies]
 
 
 def _by_student(members: Folder) -> tuple[Folder, Folder]:

@@ -105,18 +105,20 @@ def _check(request: dict[str, Any], printed: _Live) -> dict[str, Any]:
         "rows": report.rows(),
         "advice": report.advice(),
         "hint": report.part and report.part.hint,
-        "place": places[-1] if places else None,
+        "places": places,
     }
 
 
 def _run(arguments: list[str], printed: _Live) -> dict[str, Any]:
     """Run a file as `python file.py ...` would, and return the pictures that it saved."""
     path, sys.argv, error = FOLDER / arguments[0], arguments, ""
+    files = StudentsCode(FOLDER)
+    files.is_marked = False
     names = {"__name__": "__main__", "__file__": str(path)}
     with printed.capturing():
         try:
             code = compile(path.read_bytes(), path, "exec")
-            exec(code, names | {"__builtins__": StudentsCode(FOLDER).builtins})
+            exec(code, names | {"__builtins__": files.builtins})
         except SystemExit as ending:
             error = ending.code if isinstance(ending.code, str) else ""
         except BaseException as raised:

@@ -39,6 +39,9 @@ def add_course(page: Path, site: Path, added: list[Handout]) -> None:
         steps.append({"number": number, **step._asdict(), "file": file_of[number], "needs": needs})
     starters = {name: text for name, text in texts.items() if name.endswith(".py")}
     lessons = {Path(name).name: text for name, text in texts.items() if name.endswith(".md")}
+    if page != site:  # A folder's lessons give the path of a page of the manual, with no link.
+        link = r"([in the manual](../\1.html))"
+        lessons = {x: re.sub(r"\(in `(docs/[\w/-]+)\.md`\)", link, lessons[x]) for x in lessons}
     course = {
         "steps": steps,
         "starters": starters | {"scratch.py": starters.get("scratch.py", SCRATCH)},
@@ -48,11 +51,9 @@ def add_course(page: Path, site: Path, added: list[Handout]) -> None:
         "has_manual": page != site,
     }
     building.write(page, {name.removeprefix("lessons/"): data for name, data in files.items()})
-    building.write(
-        page, {path.name: path.read_bytes() for path in Path(__file__).with_name("page").iterdir()}
-    )
-    python = building.starter_script(page, site)
-    building.write(page, {"course.json": json.dumps(course), "python.js": python})
+    own = {x.name: x.read_text("utf-8") for x in Path(__file__).with_name("page").iterdir()}
+    building.add_page(page, site, own)
+    building.write(page, {"course.json": json.dumps(course)})
     for package, names in LIBRARIES.items():
         found = building.from_npm(package, [*names, "LICENSE"])
         building.write(site, {f"licences/{package.partition('@')[0]}.txt": found.pop("LICENSE")})

@@ -357,6 +357,12 @@ def test_a_file_may_try_minigrad_out(tmp_path):
     assert check_here(student(tmp_path, ("slopes", "import numpy", trial)), 1)
 
 
+def test_the_last_bits_of_a_gradient_do_not_decide_an_unstable_run(tmp_path):
+    unstable, other_bits = ("train", "0.02", "0.3"), ("layers", "(a.T, g)", "(a.T / 3, g) * 3")
+    one = mark("train", student(tmp_path, unstable))
+    assert one and one == mark("train", student(tmp_path, unstable, other_bits))
+
+
 def test_one_large_batch_with_some_points_held_out_passes(tmp_path):
     held_out = "train", "    adam = ", "    x, targets = x[:480], targets[:480]\n    adam = "
     assert mark("train", student(tmp_path, held_out)) is None
@@ -404,7 +410,8 @@ def test_an_error_comes_with_what_each_variable_was(tmp_path):
         ("a = {1}\nfor x in a: a.add(x + 1)", "changed-in-loop"), ("[1] * 0.5", "list-for-array"),
         ("-np.ones(1, bool)", "bools-for-numbers"), ("1 / 0", "divides-by-zero"),
         ("[1][Node(1)]", "not-an-index"), ("np.ones(2).append(1)", "no-such-method"),
-        ("def f(): f()\nf()", "calls-itself"),
+        ("def f(): f()\nf()", "calls-itself"), ("Node(1)(2)", "node-for-function"),
+        ("from numpy import nothing", "import-failed"),
     ],
 )  # fmt: skip
 def test_a_common_error_is_explained(line, name):

@@ -83,7 +83,7 @@ def test_a_star_is_expanded_and_loose_files_are_gathered(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     files = work("a", "al_1_70_") | {"bo_2_71_w.zip": zipped(work("b"))}
     zipfile.ZipFile(io.BytesIO(zipped(files))).extractall("in")
-    assert found("in/*") == {"in/al_1": "a", "in/bo_2_71_w.zip": "b"}
+    assert found("in/*") == {"in/al_1": "a", "in/bo_2": "b"}
 
 
 def test_names_in_utf_8_are_read_even_if_the_zip_does_not_say_so(tmp_path):

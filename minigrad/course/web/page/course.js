@@ -10,7 +10,7 @@ import { isCode, openWork } from "./work.js";
 import { textsIn, toZip } from "./zips.js";
 
 const UNSAVED = 'This browser cannot save your work, as its storage is full or blocked. Use "Download work" before you leave.';
-const AT_RISK = "This browser may erase your work, for one if you stay away for a week. Keep a copy.";
+const AT_RISK = "This browser may erase your work while you are away, so keep a copy.";
 const byId = (id) => document.getElementById(id);
 const alerts = {};
 
@@ -142,6 +142,7 @@ async function check(number) {
   showSteps();
   showCheck(byId("result"), answer, course.solutions, goTo);
   if (answer.steps && !number) byId("result").prepend(Object.assign(document.createElement("p"), { textContent: inWords(marks.of(code)), className: "marks" }));
+  byId("result").firstChild.scrollIntoView({ block: "nearest" });
   const next = course.steps.find((other) => other.number === (answer.passed ? number && number + 1 : answer.failure?.step));
   if (next && next !== step) add(add(byId("result"), "p"), "a", { href: `#${next.lesson}`, textContent: `Go to step ${next.number}: ${next.title}` });
   if (marks.of(code).passed.some((other) => !before.includes(other))) {

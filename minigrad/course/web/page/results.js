@@ -31,14 +31,16 @@ function showPrinted(parent, printed) {
 // `goTo` gets a file and a line.
 export function showCheck(parent, answer, solutions, goTo) {
   parent.replaceChildren();
-  paragraph(parent, answer.verdict ?? STOPPED[answer.stopped], `verdict ${answer.passed ? "passes" : "fails"}`);
+  const [verdict, rightSoFar] = (answer.verdict ?? STOPPED[answer.stopped]).split("\n");
+  paragraph(parent, verdict, `verdict ${answer.passed ? "passes" : "fails"}`);
+  paragraph(parent, rightSoFar, "aside");
   for (const text of answer.advice ?? []) paragraph(parent, text, "advice");
   const rows = add(parent, "dl");
   for (const [textContent, text] of Object.entries(answer.rows ?? {})) {
     add(rows, "dt", { textContent });
     add(add(rows, "dd"), "pre", { textContent: text });
   }
-  if (answer.place) add(parent, "button", { textContent: `Go to line ${answer.place[1]} of ${answer.place[0]}`, onclick: () => goTo(...answer.place) });
+  for (const [file, line] of answer.places ?? []) add(parent, "button", { textContent: `Go to line ${line} of ${file}`, onclick: () => goTo(file, line) });
   if (answer.hint) paragraph(folded(parent, "Hint"), answer.hint);
   const part = answer.failure?.part;
   if (solutions[part]) add(folded(parent, `Our solution to ${part}`), "pre", { textContent: solutions[part] });

@@ -1,7 +1,7 @@
 // The student's files, kept in the browser's storage and shared by its tabs.
 
 import { store, stored, storedByVersion1 } from "./storage.js";
-import { merged } from "./texts.js";
+import { checksum, merged } from "./texts.js";
 
 const REMEMBERED = 100; // versions of a file
 
@@ -59,9 +59,14 @@ export function openWork(starters, onChange, onTrouble) {
     unsaved.delete(name);
   }
 
-  const earlier = stored().opened ? {} : storedByVersion1();
+  // Version 1's work is copied on the first visit. A tab of that version may still be open, or another course on the same
+  // host may still run it, so a later change to its work arrives as a file of its own.
+  const [earlier, { opened, copied = {} }] = [storedByVersion1(), stored()];
   read(() => {});
-  for (const name of Object.keys(earlier).filter((name) => isCode(name) && !histories[name])) set(name, earlier[name]);
+  for (const name of Object.keys(earlier).filter((name) => isCode(name) && copied[name] !== checksum([earlier[name]]))) {
+    set(opened ? name.replace(".py", "_from_older_page.py") : name, earlier[name]);
+    if (!unsaved.size) store("copied", Object.assign(copied, { [name]: checksum([earlier[name]]) }));
+  }
   onTrouble(unsaved.size > 0 || !store("opened", true));
   addEventListener("storage", () => read());
   document.addEventListener("visibilitychange", () => read()); // a tab that slept has missed events
@@ -72,6 +77,6 @@ export function openWork(starters, onChange, onTrouble) {
     set: (name, text) => texts[name] === text || set(name, text),
     remove: (name) => (forget(name), store(name, undefined), onTrouble(unsaved.size > 0)),
     code: () => Object.fromEntries(Object.entries(texts).filter(([name]) => isCode(name))),
-    passedEarlier: (earlier.passed ?? "").split(" ").filter(Boolean).map(Number),
+    passedEarlier: ((!opened && earlier.passed) || "").split(" ").filter(Boolean).map(Number),
   };
 }
