@@ -42,8 +42,8 @@ class Epochs:
         model: nn.Module,
         objective: Objective,
         optimizer: Optimizer,
-        watched: Callable[[Iterable[Any]], Iterable[Any]],
-        may_change: bool,
+        watched: Callable[[Iterable[Any]], Iterable[Any]] = iter,
+        may_change: bool = False,
     ) -> None:
         self.model, self.optimizer, self.watched = model, optimizer, watched
         self.objective, self.loss, self.may_change = objective, objective.loss, may_change
@@ -130,10 +130,8 @@ class Epochs:
             """A replayed step has no need of its loss, so the losses of many are found at once."""
             if outputs:
                 # NumPy reduces short rows faster if they are stored column by column.
-                output, y = (
-                    wrap(np.asfortranarray(np.concatenate(outputs))),
-                    wrap(np.concatenate(answers)),
-                )
+                output = wrap(np.asfortranarray(np.concatenate(outputs)))
+                y = wrap(np.concatenate(answers))
                 if (loss := self.objective(output, y)).isfinite():
                     tally.add(loss, output, y)
                 else:  # The sum over many batches may overflow where each batch's does not.

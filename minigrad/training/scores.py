@@ -17,7 +17,7 @@ from minigrad.nn.functional.criteria import has_ignored
 from minigrad.tensors import Tensor, unwrap
 from minigrad.tensors.namespace import cat
 from minigrad.tensors.tape import Called, Ran, Tape, run_taped
-from minigrad.training.tables import is_one_hot
+from minigrad.training.tables import are_0_or_1, is_one_hot
 
 Loss: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 
@@ -125,17 +125,13 @@ class Objective:
             )
         self._seen.add((output.shape[1:], y.shape[1:]))
         labels, ignored = np.empty(0), -100
-        event: Any
         for event in tape:
             if isinstance(event, Called) and event.function is has_ignored:
                 labels, _, ignored = event.args
-            is_entropy = isinstance(event, Ran) and event.op is core_ops.cross_entropy
-            if (
-                is_entropy
-                and event.operands[0] is unwrap(output)
-                and np.array_equal(labels, unwrap(y))
-            ):
-                self.has_classes, self._ignored = True, ignored
+            elif isinstance(event, Ran) and event.op is core_ops.cross_entropy:
+                is_of_output = event.operands[0] is unwrap(output)
+                if is_of_output and np.array_equal(labels, unwrap(y)):
+                    self.has_classes, self._ignored = True, ignored
 
     def _grows_with_the_batch(self, output: Tensor, y: Tensor) -> bool:
         """Try one more row, since another length, such as a count of classes, may just be equal."""
@@ -160,19 +156,15 @@ class Objective:
         output = output[None] if len(y) == 1 and output.shape[:1] != (1,) else output  # squeezed
         if self.has_classes and output.ndim > 1:
             if output.ndim == y.ndim:  # probabilities name a right class only if they are 0 or 1
-                if not (_are_0_or_1(y) and (y.sum(1) == 1).all()):
+                if not (are_0_or_1(y) and (y.sum(1) == 1).all()):
                     return None
                 y = y.argmax(1)
             right = (output.argmax(1) == y) & ~np.isnan(output.max(1))
             return right[(y >= 0) & (y != self._ignored)]  # type: ignore[no-any-return]
-        if self.kind in ("logits", "probabilities") and _are_0_or_1(y):
+        if self.kind in ("logits", "probabilities") and are_0_or_1(y):
             cut = 0 if self.kind == "logits" else 0.5
             return np.where(y == 1, output > cut, output <= cut)  # a NaN is neither
         return None
-
-
-def _are_0_or_1(y: Array) -> bool:
-    return bool(((y == 0) | (y == 1)).all())
 
 
 def _table_of_pairs(tape: Tape, rows: int) -> tuple[tuple[int, ...], ...] | None:

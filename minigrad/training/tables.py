@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.checks.floats import all_finite
+from minigrad.core.engine import Array
 from minigrad.nn import Module
 from minigrad.tensors import Tensor, unwrap
 from minigrad.tensors.columns import check_parts, columns_of, in_order
@@ -52,11 +53,15 @@ def remember_columns(model: Module, x: Any, y: Any) -> None:
     model._target_columns = table_columns(y) or model._target_columns
 
 
+def are_0_or_1(y: Array) -> bool:
+    return bool(((y == 0) | (y == 1)).all())
+
+
 def is_one_hot(y: Tensor) -> bool:
     """Tell whether each row has a single 1, and otherwise zeros."""
     rows = unwrap(y)
     is_table = rows.ndim == 2 and rows.shape[1] > 1
-    return bool(is_table and ((rows == 0) | (rows == 1)).all() and (rows.sum(1) == 1).all())
+    return is_table and are_0_or_1(rows) and bool((rows.sum(1) == 1).all())
 
 
 def _numbers(data: Any, float_dtype: DType, name: str) -> Tensor:

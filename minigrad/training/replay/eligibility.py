@@ -51,10 +51,8 @@ def obstacles(
     parts = [*model.modules(), loss, optimizer, *_parts_of(loader)]
     for part in itertools.filterfalse(_is_ours, parts):
         yield f"this {type(part).__name__} has a hook, an in-place op or code of the user's own"
-    classes = {
-        base for part in parts for base in type(part).__mro__ if base.__module__ != "builtins"
-    }
-    homes: list[Any] = [*classes, F, Tensor]
+    classes = {base for part in parts for base in type(part).__mro__}
+    homes: list[Any] = [*(x for x in classes if x.__module__ != "builtins"), F, Tensor]
     for home in homes:
         if not all(map(_is_unpatched, vars(home).values())):
             yield f"{home.__name__} has been patched"

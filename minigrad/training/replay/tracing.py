@@ -53,9 +53,8 @@ class Trace:
                     values = list(map(self._as_used, operands, inputs))
                     options = map_leaves(self.symbol_of, options)
                     self.symbols[id(out)] = result = as_symbol(op(*values, **options))
-                    self.twins[node] = Node(
-                        result, op, values, node.parents if node else (), options
-                    )
+                    parents = node.parents if node else ()
+                    self.twins[node] = Node(result, op, values, parents, options)
                     self.program.offer(result)
                 case Called(function, args, answer):
                     slots = ", ".join(["{}"] * len(args))
@@ -199,11 +198,8 @@ def _with_less_overhead(symbol: Symbol) -> tuple[str, Sequence[Any]]:
         return template, parts
     if template == "{} @ {}" and [array.ndim for array in arrays] == [2, 2]:
         return "{}.dot({})", parts
-    if (
-        template == "{}({}, axis={})"
-        and parts[0] is np.sum
-        and (arrays[0].ndim, parts[2]) == (2, 0)
-    ):
+    is_sum = template == "{}({}, axis={})" and parts[0] is np.sum
+    if is_sum and arrays[0].ndim == 2 and parts[2] == 0:
         return "{}.dot({})", (np.ones_like(unwrap(arrays[0])[:, 0]), arrays[0])  # as for a bias
     if parts[0] is softmax.forward and arrays[0].ndim == 2 and arrays[0].shape[1] <= 32:
         by_column = Symbol(unwrap(parts[1]), "np.asfortranarray({})", parts[1])
