@@ -1,8 +1,8 @@
 """The changes that `troubleshoot` tries. Each is made to a copy that has new weights."""
 
-import functools
 import inspect
 from collections.abc import Callable, Iterator
+from functools import partial, reduce
 from typing import Any, NamedTuple, TypeAlias
 
 from minigrad import nn, optim
@@ -27,6 +27,16 @@ class Change(NamedTuple):
     fix: str
     make: Make
     is_last_resort: bool = False
+
+
+class _Idea(NamedTuple):
+    """One edit, with the words for it. A Change is made of one of these, or of several."""
+
+    kind: str
+    name: str
+    fix: str
+    edit: Edit
+    is_of_inputs: bool = False
 
 
 def _trained(setup: Setup) -> dict[Tensor, None]:
@@ -96,82 +106,77 @@ def _fields(**fields: Any) -> Edit:
     return lambda setup: setup._replace(**fields)
 
 
-def _preparations(lab: Lab, setup: Setup) -> Iterator[tuple[str, str, str, Edit]]:
+def _usual_settings(optimizer: optim.Optimizer) -> Iterator[_Idea]:
+    """Yield each of an optimizer's settings, other than the rate, put back to its default."""
+    for key, listed in inspect.signature(type(optimizer)).parameters.items():
+        usual = listed.default
+        others = [x[key] for x in optimizer.param_groups if key in x and str(x[key]) != str(usual)]
+        if others and key not in ("lr", "params") and usual is not listed.empty:
+            kind = f"The optimizer's {key} holds it back"
+            name = f"{key}={usual} in place of {others[0]}"
+            yield _Idea(kind, name, f"Leave out {key}=.", partial(_set, key, usual))
+
+
+def _preparations(lab: Lab, setup: Setup) -> Iterator[_Idea]:
     """Yield the changes to the data and the model. They can all be made together."""
     x, y = lab.training
     if x.is_floating_point():
-        clipping = Clipping(x)
+        clipping, scaling = Clipping(x), Scaling(x, "x")
         if clipping.extreme is not None:
-            fix = clipping.advice("x")
-            yield (
-                EXTREME,
-                "clipped inputs",
-                fix,
-                _fields(inputs=clipping.apply),
-            )
-        scaling = Scaling(x, "x")
+            edit = _fields(inputs=clipping.apply)
+            yield _Idea(EXTREME, "clipped inputs", clipping.advice("x"), edit, is_of_inputs=True)
         fix = f"Write {scaling.line}, and use the same numbers on new data."
-        yield "The inputs need scaling", "scaled inputs", fix, _fields(inputs=scaling.apply)
+        edit = _fields(inputs=scaling.apply)
+        yield _Idea("The inputs need scaling", "scaled inputs", fix, edit, is_of_inputs=True)
         if clipping.extreme is not None:
             both = Scaling(clipping.apply(x), "x")
+            fix = f"{clipping.advice('x')} {fix}"
             edit = _fields(inputs=lambda x: both.apply(clipping.apply(x)))
-            yield SEVERAL, "clipped and scaled inputs", f"{clipping.advice('x')} {fix}", edit
+            yield _Idea(SEVERAL, "clipped and scaled inputs", fix, edit, is_of_inputs=True)
     if is_regression(lab.objective, lab.output, y):
         scaling = Scaling(y, "y")
         fix = f"Write {scaling.line}, and undo that on the predictions."
         edit = _fields(targets=scaling.apply, outputs=scaling.undo)
-        yield "The targets need scaling", "scaled targets", fix, edit
+        yield _Idea("The targets need scaling", "scaled targets", fix, edit)
     trained = _trained(setup)
     if names := [name for name, p in setup.model.named_parameters() if p not in trained]:
         fix = f"Give the optimizer model.parameters(), and unfreeze any such as '{names[0]}'."
-        yield "Some weights are not trained", "all the weights trained", fix, _training_all
+        yield _Idea("Some weights are not trained", "all the weights trained", fix, _training_all)
     if dropouts := _dropouts(setup.model):
         name = f"Dropout({MILD_DROPOUT}) in place of {max(layer.p for layer in dropouts):g}"
         fix = "Its number is the share of units to drop."
-        yield "The dropout is too strong", name, fix, _with_less_dropout
+        yield _Idea("The dropout is too strong", name, fix, _with_less_dropout)
 
 
 def changes(lab: Lab, setup: Setup) -> Iterator[Change]:
     """Yield the changes to try. Of two that do about as well, the earlier one is reported first."""
 
-    def edited(*edits: Edit) -> Make:
-        return lambda: functools.reduce(lambda setup, edit: edit(setup), edits, lab.new())
+    def change(*ideas: _Idea, is_last_resort: bool = False) -> Change:
+        """Join some ideas. The last one names the finding."""
+        name, fix = " and ".join(x.name for x in ideas), " ".join(x.fix for x in ideas)
 
-    edit: Edit
-    groups, again = setup.optimizer.param_groups, "Start from new weights."
-    for key, listed in inspect.signature(type(setup.optimizer)).parameters.items():
-        usual = listed.default
-        others = [x[key] for x in groups if key in x and str(x[key]) != str(usual)]
-        if others and key not in ("lr", "params") and usual is not listed.empty:
-            kind = f"The optimizer's {key} holds it back"
-            name, edit = (
-                f"{key}={usual} in place of {others[0]}",
-                functools.partial(_set, key, usual),
-            )
-            yield Change(kind, name, f"Leave out {key}=. {again}", edited(edit))
-    is_scheduled = "initial_lr" in groups[0]
-    prepared = list(_preparations(lab, setup))
-    for kind, name, fix, edit in prepared:
-        yield Change(kind, name, f"{fix} {again}", edited(edit), kind == SEVERAL)
-    for kind, rate in rates_to_try(old := float(groups[0]["lr"])) if "lr" in groups[0] else ():
-        edit, fix = functools.partial(_set, "lr", rate), f"Write lr={rate:g}. {again}"
-        fix = "A schedule sets your rate, so first check how often it steps. " * is_scheduled + fix
-        yield Change(kind, f"lr={rate:g} in place of {old:g}", fix, edited(edit))
+        def make() -> Setup:
+            return reduce(lambda setup, idea: idea.edit(setup), ideas, lab.new())
 
+        return Change(ideas[-1].kind, name, f"{fix} Start from new weights.", make, is_last_resort)
+
+    prepared, group = list(_preparations(lab, setup)), setup.optimizer.param_groups[0]
+    for idea in *_usual_settings(setup.optimizer), *prepared:
+        yield change(idea, is_last_resort=idea.kind == SEVERAL)
+    note = "A schedule sets your rate, so first check how often it steps. "
+    for kind, rate in rates_to_try(old := float(group["lr"])) if "lr" in group else ():
+        name = f"lr={rate:g} in place of {old:g}"
+        fix = note * ("initial_lr" in group) + f"Write lr={rate:g}."
+        yield change(_Idea(kind, name, fix, partial(_set, "lr", rate)))
+
+    kind = "Other starting weights do better"
     fix = "Call nn.init.kaiming_normal_(layer.weight) for each layer of a new model."
-    yield Change(
-        "Other starting weights do better", "Kaiming's weights", fix, edited(_kaiming), True
-    )
+    yield Change(kind, "Kaiming's weights", fix, lambda: _kaiming(lab.new()), is_last_resort=True)
     # Only the last change to the inputs is needed, since that includes the others.
-    of_inputs = [x for x in prepared if "inputs" in x[1]]
-    together = [x for x in prepared if x not in of_inputs[:-1]]
+    of_inputs = [x for x in prepared if x.is_of_inputs]
+    together = of_inputs[-1:] + [x for x in prepared if not x.is_of_inputs]
     for kind, needed in ("Another optimizer does better", []), (SEVERAL, together):
         for rate in (0.001, 0.01) if needed or type(setup.optimizer) is not optim.Adam else ():
-            name = " and ".join([*(x[1] for x in needed), f"a plain Adam at lr={rate}"])
-            fixes = [
-                *(x[2] for x in needed),
-                f"Write optim.Adam(model.parameters(), {rate}).",
-                again,
-            ]
-            edits: list[Edit] = [*(x[3] for x in needed), functools.partial(_with_adam, rate)]
-            yield Change(kind, name, " ".join(fixes), edited(*edits), True)
+            fix = f"Write optim.Adam(model.parameters(), {rate})."
+            adam = _Idea(kind, f"a plain Adam at lr={rate}", fix, partial(_with_adam, rate))
+            yield change(*needed, adam, is_last_resort=True)

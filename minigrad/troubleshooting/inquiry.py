@@ -33,11 +33,10 @@ START_AGAIN = (
 
 def compare(kind: str, first: Trial, second: Trial, fix: str, held_out: bool = False) -> Finding:
     """Make a finding from two rows' losses, or from their lowest held-out losses."""
-    a, b = (
-        f"{show(x.lowest_held_out if held_out else x.loss)} with {x.name}" for x in (first, second)
-    )
+    a, b = (show(x.lowest_held_out if held_out else x.loss) for x in (first, second))
     what = "the lowest held-out loss" if held_out else "the loss"
-    return Finding(kind, f"{what} was {a}, and {b}.", fix, (first, second))
+    evidence = f"{what} was {a} with {first.name}, and {b} with {second.name}."
+    return Finding(kind, evidence, fix, (first, second))
 
 
 class Inquiry:
@@ -54,11 +53,8 @@ class Inquiry:
     def findings(self, changes: Iterable[Change]) -> Iterator[Finding]:
         """Yield the findings, with the one to act on first."""
         lab, now = self.lab, self.now
-        if seen := [
-            *probes.mixed_samples(lab),
-            *self._about_the_loss(),
-            *probes.cancelling_errors(lab),
-        ]:
+        seen = [*probes.mixed_samples(lab), *self._about_the_loss(), *probes.cancelling_errors(lab)]
+        if seen:
             yield from seen
             return
         rows, mlp = self._try(list(changes))
@@ -74,13 +70,12 @@ class Inquiry:
             yield from self._about_overfitting(self.on if causes else now)
 
     def all_clear(self) -> Finding:
-        best = min((x for x in self.lab.trials if x is not self.now), key=lambda x: x.loss)
+        best = min((x for x in self.lab.trials if x is not self.now), key=_loss)
         found = compare("No cause was found", self.now, self.guess, "")
         lowest = f"The lowest in a trial was {show(best.loss)}, with {best.name}"
-        held_out = f", whose held-out loss ended at {show(best.held_out)}" * bool(
-            show(best.held_out)
-        )
-        return found._replace(evidence=f"{found.evidence} {lowest}{held_out}.")
+        if held_out := show(best.held_out):
+            lowest += f", whose held-out loss ended at {held_out}"
+        return found._replace(evidence=f"{found.evidence} {lowest}.")
 
     def _try(self, changes: list[Change]) -> tuple[list[Trial], Trial | None]:
         """Run as many changes as are needed, and the plain MLP. Return their rows."""
@@ -102,9 +97,8 @@ class Inquiry:
         if falls_short():
             rows += attempt(x for x in changes if x.is_last_resort)
         if falls_short():
-            longer = lab.run(
-                f"{LONGER * lab.steps:,} more steps", self._present, LONGER * lab.steps
-            )
+            steps = LONGER * lab.steps
+            longer = lab.run(f"{steps:,} more steps", self._present, steps)
             self.on = longer if lab.beats(longer, self.on) else self.on
         return rows, mlp
 
@@ -194,9 +188,8 @@ class Inquiry:
         lab, guess = self.lab, self.guess
         if math.isinf(guess.loss):
             fix = "Check the loss, and look for inf or NaN in the data."
-            yield from self._first_nan(self.new, guess) or [
-                compare(NOT_FINITE, guess, self.new, fix)
-            ]
+            found = self._first_nan(self.new, guess)
+            yield found[0] if found else compare(NOT_FINITE, guess, self.new, fix)
         elif min(guess.loss, self.new.loss) < 0:
             guess, longer = (
                 lab.run(f"x hidden for {steps} steps", lab.blind, steps)

@@ -110,10 +110,8 @@ def troubleshoot(
 
 def _check_the_loss(lab: Lab) -> None:
     """Trials of different models can be compared only if the loss depends on the output alone."""
-    output, y = (
-        lab.output,
-        lab.objective.target(lab.output.shape, lab.training[1][: len(lab.output)]),
-    )
+    output = lab.output
+    y = lab.objective.target(output.shape, lab.training[1][: len(output)])
     loss = seeded(lambda: lab.objective(output, y))
     if seeded(lambda: lab.objective(output.detach(), y)).requires_grad:
         raise ValueError(

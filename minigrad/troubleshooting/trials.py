@@ -78,15 +78,22 @@ class Lab:
         self.steps = min(max(int(MOST_WORK / (work or 1)) // 100 * 100, FEWEST_STEPS), MOST_STEPS)
 
     @functools.cached_property
+    def _constant(self) -> Trial:
+        make = functools.partial(plain_mlp, self.objective, self.output, None, self.training[1])
+        return self.run("guessing", make, FEWEST_STEPS)
+
+    @property
+    def suits_any_model(self) -> bool:
+        """A user's own loss may hold only for the outputs that their model can give."""
+        return 0 <= self._constant.loss < math.inf
+
+    @functools.cached_property
     def guess(self) -> Trial:
-        constant = functools.partial(plain_mlp, self.objective, self.output, None, self.training[1])
-        trial = self.run("guessing", constant, FEWEST_STEPS)
-        # A user's own loss may hold only for the outputs that their model can give.
-        self.suits_any_model = 0 <= trial.loss < math.inf
-        if not self.suits_any_model:
-            self.trials.pop()
-            trial = self.run("guessing", self.blind, FEWEST_STEPS)
-        return trial
+        """The best that one answer for every input can do."""
+        if self.suits_any_model:
+            return self._constant
+        self.trials.remove(self._constant)
+        return self.run("guessing", self.blind, FEWEST_STEPS)
 
     def blind(self) -> Setup:
         """Return the user's model, set up to see one and the same input for every sample."""
@@ -113,7 +120,7 @@ class Lab:
         """Yield the held-out scores on the way, more often at the start."""
         (x, y), done = self.training, 0
         rows = TensorDataset(setup.inputs(x), setup.targets(y))
-        run = Epochs(setup.model, self.objective, setup.optimizer, iter, False)
+        run = Epochs(setup.model, self.objective, setup.optimizer)
         size = min(setup.batch_size, len(x)) or self.batch_size
         for end in sorted({math.ceil(steps * i * i / LOOKS**2) for i in range(1, LOOKS + 1)}):
             if end:
@@ -134,7 +141,7 @@ class Lab:
             return math.nan, math.nan
         whole = nn.Sequential(Activation(setup.inputs), setup.model, Activation(setup.outputs))
         rows = DataLoader(TensorDataset(x[:MOST_SCORED], y[:MOST_SCORED]), self.batch_size)
-        scores = Epochs(whole.eval(), self.objective, setup.optimizer, iter, False).evaluate(rows)
+        scores = Epochs(whole.eval(), self.objective, setup.optimizer).evaluate(rows)
         if not math.isfinite(scores["loss"]):
             raise FloatingPointError
         loss = scores["loss"] / len(rows.dataset) if self.objective.is_summed else scores["loss"]
