@@ -84,8 +84,9 @@ def value_range(array: Array) -> str:
     return f"{number(least, 2)} to {number(greatest, 2)}"
 
 
-def gradient_size(array: Array) -> str:
-    return f"size {number(size(array), 2)}"
+def size_text(array: Array | None) -> str:
+    """Write an array's size to two digits, or nothing if there is no array."""
+    return "" if array is None else number(size(array), 2)
 
 
 def gradient_colour(gradient: Array | None) -> str:

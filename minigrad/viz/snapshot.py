@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -59,6 +59,11 @@ class Item:
         return [operand for operand in self.operands if isinstance(operand, Item)]
 
     @property
+    def needs(self) -> list["Item"]:
+        """Every value that it was made from, whether as an operand or not."""
+        return [*self.sources, *self.also_from]
+
+    @property
     def shown_as(self) -> str:
         """Its role, except that an input which requires grad looks like any other input."""
         return "input" if self.role == "parameter" and not self.is_weight else self.role
@@ -67,6 +72,14 @@ class Item:
     def function(self) -> Call | None:
         """The function of several ops that it belongs to, which the views show as one box."""
         return next((call for call in self.calls if call.kind == "function"), None)
+
+
+class FirstFault(NamedTuple):
+    """Where the first inf or NaN arose, with a few words for its box and a whole sentence."""
+
+    item: Item
+    label: str
+    sentence: str
 
 
 class Snapshot:
@@ -88,21 +101,23 @@ class Snapshot:
             )
         self.items: list[Item] = []
         self.models = list({id(x[0]): x[0] for node in nodes if (x := node.call.scope)}.values())
-        self._by_node: dict[NotedNode, Item] = {}
+        self.item_of: dict[NotedNode, Item] = {}
         self._member_names = {
             node_of(member): name
             for model in self.models
             for name, member in (*model.named_parameters(), *model.named_buffers())
         }
-        self._room, self._rewritten = MOST_REDONE, set[Item]()
+        self._room = MOST_REDONE
+        self._rewritten: set[Item] = set()  # Their memory has changed, so they are redone or lost.
         for node in nodes:
             self._add_result(node)
         self.results = [item for item in self.items if item.role == "result"]
+        self.parameters = [item for item in self.items if item.role == "parameter"]
         self.output = self.items[-1]
         self._add_unrecorded_operands()
         self._find_weights()
         for key, tensor in output.items() if isinstance(output, dict) else ():
-            item = self._by_node.get(node_of(tensor)) if isinstance(tensor, Tensor) else None
+            item = self.item_of.get(node_of(tensor)) if isinstance(tensor, Tensor) else None
             if item and not item.name:
                 item.name = item.title = str(key)
         if limit and any(item.is_lost for item in self.items):
@@ -154,37 +169,35 @@ class Snapshot:
                 continue
             source = parent or NotedNode(value)
             operand = self._item_for(source, value, result, position)
-            is_moved = node.op in shapes.MOVES and (operand in self._rewritten or operand.is_lost)
+            is_moved = node.op in shapes.MOVES and operand in self._rewritten
             if not (shares_memory or is_moved):  # those read memory that recorded writes change
-                is_other = operand in self._rewritten and not _are_equal(operand.value, value)
+                is_redone = operand in self._rewritten and not operand.is_lost
+                is_other = is_redone and not np.array_equal(operand.value, value, equal_nan=True)
                 operand.overwritten |= is_other or written_since(value, node.number)
             operand.users.append(result)
             result.operands.append(operand)
         for index in filter(None, node.sources[len(node.inputs) :]):
-            result.also_from.append(
-                self._item_for(index, np.asarray(node.options["key"][0]), result)
-            )
-        if node.op is shapes.write or (
-            shares_memory and (result.sources[0].is_lost or result.sources[0] in self._rewritten)
-        ):
+            indices = np.asarray(node.options["key"][0])
+            result.also_from.append(self._item_for(index, indices, result))
+        if node.op is shapes.write or (shares_memory and result.sources[0] in self._rewritten):
             self._work_out_again(result)
         self.items.append(result)
-        self._by_node[node] = result
+        self.item_of[node] = result
 
     def _work_out_again(self, item: Item) -> None:
         """Find the value that a tensor or its view had before later writes changed the memory."""
+        self._rewritten.add(item)
         self._room -= item.value.nbytes
         item.is_lost = self._room < 0
         if not item.is_lost:
             values = [x.value if isinstance(x, Item) else x for x in item.operands]
             item.value = np.asarray(item.op.forward(*values, **item.node.options))
-            self._rewritten.add(item)
 
     def _item_for(self, node: NotedNode, value: Array, user: Item, position: int = -1) -> Item:
         """Return the item for one of a result's operands, which is added if it is a new leaf."""
-        item = self._by_node.get(node) or self._add_leaf(node, value, user, position)
-        if item.role != "result":
-            item.calls = _common_start(item.calls, user.calls)
+        item = self.item_of.get(node) or self._add_leaf(node, value, user, position)
+        if item.role != "result":  # A leaf lies only in the calls that hold all its users.
+            item.calls = tuple(a for a, b in zip(item.calls, user.calls) if a is b)
         return item
 
     def _add_leaf(self, node: NotedNode, value: Array, user: Item, position: int) -> Item:
@@ -216,7 +229,7 @@ class Snapshot:
         for given in origin.inputs if origin else ():
             leaf.also_from.append(self._item_for(given, given.value, leaf))
         self.items.append(leaf)
-        self._by_node[node] = leaf
+        self.item_of[node] = leaf
         return leaf
 
     def _add_unrecorded_operands(self) -> None:
@@ -225,7 +238,7 @@ class Snapshot:
         for item in self.results:
             if function := item.function:
                 nodes = used.setdefault(function, (item, set()))[1]
-                nodes.update(source.node for source in (*item.sources, *item.also_from))
+                nodes.update(source.node for source in item.needs)
         for function, (first, nodes) in used.items():
             missed = [node for node in function.operands if not node.op and node not in nodes]
             first.also_from += [self._item_for(node, node.value, first) for node in missed]
@@ -233,16 +246,15 @@ class Snapshot:
 
     def _find_weights(self) -> None:
         """Where there are Parameters, they are the weights. Otherwise, any leaf with grad is."""
-        found = [item for item in self.items if item.role == "parameter"]
-        tensors = {item: item.node.tensor and item.node.tensor() for item in found}
-        for item in [x for x in found if isinstance(tensors[x], Parameter)] or found:
-            item.is_weight = True
-        for item in found:
+        tensors = {item: item.node.tensor and item.node.tensor() for item in self.parameters}
+        has_parameters = any(isinstance(tensor, Parameter) for tensor in tensors.values())
+        for item, tensor in tensors.items():
+            item.is_weight = isinstance(tensor, Parameter) or not has_parameters
             item.title = item.title if item.is_weight else item.name or "input"
 
     def visit(self, kind: type[S], seed: Array | None = None) -> S:
         """Set up a backward pass of our own, which changes no `.grad` and spends no node."""
-        ends = [item.node for item in self.items if item.role == "parameter"]
+        ends = [item.node for item in self.parameters]
         seed = np.ones_like(self.output.value) if seed is None else seed
         return kind(self.output.node, seed, [item.node for item in self.results], ends)
 
@@ -260,42 +272,34 @@ class Snapshot:
         visit = visit or self.visit(CarefulVisit, seed)
         shown = {item.node for item in self.results if not item.is_lost}
         for node, gradient in visit.walk(shown).items():
-            self._by_node[node].gradient = np.asarray(gradient)
+            self.item_of[node].gradient = np.asarray(gradient)
         self._culprits = {node.number: culprit.number for node, culprit in visit.culprits.items()}
 
-    def item_of(self, node: NotedNode) -> Item:
-        return self._by_node[node]
-
     @functools.cached_property
-    def fault(self) -> tuple[Item, str, str] | None:
-        """Where the first inf or NaN arose, if any did: the item, a few words, and a sentence."""
+    def fault(self) -> FirstFault | None:
+        """Where the first inf or NaN arose, if any did."""
         tracer = Tracer()
-        for item in self.results:
-            if item.is_lost or all_finite(item.value):
-                continue
-            bad = [
-                source
-                for source in item.sources
-                if not (source.is_lost or all_finite(source.value))
-            ]
+        for item in filter(_has_bad_value, self.results):
+            bad = list(filter(_has_bad_value, item.sources))
             if any(s.role == "result" and kind(s.value) == kind(item.value) for s in bad):
                 continue  # only passed along
             if found := tracer.value(item.node):
-                culprit = self._by_node[found.node]
+                culprit = self.item_of[found.node]
                 inputs = (s for s in culprit.sources if s.role != "result" and s in bad)
                 culprit = next(inputs, culprit)
-                return culprit, f"first {kind(culprit.value)}", found.message
+                return FirstFault(culprit, f"first {kind(culprit.value)}", found.message)
         results = {item.node.number: item.node for item in self.results}
         for item in reversed(self.items):
             spoiler = results.get(self._culprits.get(item.node.number, 0))
             if spoiler and item.gradient is not None and not all_finite(item.gradient):
                 found = tracer.gradient(item.gradient, spoiler)
-                return (
-                    self._by_node[found.node],
-                    f"first {kind(item.gradient)} gradient",
-                    found.message,
-                )
+                label = f"first {kind(item.gradient)} gradient"
+                return FirstFault(self.item_of[found.node], label, found.message)
         return None
+
+
+def _has_bad_value(item: Item) -> bool:
+    return not (item.is_lost or all_finite(item.value))
 
 
 def _is_integers(value: Any) -> bool:
@@ -325,11 +329,3 @@ def _root(output: Tensor, view: str) -> NotedNode:
             "compute the tensor again."
         )
     return output.grad_fn
-
-
-def _common_start(first: tuple[Call, ...], second: tuple[Call, ...]) -> tuple[Call, ...]:
-    return tuple(a for a, b in zip(first, second) if a is b)
-
-
-def _are_equal(first: Array, second: Array) -> bool:
-    return np.array_equal(first, second, equal_nan=True)

@@ -16,7 +16,7 @@ from minigrad.nn.layers import BatchNorm
 from minigrad.ops import elementwise
 from minigrad.tensors import Tensor
 from minigrad.viz.diagnose import findings
-from minigrad.viz.formatting import heading, number, printable, size
+from minigrad.viz.formatting import heading, printable, size_text
 from minigrad.viz.snapshot import Item, Snapshot
 
 MAX_ROWS, MAX_FINDINGS = 50, 10
@@ -131,7 +131,7 @@ def _layer(title: str, items: list[Item]) -> Layer:
 
 def _row(layer: Layer, items: list[Item]) -> list[str]:
     count = sum(p.value.size for p in _parameters(items))
-    sizes = ["" if array is None else number(size(array), 2) for array in layer[1:]]
+    sizes = map(size_text, (layer.output, layer.gradient, layer.weight_gradient))
     return [layer.name, str(layer.output.shape), f"{count:,}" if count else "", *sizes]
 
 

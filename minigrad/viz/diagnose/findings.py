@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minigrad.checks.floats import all_finite
 from minigrad.core import ops as core_ops
 from minigrad.ops import elementwise, linalg, shapes, windows
 from minigrad.ops.recurrent import lstm_gates
@@ -38,13 +39,10 @@ def _places(items: Sequence[Item]) -> str:
 
 
 def inf_or_nan(snapshot: Snapshot) -> Iterator[Finding]:
-    harmed = [snapshot.output.value]
-    harmed += [
-        i.gradient for i in snapshot.items if i.role == "parameter" and i.gradient is not None
-    ]
-    if not all(np.isfinite(array).all() for array in harmed) and snapshot.fault:
+    gradients = [item.gradient for item in snapshot.parameters if item.gradient is not None]
+    if not all(map(all_finite, [snapshot.output.value, *gradients])) and snapshot.fault:
         fix = "Check that op's inputs, or lower the learning rate."
-        yield Finding(NOT_FINITE, snapshot.fault[2], fix)
+        yield Finding(NOT_FINITE, snapshot.fault.sentence, fix)
 
 
 def dead_relus(snapshot: Snapshot) -> Iterator[Finding]:
@@ -91,7 +89,8 @@ def _dead_share(before: Any) -> float:
 
 
 def saturation(snapshot: Snapshot) -> Iterator[Finding]:
-    last_layer = max((i.node.number for i in snapshot.results if _weights(i)), default=0)
+    layers = (user for item in snapshot.parameters if item.is_weight for user in item.users)
+    last_layer = max((item.node.number for item in layers), default=0)
     shares = {}
     for item in snapshot.results:
         is_squashed = item.node.op in (core_ops.tanh, elementwise.sigmoid, lstm_gates)
@@ -114,10 +113,6 @@ def saturation(snapshot: Snapshot) -> Iterator[Finding]:
         )
 
 
-def _weights(item: Item) -> list[Item]:
-    return [source for source in item.sources if source.is_weight]
-
-
 def _parameters_by_depth(snapshot: Snapshot) -> list[Item]:
     """List the parameters in the order of their layers, whenever a penalty may have used them."""
 
@@ -125,7 +120,7 @@ def _parameters_by_depth(snapshot: Snapshot) -> list[Item]:
         products = [user for user in item.users if user.op in (linalg.linear, core_ops.matmul)]
         return (products or item.users)[0].node.number
 
-    known = [i for i in snapshot.items if i.is_weight and i.gradient is not None]
+    known = [i for i in snapshot.parameters if i.is_weight and i.gradient is not None]
     return sorted(known, key=first_use)
 
 
@@ -155,11 +150,8 @@ def gradient_sizes(snapshot: Snapshot) -> Iterator[Finding]:
     ]
     if not sizes or not all(math.isfinite(found) for found, _ in sizes):
         return
-    (first, first_name), (last, last_name), (largest, largest_name) = (
-        sizes[0],
-        sizes[-1],
-        max(sizes),
-    )
+    (first, first_name), (last, last_name) = sizes[0], sizes[-1]
+    largest, largest_name = max(sizes)
     is_layered = len(sizes) > 1 and any(item.value.ndim > 1 for item in known)
 
     def is_blocked() -> bool:
@@ -184,7 +176,7 @@ def gradient_sizes(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def unreached(snapshot: Snapshot, models: Sequence[Any]) -> Iterator[Finding]:
-    reached = {item.node for item in snapshot.items if item.role == "parameter"}
+    reached = {item.node for item in snapshot.parameters}
     missed = {
         parameter: printable(name)
         for model in models

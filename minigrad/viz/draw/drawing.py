@@ -43,7 +43,8 @@ def draw(
     snapshot = Snapshot(loss, "draw()", takes_several=True)
     items = snapshot.items if inside is None else inside_of(snapshot, str(inside))
     layout = fold(items, depth)
-    notes = [x for x in (layout.note, snapshot.note, snapshot.fault and snapshot.fault[2]) if x]
+    fault = snapshot.fault and snapshot.fault.sentence
+    notes = [note for note in (layout.note, snapshot.note, fault) if note]
     painter = _Painter(snapshot, layout)
     is_long = layout.length >= WIDEST
 
@@ -77,10 +78,9 @@ class _Painter:
             if (source, target) in layout.breaks:
                 # The arrow leaves this row at a numbered mark, and comes back at its twin.
                 leaves, returns = f"{tail}_end", f"{head}_start"
+                number = layout.breaks.index((source, target)) + 1
                 for mark in (leaves, returns):
-                    drawing.node(
-                        mark, str(layout.breaks.index((source, target)) + 1), **labels.ROW_MARK
-                    )
+                    drawing.node(mark, str(number), **labels.ROW_MARK)
                 drawing.edge(tail, leaves, weight="4")
                 drawing.edge(previous_row, returns, style="invis")
                 drawing.body.append(f"\t{{rank=same; {previous_row}; {returns}}}\n")
@@ -118,7 +118,7 @@ class _Painter:
 
     def _add_box(self, graph: graphviz.Digraph, box: Box) -> None:
         item, fault = box.items[-1], self.snapshot.fault
-        alarm = fault[1] if fault and self.layout.box_of.get(fault[0]) is box else ""
+        alarm = fault.label if fault and self.layout.box_of.get(fault.item) is box else ""
         style = labels.BORDERS[item.shown_as] | {"fillcolor": gradient_colour(item.gradient)}
         if box.is_gap:
             style = {"style": "dotted", "color": labels.GREY}

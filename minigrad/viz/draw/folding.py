@@ -35,11 +35,7 @@ class Layout:
         for item, box in self.box_of.items():
             box.items.append(item)
         self.boxes = list(boxes.values())
-        pairs = (
-            (self.box_of[source], box)
-            for item, box in self.box_of.items()
-            for source in (*item.sources, *item.also_from)
-        )
+        pairs = ((self.box_of[x], box) for item, box in self.box_of.items() for x in item.needs)
         self.edges = list(dict.fromkeys(pair for pair in pairs if pair[0] is not pair[1]))
         self.note = ""
 
@@ -61,19 +57,17 @@ class Layout:
     def _breaks(self) -> list[tuple[Box, Box]]:
         """Choose the arrows at which a long graph goes on in a new row. No other may pass those."""
         crossing: list[list[tuple[Box, Box]]] = [[] for _ in range(self.length)]
-        for edge in self.main_edges:
-            for column in range(*map(self.columns.__getitem__, edge)):
-                crossing[column].append(edge)
+        for source, target in self.main_edges:
+            for column in range(self.columns[source], self.columns[target]):
+                crossing[column].append((source, target))
+        lone = {column: edges[0] for column, edges in enumerate(crossing) if len(edges) == 1}
+        # A layer's frame cannot go on in the next row.
+        ends = [column for column, (a, b) in lone.items() if not {*a.calls[1:]} & {*b.calls}]
         breaks, start = [], 0
         while self.length - start > ROW_LENGTH:
-            lone = [c for c in range(start + 1, start + ROW_LENGTH + 1) if len(crossing[c]) == 1]
-            # A layer's frame cannot go on in the next row.
-            ends = [
-                c for c in lone if not {*crossing[c][0][0].calls[1:]} & {*crossing[c][0][1].calls}
-            ]
-            if not ends:
+            if not (near := [column for column in ends if start < column <= start + ROW_LENGTH]):
                 return []
-            breaks.append(crossing[start := ends[-1]][0])
+            breaks.append(lone[start := near[-1]])
         return breaks
 
     def is_drawable(self) -> bool:
@@ -99,7 +93,7 @@ def inside_of(snapshot: Snapshot, path: str) -> list[Item]:
     own = [item for item in snapshot.items if call in item.calls]
     if any(x.module is call.module and x is not call for y in snapshot.results for x in y.calls):
         snapshot.note += " This is its first call. The weights' gradients come from all its calls."
-    given = dict.fromkeys(s for x in own for s in (*x.sources, *x.also_from) if call not in s.calls)
+    given = dict.fromkeys(s for x in own for s in x.needs if call not in s.calls)
     twins = {x: replace(x, operands=[], also_from=[], calls=()) for x in given}
     for item in twins.values():
         if item.role == "result":

@@ -6,6 +6,7 @@ import textwrap
 import numpy as np
 
 from minigrad.checks.place import Call
+from minigrad.core.engine import Array
 from minigrad.viz import formatting
 from minigrad.viz.draw.folding import Box
 from minigrad.viz.formatting import COLOUR_BY_EXPONENT, ZERO_GRADIENT, gradient_colour
@@ -60,7 +61,7 @@ def _numbers(item: Item) -> list[str]:
     if item.gradient is not None and tiny:
         rows += _entry("grad", formatting.rows(item.gradient))
     elif item.gradient is not None:
-        rows += _entry("grad", [formatting.gradient_size(item.gradient)])
+        rows += _entry("grad", [f"size {formatting.size_text(item.gradient)}"])
     return rows
 
 
@@ -73,17 +74,19 @@ def _folded_title(calls: list[Call]) -> list[str]:
     return [f"{kind} × {len(calls):,}", *[formatting.printable(span)] * bool(span)]
 
 
+def _some(gradients: list[Array], most: int) -> list[Array]:
+    """Pick up to so many, evenly spaced from the first to the last."""
+    picks = np.linspace(0, len(gradients) - 1, min(len(gradients), most))
+    return [gradients[round(i)] for i in picks]
+
+
 def _each_gradient(box: Box) -> list[str]:
     """For like blocks in a row, give the size of the gradient at each one's output."""
     outputs = {call: item for item in box.items if item.role == "result" for call in item.calls}
     found = [g for call in box.folded if (g := outputs[call].gradient) is not None]
     if len(found) < 2:
         return []
-    picks = np.linspace(0, len(found) - 1, min(len(found), MOST_SIZES)).round().astype(int)
-    cells = [
-        _swatch(gradient_colour(found[i]), formatting.number(formatting.size(found[i]), 2))
-        for i in picks
-    ]
+    cells = [_swatch(gradient_colour(g), formatting.size_text(g)) for g in _some(found, MOST_SIZES)]
     strip = table(["".join(cells[i : i + 6]) for i in range(0, len(cells), 6)], spacing=1)
     which = "each" if len(found) <= MOST_SIZES else f"{MOST_SIZES}, evenly spaced"
     return [_centered(f"grad size of {which}", GREY, 10), f'<td colspan="2">{strip}</td>']
@@ -136,11 +139,8 @@ def legend(snapshot: Snapshot, items: list[Item], notes: list[str], is_long: boo
         notes = [*notes, "Call backward() first to see the gradients too."]
     parts = [table(["".join(cells)], spacing=2)]
     if gradients and is_long:
-        picks = np.linspace(0, len(gradients) - 1, min(len(gradients), 48)).round().astype(int)
-        strip = "".join(
-            f'<td bgcolor="{gradient_colour(gradients[i])}" width="{440 // len(picks)}"></td>'
-            for i in picks
-        )
+        colours = list(map(gradient_colour, _some(gradients, 48)))
+        strip = "".join(f'<td bgcolor="{x}" width="{440 // len(colours)}"></td>' for x in colours)
         first, last = (f"<td>{font(text, GREY, 10)}</td>" for text in ("first op ", " last op"))
         parts.append(table([first + strip + last]))
     parts += [font(note, GREY) for note in notes]

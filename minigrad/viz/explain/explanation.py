@@ -92,16 +92,12 @@ class _Program:
         return name
 
     def _remark(self, item: Item) -> str:
-        renamed = item.name and item.name != self.names[item]
+        own_name = item.name if item.name and item.name != self.names[item] else ""
         calls = item.calls if item.role == "result" else ()
         # Name the innermost Module, and then any function or time step inside it.
         first = max((i for i, call in enumerate(calls) if call.kind == "module"), default=0)
         layer = ", ".join(call.title for call in calls[first:])
-        notes = [
-            str(item.value.shape),
-            printable(item.name or "") if renamed else "",
-            printable(layer),
-        ]
+        notes = str(item.value.shape), printable(own_name), printable(layer)
         return "  ".join(filter(None, notes))
 
     def add_input(self, name: str, value: Any, remark: str) -> str:
@@ -114,10 +110,8 @@ class _Program:
         if id(value) in self.constants:
             return self.constants[id(value)]
         if isinstance(value, np.ndarray):
-            name = self.new_name(
-                {"b": "used", "f": "constant"}.get(value.dtype.kind, "indices"), True
-            )
-            return self.add_input(name, value, str(value.shape))
+            wish = {"b": "used", "f": "constant"}.get(value.dtype.kind, "indices")
+            return self.add_input(self.new_name(wish, numbered=True), value, str(value.shape))
         name = self.constants[id(value)] = self.new_name(getattr(value, "__name__", "function"))
         if source := quote(value, name, self._constant):
             self.helpers.append(source)
@@ -149,7 +143,7 @@ class _Program:
         snapshot, output = self.snapshot, self.names[self.snapshot.output]
         forward = [line for item in snapshot.results for line in self._forward(item)]
         backward = snapshot.visit(_WritingVisit).lines(self)
-        parameters = [self.names[item] for item in snapshot.items if item.role == "parameter"]
+        parameters = [self.names[item] for item in snapshot.parameters]
         returned = [f'"{name}": d_{name}' for name in parameters]
         if len(returned) > 3:
             returned = ["".join(f"\n        {entry}," for entry in returned) + "\n    "]
@@ -176,7 +170,7 @@ class _WritingVisit(CarefulVisit):
         return self.written
 
     def _gradient(self, node: NotedNode, numbers: Value) -> Symbol:
-        return Symbol(numbers, f"d_{self.program.names[self.program.snapshot.item_of(node)]}")
+        return Symbol(numbers, f"d_{self.program.names[self.program.snapshot.item_of[node]]}")
 
     def __call__(self, node: NotedNode, g: Value) -> Iterator[tuple[Any, Value]]:
         for parent, part in super().__call__(node, self._gradient(node, g)):
@@ -191,7 +185,7 @@ class _WritingVisit(CarefulVisit):
         return g
 
     def values(self, node: NotedNode) -> list[Value]:
-        item = self.program.snapshot.item_of(node)
+        item = self.program.snapshot.item_of[node]
         return [self.program.symbols[item], *self.program.operands(item)]
 
     def function_parts(self, node: NotedNode, g: Value, values: list[Value]) -> list[Value] | None:

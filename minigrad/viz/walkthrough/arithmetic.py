@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.checks.errors import broadcasts_to
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array, unbroadcast
 from minigrad.ops.function import FunctionOp
@@ -57,10 +58,7 @@ class Arithmetic:
         operand, values = self.item.operands[position], [node.value, *node.inputs]
         assert isinstance(operand, Item)
         g_symbol, shape = Symbol(g, "g"), operand.value.shape
-        if isinstance(op, FunctionOp):
-            rule = as_symbol(op.rules[position](g, *values, **node.options))
-        else:
-            rule = self._rule(position, g_symbol)
+        rule = self._rule(position, g_symbol)
         # The numbers come from the rule as it is shown, so the two cannot disagree.
         found = np.asarray(visit.check(node, position, g, values, unwrap(rule)))
         if self.image:
@@ -83,12 +81,14 @@ class Arithmetic:
         return {"rule": text, "note": " ".join(filter(None, notes)), "terms": terms}, part
 
     def _rule(self, position: int, g: Symbol) -> Symbol:
-        rule, out = self.item.op.rules[position], Symbol(self.item.value, "out")
-        return as_symbol(rule(g, out, *self.symbols, **self.item.node.options))
+        node, rule = self.item.node, self.item.op.rules[position]
+        if isinstance(node.op, FunctionOp):  # A Function's backward cannot run on Symbols.
+            return as_symbol(rule(unwrap(g), node.value, *node.inputs))
+        return as_symbol(rule(g, Symbol(self.item.value, "out"), *self.symbols, **node.options))
 
     def _product(self, position: int, g_symbol: Symbol, rule: Symbol, found: Array) -> list[Json]:
         """Return the terms that give a part: if it can be, as g times the local derivative."""
-        node, op, g = self.item.node, self.item.op, unwrap(g_symbol)
+        g = unwrap(g_symbol)
         upstream = self.term("", "upstream gradient g", g, "upstream")
         result = self.term("=", "contribution", found, "contribution")
         if rule.template == "{} @ {}" and all(isinstance(part, Symbol) for part in rule.parts):
@@ -100,8 +100,6 @@ class Arithmetic:
             return [*terms, result]
 
         def applied_to(seed: Array) -> Array:
-            if isinstance(op, FunctionOp):
-                return np.asarray(op.rules[position](seed, node.value, *node.inputs))
             return np.asarray(unwrap(self._rule(position, Symbol(seed, "g"))))
 
         # Is the rule g times a slope for each element? A second, uneven g rules out a coincidence.
@@ -146,8 +144,7 @@ def _ways_to_line_up(item: Item, part: tuple[int, ...]) -> list[tuple[int, ...]]
     shapes = [g.shape, (*g.shape, 1)]
     if "keepdims" in options:
         shapes = [core_ops.restore_axes(g, options.get("axis"), options["keepdims"]).shape]
-    fits = (s for s in shapes if len(s) <= len(part))
-    return [s for s in fits if all(n in (1, m) for n, m in zip(s[::-1], part[::-1]))]
+    return [shape for shape in shapes if broadcasts_to(shape, part)]
 
 
 def _names_in(expression: Any) -> list[Symbol]:

@@ -63,9 +63,8 @@ def walkthrough(loss: Tensor) -> Walkthrough:
     page, style, *scripts = ((folder / name).read_text("utf-8") for name in names)
     # With no "<" left in the data, no name can end its <script> element.
     encoded = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-    return Walkthrough(
-        Template(page).substitute(style=style, script="\n".join(scripts), data=encoded)
-    )
+    filled = Template(page).substitute(style=style, script="\n".join(scripts), data=encoded)
+    return Walkthrough(filled)
 
 
 def _data(snapshot: Snapshot) -> Json:
@@ -129,10 +128,9 @@ def _outline(level: Level, numbers: dict[Level, int], steps: Steps) -> Iterator[
     """List each named box, and under it any weights whose gradient it completes."""
 
     def entry(name: str, title: str, item: Item) -> Json:
-        g = item.gradient
-        size = "" if g is None else formatting.number(formatting.size(g), 2)
+        size = formatting.size_text(item.gradient)
         found = {"name": name, "title": title, "size": size, "level": numbers[level]}
-        return found | {"colour": formatting.gradient_colour(g)}
+        return found | {"colour": formatting.gradient_colour(item.gradient)}
 
     for box in level.box.children:
         if box.named_by:

@@ -97,11 +97,8 @@ class ImageStep:
                 "Each patch that holds an element of the input gives it that output's gradient, "
                 "times the weight that met it there. These parts add up."
             )
-            return (
-                "Σ g × weight",
-                [upstream, self.term(",", "kernel", self.weights[0]), result],
-                note,
-            )
+            kernel = self.term(",", "kernel", self.weights[0])
+            return "Σ g × weight", [upstream, kernel, result], note
         if self.roles[position] == "bias":
             note = f"Each bias was added at {self._uses()}, so it gets the sum of its channel's g."
             return "Σ g", [upstream, result], note

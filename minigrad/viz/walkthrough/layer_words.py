@@ -61,10 +61,8 @@ def titles_in(snapshot: Snapshot) -> dict[Item, str]:
             is_whole = any(item.op is core_ops.matmul for item in inner)
             titles |= _named_in_order(inner, _IN_ATTENTION) if is_whole else {}
         elif call.kind == "time step":
-            table = next(
-                x for kind, x in _IN_A_TIME_STEP.items() if isinstance(call.scope[-1], kind)
-            )
-            found = _named_in_order(results, table) | {last: "h"}
+            kind = next(kind for kind in _IN_A_TIME_STEP if isinstance(call.scope[-1], kind))
+            found = _named_in_order(results, _IN_A_TIME_STEP[kind]) | {last: "h"}
             if results[0].op is shapes.index and results[0].sources[0].node not in call.operands:
                 found[results[0]] = "x's part"
                 titles[whole := results[0].sources[0]] = ALL_OF_X
@@ -75,14 +73,10 @@ def titles_in(snapshot: Snapshot) -> dict[Item, str]:
                 if name := call.operands.get(source.node):
                     titles[source] = name.replace("before", "at the start")
     for item in snapshot.results:
-        is_in_layer = isinstance(item.node.call.module, Recurrence)
-        states = [f"h at time {time + 1}" for time in range(len(item.sources))]
-        if (
-            is_in_layer
-            and item.op is shapes.stack
-            and list(map(titles.get, item.sources)) == states
-        ):
-            titles[item] = "h at all times"
+        if item.op is shapes.stack and isinstance(item.node.call.module, Recurrence):
+            states = [f"h at time {time + 1}" for time in range(len(item.sources))]
+            if list(map(titles.get, item.sources)) == states:
+                titles[item] = "h at all times"
     return titles
 
 
@@ -102,11 +96,8 @@ def operand_names(item: Item) -> list[str]:
         return ["gates", "c_before"]
     if item.op is not linear or item.node.call.kind != "time step":
         return []
-    return [
-        "h_before",
-        "weight",
-        "bias" if isinstance(item.node.call.scope[-1], GRUStep) else "x_part",
-    ]
+    is_gru = isinstance(item.node.call.scope[-1], GRUStep)
+    return ["h_before", "weight", "bias" if is_gru else "x_part"]
 
 
 def _gate_terms(tiles: Tiles, gates: Array, prefix: str = "") -> list[Json]:
@@ -141,9 +132,8 @@ def forward_rows(tiles: Tiles, item: Item) -> list[Json]:
             "A gate lies between 0 and 1. i says how much of the new content n to take in, f how "
             "much of the memory to keep, and o how much of it to put out."
         )
-        return [
-            {"heading": "The four parts", "note": note, "terms": _gate_terms(tiles, item.value)}
-        ]
+        terms = _gate_terms(tiles, item.value)
+        return [{"heading": "The four parts", "note": note, "terms": terms}]
     if item.op not in (lstm_memory, lstm_output):
         return head_rows(tiles, item)
     gates, c = (source.value for source in item.sources)

@@ -34,7 +34,7 @@ class Box:
     def given(self) -> list[Item]:
         """List the values that its ops use but do not make."""
         own = set(self.results)
-        used = (x for item in self.results for x in (*item.sources, *item.also_from))
+        used = (x for item in self.results for x in item.needs)
         return list(dict.fromkeys(x for x in used if x not in own))
 
     def shown_sources(self) -> list[Item]:

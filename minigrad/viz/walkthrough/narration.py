@@ -47,14 +47,11 @@ class Steps:
     def _step(self, phase: str, level: Level, box: Box, rows: list[Json]) -> Json:
         item, call = box.results[-1], box.call
         around = (call.outer if call else item.node.call) or place.OUTSIDE
-        is_whole_function = not call and item.function not in (None, level.box.call)
-        title = (
-            call.title
-            if call
-            else around.label
-            if is_whole_function
-            else formatting.operation(item)
-        )
+        if call:
+            title = call.title
+        else:
+            is_whole_function = item.function not in (None, level.box.call)
+            title = around.label if is_whole_function else formatting.operation(item)
         if around.scope and not (call and call.kind == "module"):
             title += f", in {around.describe_layer()}"
         title += f", {around.label}" * (around.kind == "time step")
@@ -82,15 +79,12 @@ class Steps:
     def _forward(self, level: Level, box: Box) -> Json:
         rows: list[Json] = []
         if box.is_level:
-            inner, sources = level.inner[box], box.shown_sources()
             slices = {x.sources[0]: x for x in box.results if _is_one_of_many_reads(x)}
-            given = {
-                x: x.value for source in sources if not (x := slices.get(source, source)).is_weight
-            }
-            rows += self._listing(inner, "What went in", given)
-            rows += self._listing(
-                level, "What came out", {x: x.value for x in box.outputs()}, "value"
-            )
+            given = [slices.get(source, source) for source in box.shown_sources()]
+            inputs = {x: x.value for x in given if not x.is_weight}
+            outputs = {x: x.value for x in box.outputs()}
+            rows += self._listing(level.inner[box], "What went in", inputs)
+            rows += self._listing(level, "What came out", outputs, "value")
             if box.call and box.call.label == "attention":
                 rows += [row for x in box.results for row in layer_words.head_rows(self.tiles, x)]
         for item in [] if box.is_level else box.results:
@@ -129,10 +123,8 @@ class Steps:
         """Step over a call: show the gradient that arrives, those that leave, and its weights'."""
         sums = {x: self._sums.get(x, x.gradient) for x in box.outputs()}
         arrived = {item: g for item, g in sums.items() if g is not None}
-        rows, inner = (
-            self._listing(level, "The gradient that arrived", arrived, "upstream"),
-            level.inner[box],
-        )
+        rows = self._listing(level, "The gradient that arrived", arrived, "upstream")
+        inner = level.inner[box]
         parts = dict(reversed(self._go_back(inner).items()))
         for item in [x for x in parts if not x.is_weight][:MOST_SHOWN]:
             row: Json = {"heading": f"to {inner.title(item)}", "note": ""}
@@ -160,11 +152,8 @@ class Steps:
                 part: Array | None = None
                 if _is_one_of_many_reads(item):
                     terms = [self._term("", "upstream gradient g", g, "upstream")]
-                    row = {
-                        "rule": "g is added at the place that was read",
-                        "note": "",
-                        "terms": terms,
-                    }
+                    rule = "g is added at the place that was read"
+                    row: Json = {"rule": rule, "note": "", "terms": terms}
                 else:
                     row, part = op.backward_row(position, g, self._visit)
                 through = f"{formatting.operation(item)}: " * bool(box.call)

@@ -64,7 +64,7 @@ class Tiles:
             "focus": focus,
             "layout": _layout(array.shape),
             "brief": formatting.brief(array) or summary,
-            "size": formatting.brief(array) or formatting.gradient_size(array),
+            "size": formatting.brief(array) or f"size {formatting.size_text(array)}",
         }
         top, left = (i - i % SIDES[0] for i in focus)
         return tile, matrix[top : top + SIDES[0], left : left + SIDES[0]].copy()
