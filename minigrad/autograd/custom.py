@@ -60,10 +60,9 @@ class Function:
     def apply(cls, *args: Any) -> Any:
         """Run forward, and record it as one op."""
         ctx = FunctionCtx(tuple(isinstance(arg, Tensor) and arg.requires_grad for arg in args))
+        given = [arg.copy() if isinstance(arg, np.ndarray) else arg for arg in args]
         with grad_mode.no_grad():
-            returned = cls.forward(
-                ctx, *[a.copy() if isinstance(a, np.ndarray) else a for a in args]
-            )
+            returned = cls.forward(ctx, *given)
         results = returned if isinstance(returned, tuple) else (returned,)
         if not all(isinstance(result, Tensor) for result in results):
             raise TypeError(f"{cls.__name__}.forward must return tensors. Use minigrad.tensor().")
@@ -102,17 +101,16 @@ class CustomOp(FunctionOp):
         args: Sequence[Any],
         results: Sequence[Tensor],
     ) -> None:
-        super().__init__(
-            function.__name__, function.forward, sum(isinstance(a, Tensor) for a in args)
-        )
+        operands = [arg for arg in args if isinstance(arg, Tensor)]
+        super().__init__(function.__name__, function.forward, len(operands))
         self.function, self.made_at = function, tick()
         self.is_operand = [isinstance(arg, Tensor) for arg in args]
-        self.is_wanted = [arg.requires_grad for arg in args if isinstance(arg, Tensor)]
+        self.is_wanted = [operand.requires_grad for operand in operands]
         self.layout = [(result.shape, result.dtype) for result in results]
 
         # Saved arguments and results are remembered by position. Backward then gets them with
         # their place in the graph, and the node needs no reference to its own tensor.
-        known = [*(arg for arg in args if isinstance(arg, Tensor)), *results]
+        known = [*operands, *results]
         positions = {id(t): i for i, t in reversed(list(enumerate(known))) if t.is_floating_point()}
 
         def remember(value: Any) -> tuple[int | None, Any]:

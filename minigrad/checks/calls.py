@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable
+from types import CodeType
 from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
@@ -41,8 +42,8 @@ def refuse_name(owner: str, name: str) -> NoReturn:
 def public(function: F, name: str = "") -> F:
     """Wrap a function that users call, to take `out=` and other spellings of its arguments."""
     code = inspect.unwrap(function).__code__
-    accepted = set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
-    name = name or function.__name__
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    accepted, name = set(names), name or function.__name__
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -51,7 +52,7 @@ def public(function: F, name: str = "") -> F:
             if "out" in kwargs and not code.co_name.startswith("_"):
                 out = kwargs.pop("out")
                 return _put(call(*args, **kwargs), out)
-            args, kwargs = _respelled(function, args, kwargs)
+            args, kwargs = _respelled(code, names, args, kwargs)
         try:
             return function(*args, **kwargs)
         except TypeError:
@@ -126,10 +127,9 @@ def _fill(result: Any, out: Any) -> Any:
 
 
 def _respelled(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    code: CodeType, names: tuple[str, ...], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    code = inspect.unwrap(function).__code__
-    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    """Return the arguments as they are spelled by a function with this code and these names."""
     found = {}
     for key, value in sorted(kwargs.items(), key=lambda pair: pair[0] != "input"):
         if key not in names and key in _SIZES and code.co_flags & inspect.CO_VARARGS:

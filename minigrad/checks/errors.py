@@ -34,12 +34,9 @@ def check_part(who: str, position: int, part: Any, wanted: tuple[int, ...]) -> N
 def running_layer(function: str) -> str:
     """Name the layer that is running, or else this function."""
     scope = place.running.scope
-    is_layer = scope and next(scope[-1].children(), None) is None
-    return (
-        place.running.call.describe_layer().replace("layer '", "Layer '", 1)
-        if is_layer
-        else function
-    )
+    if scope and next(scope[-1].children(), None) is None:
+        return place.running.call.describe_layer().replace("layer '", "Layer '", 1)
+    return function
 
 
 def wrong_input(function: str, expected: str, shape: tuple[int, ...], fix: str = "") -> ShapeError:

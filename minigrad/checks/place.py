@@ -89,19 +89,16 @@ _FOLDERS = (
     os.path.dirname(np.__file__) + os.sep,
 )
 GENERATED = "<minigrad step>"  # the file name of code that fit writes
-_PROGRAMS = (
-    "__main__.py",
-    os.path.join("playground", "runs.py"),
-)  # ours, but written as a user would
+# These files are ours, but are written as a user would write them.
+_PROGRAMS = "__main__.py", os.path.join("playground", "runs.py")
 
 
 class _IsLibrary(dict[str, bool]):
     """Tells, by file name, whether code is ours or NumPy's. Every op asks, so it is a dict."""
 
     def __missing__(self, filename: str) -> bool:
-        self[filename] = filename.startswith((*_FOLDERS, GENERATED)) and not filename.endswith(
-            _PROGRAMS
-        )
+        is_inside = filename.startswith((*_FOLDERS, GENERATED))
+        self[filename] = is_inside and not filename.endswith(_PROGRAMS)
         return self[filename]
 
 

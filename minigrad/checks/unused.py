@@ -87,12 +87,10 @@ def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     elif function is np.divide:
         found = np.where(marks[0] == 0, 0, found)
     elif function in _SUMS_OF_PRODUCTS:
-        live, function = (
-            [np.not_equal(m, 0) for m in marks],
-            functools.partial(function, **settings),
-        )
-        found = np.where(function(*live), np.nan, 0)
-        result = result if all_finite(result) else _live_terms(function, values, live, result)
+        product = functools.partial(function, **settings)
+        live = [np.not_equal(m, 0) for m in marks]
+        found = np.where(product(*live), np.nan, 0)
+        result = result if all_finite(result) else _live_terms(product, values, live, result)
     return Marked(_cleared(result, found), np.asarray(found))
 
 

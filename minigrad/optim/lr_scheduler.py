@@ -263,11 +263,8 @@ class ReduceLROnPlateau(LRScheduler):
         min_lr: float | Sequence[float] = 0,
         eps: float = 1e-8,
     ) -> None:
-        if (
-            mode not in ("min", "max")
-            or threshold_mode not in ("rel", "abs")
-            or not 0 <= factor < 1
-        ):
+        are_modes_known = mode in ("min", "max") and threshold_mode in ("rel", "abs")
+        if not (are_modes_known and 0 <= factor < 1):
             raise ValueError(
                 "Expected mode 'min' or 'max', threshold_mode 'rel' or 'abs', and a factor below 1."
             )

@@ -1,5 +1,6 @@
 """Plots of a model and its training."""
 
+import functools
 import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -26,11 +27,7 @@ def _is_one_run(history: Any) -> bool:
     return is_series and np.ndim(unwrap(history[0])) == 0 and not isinstance(history[0], Mapping)
 
 
-def history(
-    histories: Any,
-    ax: Any = None,
-    log: bool = False,
-) -> Any:
+def history(histories: Any, ax: Any = None, log: bool = False) -> Any:
     """Plot the loss and accuracy from `fit`, or a plain list of losses. Returns the figure.
 
     Give a list or dict of these to compare runs.
@@ -65,21 +62,17 @@ def history(
                     range(1, len(series) + 1), series, dashes, **run_style(i), markersize=4,
                     markevery=(i * gap // len(named), gap), label=label,
                 )  # fmt: skip
-        panel.set(
-            xlabel="epoch" if has_epochs else "step",
-            ylabel=f"{parts[0][1]} {score}" if is_split else score,
-        )
+        panel.set_xlabel("epoch" if has_epochs else "step")
+        panel.set_ylabel(f"{parts[0][1]} {score}" if is_split else score)
         panel.set_yscale("log" if log and score == "loss" else "linear")
         panel.xaxis.get_major_locator().set_params(integer=True)
         if not is_crowded:
             legend(panel)
     if is_crowded:
-        keys = [
-            matplotlib("lines").Line2D([], [], ls=lines[i], **run_style(i), label=str(name))
-            for i, name in enumerate(named)
-        ]
+        line = functools.partial(matplotlib("lines").Line2D, [], [])
+        keys = [line(ls=lines[i], **run_style(i), label=str(name)) for i, name in enumerate(named)]
         if has_validation and not is_split:
-            keys.append(matplotlib("lines").Line2D([], [], color="0.3", ls=":", label="validation"))
+            keys.append(line(color="0.3", ls=":", label="validation"))
         if ax is None:
             legend(axes[0].figure, lines=keys, loc="outside right center")
         else:
