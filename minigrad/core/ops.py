@@ -34,10 +34,10 @@ negate = Op("negate", np.negative, rules=[lambda g, out, x: -g])
 def _power(x: Value, y: Value) -> Value:
     """NumPy squares quickly, but is slow at other whole powers. So multiply the small ones out."""
     if isinstance(y, int | float) and not isinstance(x, int | float) and x.dtype.kind == "f":
-        if y in (3, 4, 5, 6):
-            return _power(x, y - 1) * x
-        if y in (-2, -3, -4):
-            return 1 / _power(x, -y)
+        if y in range(3, 17):
+            return _power(x, y - 1) * x if y % 2 else _power(x, y // 2) ** 2
+        if y in range(-8, -1):
+            return _power(x, y + 1) / x
     return x**y
 
 
@@ -131,6 +131,8 @@ mean = Op(
 
 def shifted(x: Array, axis: Any) -> Any:
     """Subtract the largest score. Softmax stays the same, and exp can no longer overflow."""
+    if x.ndim == 2 and x.shape[1] <= 16:  # NumPy is slow along short rows, so store the columns.
+        x = np.asfortranarray(x)
     return x - x.max(axis, keepdims=True, initial=-np.inf)
 
 

@@ -31,18 +31,18 @@ leaky_relu = Op(
 negative_part = Op("negative_part", lambda x: np.fmin(x, 0), [lambda g, out, x: g * (x <= 0)])
 
 
+def _elu(x: Array, alpha: float) -> Any:
+    """exp(x) - 1 is 2t / (1 - t), for t = tanh(x / 2). On most processors `expm1` is far slower."""
+    t = np.tanh(np.clip(x, -np.inf, 0) / 2)
+    return np.clip(x, 0, np.inf) + 2 * alpha * t / (1 - t)
+
+
 def _elu_rule(g: Value, out: Value, x: Value, alpha: float) -> Value:
     slope = np.exp(negative_part(x))
     return g * (slope if alpha == 1 else slope * _one_or(alpha, ~(x <= 0), x))
 
 
-elu = Op(
-    "elu",
-    lambda x, alpha: np.clip(x, 0, np.inf) + alpha * np.expm1(np.clip(x, -np.inf, 0)),
-    rules=[_elu_rule],
-    label="ELU",
-    floating=True,
-)
+elu = Op("elu", _elu, rules=[_elu_rule], label="ELU", floating=True)
 
 
 def _rounded_corner(x: Array) -> Any:

@@ -254,11 +254,11 @@ def test_softplus_and_its_loss_are_exact_far_into_the_tails(dtype):
     assert_close(losses, exact, rtol)
 
 
-@pytest.mark.parametrize("n", [3, 4, 5, 6, -2, -3, -4, 3.0])
+@pytest.mark.parametrize("n", [3, 4, 5, 6, 15, -2, -3, -4, -8, 3.0])
 def test_a_small_whole_power_equals_numpys(n):
     x = np.array([0, -0.0, 0.3, -7, 1e-30, -1e200, np.inf, -np.inf, np.nan])
     with np.errstate(all="ignore"):
-        np.testing.assert_allclose(mg.tensor(x).pow(n).numpy(), np.power(x, n), rtol=1e-15)
+        np.testing.assert_allclose(mg.tensor(x).pow(n).numpy(), np.power(x, n), rtol=2e-15)
 
 
 @pytest.mark.parametrize("largest", [True, False])
