@@ -36,8 +36,6 @@ def demo(folder: Path) -> None:
             model, *training, nn.CrossEntropyLoss(), optimizer, EPOCHS, 50, held_out,
             progress=sys.stderr.isatty(),
         )  # fmt: skip
-        if len(histories[name]["loss"]) < EPOCHS:  # fit returns early on Ctrl-C
-            sys.exit("Stopped.")
         right, lr = histories[name]["val_accuracy"][-1], optimizer.defaults["lr"]
         print(f"{name:>4}: {right:.1%} right on held-out points ({EPOCHS} epochs at lr={lr})")
 

@@ -6,18 +6,14 @@ the same case, each with other numbers.
 
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from minigrad.course.checking.running import are_equal, is_numeric, show
 
 Relation: TypeAlias = tuple[str, str]  # a name, and a sentence or two for the student
-
-
-class Sample(NamedTuple):
-    got: Any
-    right: Any
+Sample: TypeAlias = tuple[Any, Any]  # what the student got, and the right result
 
 
 def relation(samples: Sequence[Sample], tolerance: float) -> Relation | None:
@@ -28,7 +24,7 @@ def relation(samples: Sequence[Sample], tolerance: float) -> Relation | None:
     samples = [sample for sample in samples if not _of_types(*sample)]
     if isinstance(right, tuple | list):
         i = [are_equal(*pair, tolerance) for pair in zip(got, right)].index(False)
-        items = [Sample(s.got[i], s.right[i]) for s in samples if len(s.right) > i]
+        items = [(own[i], ours[i]) for own, ours in samples if len(ours) > i]
         found = relation(items, tolerance)
         return (found[0], f"In item {i + 1}: {found[1]}") if found and len(right) > 1 else found
     if not is_numeric(right) or np.asarray(right).dtype == bool:
@@ -38,7 +34,7 @@ def relation(samples: Sequence[Sample], tolerance: float) -> Relation | None:
     if not np.isfinite(got).all() and np.isfinite(right).all():
         causes = "dividing by 0, exp of a large number, or the log or root of one that is too small"
         return "not-finite", f"Your result has inf or NaN in it. Those come from {causes}."
-    return _of_factor([s for s in samples if np.shape(s.got) == np.shape(s.right) == np.shape(got)])
+    return _of_factor([pair for pair in samples if {*map(np.shape, pair)} == {np.shape(got)}])
 
 
 def _of_types(got: Any, right: Any) -> Relation | None:

@@ -247,10 +247,7 @@ class Marker:
         return {case: outcome for case, outcome in outcomes.items() if not outcome.error}
 
     def _relation(self, outcomes: dict[str, Outcome]) -> differences.Relation | None:
-        samples = [
-            differences.Sample(outcome.value, self._right(case, outcome).value)
-            for case, outcome in outcomes.items()
-        ]
+        samples = [(own.value, self._right(case, own).value) for case, own in outcomes.items()]
         return differences.relation(samples, self._tolerance(next(iter(outcomes))))
 
     def _known_mistake(self, found: Outcome, i: int) -> str | None:

@@ -48,40 +48,30 @@ class Printed(io.BytesIO):
 
 
 @contextlib.contextmanager
-def _repeatable() -> Iterator[Callable[[], None]]:
-    """Yield a function that seeds every generator that the student's code may use unseeded."""
+def _always_seeded() -> Iterator[None]:
+    """Meanwhile, a generator that is made with no seed gets one from Python's `random`."""
     make = np.random.default_rng
-
-    def seeded(seed: Any = None) -> np.random.Generator:
-        return make(random.getrandbits(32) if seed is None else seed)
-
-    def reseed() -> None:
-        random.seed(0)
-        np.random.seed(0)  # noqa: NPY002
-
-    np.random.default_rng = seeded
+    np.random.default_rng = lambda seed=None: make(random.getrandbits(32) if seed is None else seed)
     try:
-        yield reseed
+        yield
     finally:
         np.random.default_rng = make
 
 
 def work(progress: Progress, printed: Printed, tell: Callable[[Event], None]) -> None:
     """Mark what is left to mark. A browser calls this too, and keeps the time itself."""
-    with (
-        printed.capturing(),
-        warnings.catch_warnings(action="ignore"),  # an overflow shows in the result
-        _repeatable() as reseed,
-    ):
 
-        def pass_on(event: Event) -> None:
-            tell(event)
-            if "case" in event:
-                reseed()
-            elif printed.end:
-                progress.events.append(printed.event())
-                tell(printed.event())
+    def pass_on(event: Event) -> None:
+        tell(event)
+        if "case" in event:
+            random.seed(0)
+            np.random.seed(0)  # noqa: NPY002
+        elif printed.end:
+            progress.events.append(printed.event())
+            tell(printed.event())
 
+    # Warnings are ignored, because an overflow shows in the result.
+    with printed.capturing(), warnings.catch_warnings(action="ignore"), _always_seeded():
         progress.run(pass_on)
 
 

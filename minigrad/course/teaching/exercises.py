@@ -69,13 +69,8 @@ def _handout(name: str, source: str, seed: int | list[int]) -> Handout:
         raise ValueError("Its starter passes every case. Yield a case that calls the solution.")
     title, _, rest = lesson.lstrip("# ").partition("\n")
     hint = str(getattr(module, "HINT", "This exercise has none."))
-    texts = {
-        "title": title.strip(),
-        "lesson": f"# {title}\n{rest}\n",
-        "starter": starter,
-        "hint": hint,
-    }
-    return {"version": VERSION, "name": name, **texts, "answers": answers}
+    texts = {"title": title.strip(), "lesson": f"# {title}\n{rest}\n", "starter": starter}
+    return {"version": VERSION, "name": name, **texts, "hint": hint, "answers": answers}
 
 
 def _starter(tree: ast.Module, source: str) -> str:
