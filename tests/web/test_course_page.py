@@ -12,7 +12,7 @@ import pytest
 from minigrad.course.content.steps import FILES, solution_source, starter_source
 from tests.course.folders import course, untrained
 from tests.course.teaching.test_teaching import RMSPROP
-from tests.playground.visits import expect, visit
+from tests.playground.visits import PHONE, expect, visit
 from tests.web.desk import code, paste, result_of
 
 pytestmark = pytest.mark.slow
@@ -171,6 +171,7 @@ def test_work_from_version_1_opens_and_then_each_site_keeps_its_own(browser, add
 
         page.evaluate("localStorage['minigrad-course-1/engine.py'] = '# from a tab left open'")
         page.reload()
+        expect(page.locator("#alert")).to_contain_text("engine_from_older_page.py")
         page.select_option("#file", "engine_from_older_page.py")
         assert code(page) == "# from a tab left open"
 
@@ -291,6 +292,13 @@ def test_every_lessons_examples_run_and_advice_shows_code_as_code(browser, addre
         paste(page, "slopes", "def slope(f, x): pass")
         assert "`" not in result_of(page, "#check")
         expect(page.locator("#result .advice code")).to_have_text("return")
+
+
+def test_on_a_phone_a_result_comes_into_view(browser, address):
+    with visit(browser, f"{address}course/", PHONE) as page:
+        paste(page, "scratch", "print('hello')")
+        result_of(page, "#run")
+        expect(page.locator("#result .printed")).to_be_in_viewport()
 
 
 @pytest.mark.parametrize("size", [(1366, 768), (768, 1024), (1024, 768)])

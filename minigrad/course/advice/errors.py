@@ -75,12 +75,9 @@ EXPLANATIONS = [
      "wrong-arguments",
      "This call's arguments do not match the function's parameters. Count both. f(values) passes a "
      "list as one argument, and f(*values) passes its items one by one."),
-    (r"'Node' object is not callable", "node-for-function",
-     "This calls a Node, and needs a function. To hand a function over, write its name alone: "
-     "compute_gradient(loss, ...), and not compute_gradient(loss(...), ...)."),
     (r"'([\w.]+)' object is not callable", "not-callable",
      "Round brackets call a function, and this is a {0}. To index, write [ ]. To multiply, write "
-     "*."),
+     "*. If a function was handed over, give its name alone: loss, and not loss(weights)."),
     (r"'([\w.]+)' object (?:is not subscriptable|does not support item)", "not-indexable",
      "A {0} has no items to pick with [ ]."),
     (r"(?:'([\w.]+)' object is not iterable|non-iterable ([\w.]+) object)", "not-iterable",

@@ -224,11 +224,11 @@ ADVICE = {
     "loss-stuck": "The loss has all but stopped falling. Try the lesson's sizes and learning rate, "
     "and check that each batch's targets belong to its inputs.",
     # Step 9
-    "fault-not-named": "Step 9 asks you to name each run's fault. Add this line, with a name from "
-    "the lesson's table. A repairs.py from the nine-step course also builds its own models, and "
-    "must now mend those from course.broken_run. To start that file again, keep a copy, and then "
-    'delete it, or on the web page press "Start file again".',
-    "unlisted-fault": "Write one of the names in the lesson's table of faults, in quotes.",
+    "no-faults-named": "Step 9 asks you to name each run's fault, in lines such as this one. If "
+    "your repairs.py is from the nine-step course, it must also mend the models from "
+    "course.broken_run. For a new starter, keep a copy of yours, and then delete it or press "
+    '"Start file again".',
+    "unlisted-fault": "Set it to one of the names in the lesson's table of faults, in quotes.",
     "other-fault": "Another fault fits this run better. Now that you have named one, the command "
     "above also shows what troubleshoot finds.",
     "not-mended": "The command above shows how the signs have changed. A mend can take two "

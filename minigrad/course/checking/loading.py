@@ -6,12 +6,14 @@ Each Code has modules of its own, so that several versions of engine.py can be l
 import ast
 import builtins
 import functools
-import importlib.util
+import importlib
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+import numpy as np
 
 from minigrad.course.content.steps import FILES, HOMES, defined_name, definitions, solution_source
 
@@ -68,6 +70,15 @@ def _compiled(source: str) -> Any:
     return compile(source, OUR_FILE, "exec")
 
 
+def _no_plots() -> Any:
+    """Stand in for matplotlib, so that no mark depends on a plot, or on having it installed."""
+    mock = importlib.import_module("unittest.mock").MagicMock()  # It is slow to import.
+    axes = np.frompyfunc(lambda _: mock, 1, 1)
+    mock.subplots = lambda nrows=1, ncols=1, **_: (mock, axes(np.ones((nrows, ncols)).squeeze()))
+    mock.pyplot, mock.plot.return_value = mock, [mock]
+    return mock
+
+
 class StudentsCode(Code):
     """The files in a folder. Ours stand in for the names, such as "Op", and the files, such as
     "engine.py", that `stand_ins` lists."""
@@ -79,10 +90,8 @@ class StudentsCode(Code):
         self.folder, self.stand_ins = folder, stand_ins
 
     def _import(self, name: str, *arguments: Any, **keywords: Any) -> Any:
-        # Plots are not marked, so a mark must not depend on whether matplotlib is installed.
-        is_plotting = self.is_marked and name.partition(".")[0] == "matplotlib"
-        if is_plotting and not importlib.util.find_spec("matplotlib"):
-            return importlib.import_module("unittest.mock").MagicMock()
+        if self.is_marked and name.partition(".")[0] == "matplotlib":
+            return _no_plots()
         return super()._import(name, *arguments, **keywords)
 
     def _has(self, file: str) -> bool:

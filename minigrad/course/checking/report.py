@@ -116,11 +116,9 @@ class Report:
     def stand_ins(self) -> str:
         """Say which earlier steps fail, when one step is checked on its own."""
         failed = [str(n) for n in range(1, self.progress.step or 0) if self.status(n) == "failed"]
-        words = (
-            "Where this step needs it, our solution stands in for what does not pass yet in step"
-        )
-        words += "s" * (len(failed) > 1)
-        return f"{words} {', '.join(failed)}." if failed else ""
+        steps = f"step{'s' * (len(failed) > 1)} {', '.join(failed)}"
+        words = "Where this step needs it, our solution stands in for what does not pass yet in"
+        return f"{words} {steps}." if failed else ""
 
     def verdict(self) -> str:
         if not (self.part and self.failure):

@@ -27,9 +27,7 @@ def order(listed: list[Any], names: dict[str, Any]) -> Wrong | None:
             return None
         mistake = "depth-first" if True in forwards else "root-first"
     called = {id(value): name for name, value in names.items()}
-    shown = [
-        called.get(id(node)) or ("a node" if node.op else f"{node.value:g}") for node in listed[:9]
-    ]
+    shown = [called.get(id(x)) or ("a node" if x.op else f"{x.value:g}") for x in listed[:9]]
     got = f"[{', '.join(shown + ['...'] * (len(listed) > 9))}]"
     return Wrong(f"{len(wanted)} nodes, once each, and each after its parents", got, mistake)
 
@@ -133,9 +131,10 @@ def _training(right: float, mark: float, words: str, names: dict[str, Any]) -> W
 
 def fault(number: int) -> Judge:
     def judge(_: None, names: dict[str, Any]) -> Wrong | None:
-        if not hasattr(names["repairs"], f"fault_{number}"):
-            return Wrong(f'a line fault_{number} = "its name"', "no such line", "fault-not-named")
-        if broken_runs.is_named(number, named := getattr(names["repairs"], f"fault_{number}")):
+        if not any(hasattr(names["repairs"], f"fault_{n}") for n in broken_runs.FAULTS):
+            return Wrong(f'a line fault_{number} = "its name"', "no such line", "no-faults-named")
+        named = getattr(names["repairs"], f"fault_{number}", None)
+        if broken_runs.is_named(number, named):
             return None
         is_listed = broken_runs.tidy(named) in broken_runs.NAMES
         expected = f"the fault of run {number}" if is_listed else "one of the lesson's faults"

@@ -31,6 +31,7 @@ class Loop:
         """Wrap the methods that every loop on the student's engine calls."""
         try:
             loss_op, optimizer_type = code.lookup("cross_entropy"), code.lookup("Optimizer")
+            walk = code.lookup("backpropagate")
         except Exception:  # the case will run into this too, and report it
             yield
             return
@@ -54,17 +55,27 @@ class Loop:
         def noting_step(optimizer: Any, gradients: Any) -> Any:
             self.optimizers[id(optimizer)] = optimizer
             self.steps[id(optimizer)] += 1
-            if isinstance(gradients, list | tuple):
-                self.has_gradient = self.has_gradient or any(np.any(g) for g in gradients)
-                gradients = list(map(_rounded, gradients))
+            if isinstance(gradients, list | tuple) and not self.has_gradient:
+                self.has_gradient = any(np.any(g) for g in gradients)
             return step(optimizer, gradients)
 
+        def rounding_walk(root: Any) -> Any:
+            found = walk(root)
+            found.update({node: _rounded(g) for node, g in found.items() if not node.op})
+            return found
+
+        def swap(old: Any, new: Any) -> None:
+            for module in code.modules.values():
+                vars(module).update({name: new for name, x in vars(module).items() if x is old})
+
+        swap(walk, rounding_walk)
         op_type.__call__, optimizer_type.step = noting_call, noting_step
         loss_op.rules = [noting_rule, *rules[1:]]
         try:
             yield
         finally:
             op_type.__call__, loss_op.rules, optimizer_type.step = call, rules, step
+            swap(rounding_walk, walk)
 
     def fault(self) -> Wrong | None:
         """Find a mistake that fails the step even if the network learned in spite of it."""
@@ -113,7 +124,7 @@ class Loop:
         words = f"Losses computed: {len(self.losses):,}. Calls of step(): {self.steps.total():,}."
         if len(self.losses) >= 5:
             words += "\nThe loss was {:.3g} at first, {:.3g} halfway and {:.3g} at the end."
-            return words.format(*self._course())
+            words = words.format(*self._course())
         return words
 
     def about_batches(self, x: Any, labels: Any) -> str | None:
@@ -136,9 +147,7 @@ def _rounded(g: Any) -> Any:
     The last bits differ from one computer to the next, and at a high rate such a difference can
     grow until it decides the mark.
     """
-    if not (isinstance(g, np.ndarray) and g.dtype.kind == "f" and g.size):
-        return g
-    exponent = np.frexp(np.abs(g).max())[1] - 16
+    exponent = np.frexp(np.abs(g).max(initial=0))[1] - 16
     return np.ldexp(np.rint(np.ldexp(g, -exponent)), exponent)
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import os
 import re
 import sys
@@ -39,12 +40,12 @@ def mark_all(
 ) -> bool:
     """Print the marks of each submission. Tell whether all of them could be marked."""
     found = submissions.find_all(paths)
-    if table and not table.parent.is_dir():
-        raise ValueError(f"cannot write {table}, because its folder does not exist.")
     if feedback:
         feedback.mkdir(parents=True, exist_ok=True)
         if any(feedback.iterdir()):
             raise ValueError(f"{feedback} is in use. Give a new or empty folder for the feedback.")
+    if table and (table.is_dir() or not table.parent.is_dir()):
+        raise ValueError(f"cannot write {table}. Give --csv a file in a folder that exists.")
     pool = ThreadPoolExecutor(os.cpu_count())  # each thread waits for a process
     try:
         jobs = pool.map(lambda submission: mark(submission, seed, added), found)
@@ -131,32 +132,27 @@ def _mistakes(report: Report | None, only_begun: bool = False) -> dict[str, str]
     results = report.results if report is not None else {}
     written = [part for part, x in results.items() if not (x and x.kind in NOT_BEGUN)]
     begun = {part.step for part in written if part.name in HOMES or part.answer}
-    found, listed = {}, set()
+    found, unloadable = {}, set()
     for part, failure in results.items():
         is_wanted = not only_begun or (part in written and part.step in begun)
-        if not (failure and is_wanted):
-            continue
-        # A file that does not load, or one mistake in several parts of a step, counts once.
-        key = part.file if failure.is_from_import else (part.step, failure.mistake or part.name)
-        if key not in listed:
-            listed.add(key)
-            name = f"step {part.step}, {part.name}: {failure.mistake or failure.kind}"
+        if failure and is_wanted and id(failure) not in unloadable:
+            unloadable.add(id(failure))  # the parts of a file that does not load share one failure
+            name = re.sub(r"_\d$", "_N", part.name) if only_begun else part.name  # as in fault_1
+            name = f"step {part.step}, {name}: {failure.mistake or failure.kind}"
             found[name] = failure.advice or f"It {VERDICTS[failure.kind]}"
     return found
 
 
 def _commonest(reports: Sequence[Report | None]) -> list[str]:
-    counts, advice = Counter[str](), dict[str, str]()
-    for report in reports:
-        advice |= (found := _mistakes(report, only_begun=True))
-        counts.update(list(found))
+    each = [_mistakes(report, only_begun=True) for report in reports]
+    advice = {name: words for found in each for name, words in found.items()}
+    # Among equal counts, everyone's first mistake comes before anyone's second.
+    counts = Counter(name for names in itertools.zip_longest(*each) for name in names if name)
     lines = [
         f"{count:4}  {name}\n" + textwrap.indent(textwrap.fill(advice[name], 88), " " * 6)
         for name, count in counts.most_common(COMMONEST)
     ]
-    title = (
-        f"The {len(lines)} commonest mistakes of {len(counts)}, and how many students made each:"
-    )
+    title = f"The {len(lines)} commonest mistakes of {len(counts)}, and how many made each:"
     return [title, *lines, ""] * bool(lines)
 
 

@@ -92,8 +92,10 @@ def _by_student(members: Folder) -> tuple[Folder, Folder]:
     students: dict[str, Any] = {}
     others = {}
     for name, member in members.items():
-        place, own_name = os.path.split(name)
-        if match := _MOODLE.fullmatch(own_name) or _CANVAS.fullmatch(own_name):
+        place, own_name = os.path.split(name.rstrip("/\\"))
+        # A zip's name may hold a date or the like, so only long numbers are taken for Canvas's.
+        may_be_canvas = re.search(r"(\d{3}|anon_[^_]+)_\d{3,}_|\.(py|html)$", own_name)
+        if match := _MOODLE.fullmatch(own_name) or (may_be_canvas and _CANVAS.fullmatch(own_name)):
             folder = students.setdefault(os.path.join(place, match["student"]), {})
             file = match["file"] or match["kind"]
             folder[own_name if file in folder else file] = member

@@ -96,16 +96,14 @@ def _check(request: dict[str, Any], printed: _Live) -> dict[str, Any]:
     progress = Progress(str(CHECKED), 0, step, step is None, added, events)
     worker.work(progress, printed, printed.tell_page)
     report = Report(progress, CHECKED)
-    places = re.findall(
-        r"(?m)^(\w+\.py), line (\d+)", report.failure.line if report.failure else ""
-    )
+    lines = report.failure.line if report.failure else ""
     return report.as_dict() | {
         "verdict": report.verdict(),
         "stand_ins": report.stand_ins(),
         "rows": report.rows(),
         "advice": report.advice(),
         "hint": report.part and report.part.hint,
-        "places": places,
+        "places": re.findall(r"(?m)^(\w+\.py), line (\d+)", lines),
     }
 
 

@@ -27,9 +27,7 @@ _NOT_BUILT_ON = {"slopes.py", "train.py", "repairs.py"}
 def add_course(page: Path, site: Path, added: list[Handout]) -> None:
     """Write the page into a folder of the site. `building.add_python` writes the rest."""
     files, progress = dict(handouts(added)), Progress("", exercises=added)
-    texts = {
-        name: files.pop(name).decode() for name in list(files) if name.endswith((".py", ".md"))
-    }
+    texts = {x: files.pop(x).decode() for x in list(files) if x.endswith((".py", ".md"))}
     file_of = {part.step: f"{part.file}.py" for part in progress.parts}
     steps = []
     for number, step in progress.steps.items():
@@ -37,15 +35,15 @@ def add_course(page: Path, site: Path, added: list[Handout]) -> None:
         # The page adds whatever these files import.
         needs = [file_of[number], *sorted(earlier if file_of[number] != "repairs.py" else ())]
         steps.append({"number": number, **step._asdict(), "file": file_of[number], "needs": needs})
-    starters = {name: text for name, text in texts.items() if name.endswith(".py")}
-    lessons = {Path(name).name: text for name, text in texts.items() if name.endswith(".md")}
+    starters = {x: texts[x] for x in texts if x.endswith(".py")}
+    lessons = {Path(x).name: _DRAWING.sub("", texts[x]) for x in texts if x.endswith(".md")}
     if page != site:  # A folder's lessons give the path of a page of the manual, with no link.
         link = r"([in the manual](../\1.html))"
         lessons = {x: re.sub(r"\(in `(docs/[\w/-]+)\.md`\)", link, lessons[x]) for x in lessons}
     course = {
         "steps": steps,
         "starters": starters | {"scratch.py": starters.get("scratch.py", SCRATCH)},
-        "lessons": {name: _DRAWING.sub("", text) for name, text in lessons.items()},
+        "lessons": lessons,
         "solutions": {part.name: solution(part.name) for part in PARTS},
         "exercises": added,
         "has_manual": page != site,

@@ -187,7 +187,8 @@ WRONG = [
     ("Adam", "power-outside", '(1 - self.b1 ** state["t"])', '(1 - self.b1) ** state["t"]'),
     ("norm", "numpy-on-node", "def norm(x):", "def norm(x):\n    np.sqrt(x)"),
     ("power", "not-called", "def power(x, n):", "def power(x, n):\n    return engine.tanh"),
-    ("fault_1", "fault-not-named", "fault_1,", "fault_0,"),
+    ("fault_1", "unlisted-fault", "fault_1,", "fault_0,"),
+    ("fault_1", "no-faults-named", "fault_", "cause_"),
     # Part two
     ("gradient_error", "signed-error", "abs(gap)", "gap"),
     ("gradient_error", "not-the-largest", "max(", "sum("),
@@ -358,9 +359,20 @@ def test_a_file_may_try_minigrad_out(tmp_path):
 
 
 def test_the_last_bits_of_a_gradient_do_not_decide_an_unstable_run(tmp_path):
-    unstable, other_bits = ("train", "0.02", "0.3"), ("layers", "(a.T, g)", "(a.T / 3, g) * 3")
-    one = mark("train", student(tmp_path, unstable))
-    assert one and one == mark("train", student(tmp_path, unstable, other_bits))
+    unstable, other_bits = ("train", "0.01", "0.3"), ("layers", "a.T @ g", "a.T / 3 @ g * 3")
+    one = mark("train", student(tmp_path, unstable, source=SOLUTIONS))
+    assert one and one == mark("train", student(tmp_path, unstable, other_bits, source=SOLUTIONS))
+
+
+def test_plotting_changes_no_mark(tmp_path):
+    lines = """import matplotlib.pyplot as plt
+from matplotlib import pyplot
+figure, ((a, b), (c, d)) = pyplot.subplots(2, 2, figsize=(3, 3))
+figure, ax = plt.subplots()
+(line,) = ax.plot([1], [2, 3])
+plt.show()
+import numpy"""
+    assert mark("slope", student(tmp_path, ("slopes", "import numpy", lines))) is None
 
 
 def test_one_large_batch_with_some_points_held_out_passes(tmp_path):
@@ -410,7 +422,7 @@ def test_an_error_comes_with_what_each_variable_was(tmp_path):
         ("a = {1}\nfor x in a: a.add(x + 1)", "changed-in-loop"), ("[1] * 0.5", "list-for-array"),
         ("-np.ones(1, bool)", "bools-for-numbers"), ("1 / 0", "divides-by-zero"),
         ("[1][Node(1)]", "not-an-index"), ("np.ones(2).append(1)", "no-such-method"),
-        ("def f(): f()\nf()", "calls-itself"), ("Node(1)(2)", "node-for-function"),
+        ("def f(): f()\nf()", "calls-itself"),
         ("from numpy import nothing", "import-failed"),
     ],
 )  # fmt: skip

@@ -122,6 +122,15 @@ def test_one_slip_costs_one_step(failed, edit, tmp_path):
     assert {n for n in QUICK_STEPS if report.status(n) != "passed"} == failed
 
 
+@pytest.mark.slow
+def test_everyones_first_mistake_is_among_the_commonest(tmp_path, monkeypatch):
+    monkeypatch.setattr(gradebook, "COMMONEST", 2)
+    two = ("slopes", "0.5 * (right", "(right"), ("engine", "g / x.size", "g")
+    folders = untrained(tmp_path / "a", *two), untrained(tmp_path / "b", ("layers", "n(-", "n("))
+    listed = "".join(gradebook._commonest([mark(folder).report for folder in folders]))
+    assert re.findall(r"step (\d+)", listed) == ["1", "6"]
+
+
 def test_a_seed_repeats_a_mark(tmp_path):
     student(tmp_path, ("slopes", "0.5 * (right", "np.random.default_rng().random() * (right"))
     first, again, other = (minigrad.course.check(tmp_path, seed=n).as_dict() for n in (1, 1, 2))

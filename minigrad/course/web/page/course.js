@@ -99,12 +99,18 @@ function showLesson() {
   if (name === course.steps[0].lesson || /python \w+\.py/.test(course.lessons[name])) {
     lesson.querySelector("h1").after(Object.assign(document.createElement("aside"), { textContent: here }));
   }
-  lesson.scrollTop = 0;
+  lesson.scrollTop = document.documentElement.scrollTop = 0;
   openFile(step.file);
   showSteps();
 }
 
 // Checking and running
+
+// On a phone, the result lies below the screen.
+function revealResult() {
+  const { top } = byId("result").getBoundingClientRect();
+  if (top > 0.8 * innerHeight) scrollBy(0, top - innerHeight / 2);
+}
 
 async function whileBusy(job) {
   if (isBusy) return;
@@ -117,6 +123,7 @@ async function whileBusy(job) {
   byId("result").replaceChildren();
   try {
     await job();
+    revealResult();
     showReady();
   } catch (error) {
     failToStart(error);
@@ -142,7 +149,6 @@ async function check(number) {
   showSteps();
   showCheck(byId("result"), answer, course.solutions, goTo);
   if (answer.steps && !number) byId("result").prepend(Object.assign(document.createElement("p"), { textContent: inWords(marks.of(code)), className: "marks" }));
-  byId("result").firstChild.scrollIntoView({ block: "nearest" });
   const next = course.steps.find((other) => other.number === (answer.passed ? number && number + 1 : answer.failure?.step));
   if (next && next !== step) add(add(byId("result"), "p"), "a", { href: `#${next.lesson}`, textContent: `Go to step ${next.number}: ${next.title}` });
   if (marks.of(code).passed.some((other) => !before.includes(other))) {
@@ -185,6 +191,7 @@ function download() {
   const advice = found.unchecked.length ? '\nBefore you hand it in, press "Check all" to see the marks that your teacher will get.' : "";
   byId("result").replaceChildren();
   add(byId("result"), "p", { textContent: `Downloaded minigrad-course.zip.\n${inWords(found)}${advice}`, className: "marks" });
+  revealResult();
 }
 
 async function load(file) {
@@ -200,6 +207,7 @@ async function load(file) {
     const next = isCode(first) ? 'Press "Check all" to see which steps pass.' : "Your code can read it until you leave this page.";
     byId("result").replaceChildren();
     add(byId("result"), "p", { textContent: `Loaded ${Object.keys(texts).join(", ")}. ${next}` });
+    revealResult();
   } catch (error) {
     warn("loading", `${file.name} was not loaded. ${error.message}`);
   }
@@ -243,6 +251,7 @@ document.addEventListener(
 addEventListener("hashchange", showLesson);
 const carriedOver = work.passedEarlier.filter((number) => number <= course.steps.length);
 for (const number of carriedOver) marks.set(number, "passed", work.code());
+if (work.arrived.length) warn("older", `An older version of this page has saved other work. It is in ${work.arrived.join(", ")}: copy what you need.`);
 showLesson();
 showBackup();
 showReady();

@@ -61,10 +61,13 @@ export function openWork(starters, onChange, onTrouble) {
 
   // Version 1's work is copied on the first visit. A tab of that version may still be open, or another course on the same
   // host may still run it, so a later change to its work arrives as a file of its own.
-  const [earlier, { opened, copied = {} }] = [storedByVersion1(), stored()];
+  const [earlier, { opened, copied = {} }, arrived] = [storedByVersion1(), stored(), []];
   read(() => {});
   for (const name of Object.keys(earlier).filter((name) => isCode(name) && copied[name] !== checksum([earlier[name]]))) {
-    set(opened ? name.replace(".py", "_from_older_page.py") : name, earlier[name]);
+    let target = opened ? name.replace(".py", "_from_older_page.py") : name;
+    while (opened && target in texts) target = target.replace(".py", "_.py");
+    if (opened) arrived.push(target);
+    set(target, earlier[name]);
     if (!unsaved.size) store("copied", Object.assign(copied, { [name]: checksum([earlier[name]]) }));
   }
   onTrouble(unsaved.size > 0 || !store("opened", true));
@@ -74,6 +77,7 @@ export function openWork(starters, onChange, onTrouble) {
 
   return {
     texts,
+    arrived,
     set: (name, text) => texts[name] === text || set(name, text),
     remove: (name) => (forget(name), store(name, undefined), onTrouble(unsaved.size > 0)),
     code: () => Object.fromEntries(Object.entries(texts).filter(([name]) => isCode(name))),
