@@ -359,7 +359,7 @@ def test_a_file_may_try_minigrad_out(tmp_path):
 
 
 def test_the_last_bits_of_a_gradient_do_not_decide_an_unstable_run(tmp_path):
-    unstable, other_bits = ("train", "0.01", "0.3"), ("layers", "a.T @ g", "a.T / 3 @ g * 3")
+    unstable, other_bits = ("train", "0.01", "0.13"), ("layers", "a.T @ g", "a.T / 3 @ g * 3")
     one = mark("train", student(tmp_path, unstable, source=SOLUTIONS))
     assert one and one == mark("train", student(tmp_path, unstable, other_bits, source=SOLUTIONS))
 
