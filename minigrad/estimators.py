@@ -98,7 +98,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         groups = [{"params": weights}, {"params": biases}]
         # Adam's steps do not depend on the gradient's scale.
         lr = self.learning_rate_init * (scale if self.solver == "sgd" else 1)
-        run = _Epochs(self.model_, Objective(loss), SOLVERS[self.solver](groups, lr), iter, False)
+        run = _Epochs(self.model_, Objective(loss), SOLVERS[self.solver](groups, lr))
         run.alpha = self.alpha / scale
         loader, best, waited, kept = DataLoader(rows, size, shuffle=True), -math.inf, 0, None
         self.loss_curve_: list[float] = []

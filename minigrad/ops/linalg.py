@@ -53,8 +53,10 @@ def _times(x: Value, matrix: Value, bias: Value = None) -> Value:
     """Return x @ matrix + bias. One tall matrix is much faster than a batch of short ones."""
     if x.ndim > 2:
         result = np.reshape(_times(as_rows(x), matrix), (*x.shape[:-1], matrix.shape[1]))
-    else:  # on small arrays, `dot` takes half the time of `@`
-        result = x.dot(matrix) if type(x) is type(matrix) is np.ndarray and x.ndim else x @ matrix
+    elif type(x) is type(matrix) is np.ndarray and x.ndim and len(x) * matrix.shape[1] < 4096:
+        result = x.dot(matrix)  # This starts sooner than `@`, but first fills its result with 0.
+    else:
+        result = x @ matrix
     if bias is not None:
         result += bias
     return result

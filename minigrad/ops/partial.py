@@ -1,18 +1,21 @@
-"""Going back through reads and writes of part of a tensor, at a cost that follows the part's size.
+"""Putting a gradient together from many small parts, with no whole array for each of them.
 
 The plain rule for `x[t]` makes zeros as large as x, so a loop over n rows would cost n². Here x has
 one gradient array. A read adds into its own elements, and a write takes its elements out and
-leaves zeros. The results equal those of the plain rules in shapes.py, so this file can be skipped.
+leaves zeros. Likewise, a weight that is used at every time step gets one tall matrix product, and
+not a short one for each step. The results equal those of the plain rules, so this file can be
+skipped.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from minigrad.core.engine import Array, Value, chain_rule, unbroadcast
+from minigrad.core.engine import Array, Node, Value, chain_rule, unbroadcast
 from minigrad.ops import shapes
+from minigrad.ops.linalg import linear
 
 SMALL = 1024  # elements. Up to this size, the plain rules are as quick.
 OPS = {*shapes.VIEWS, shapes.write}
@@ -22,14 +25,17 @@ class Partial:
     """A gradient that is being put together. No one else holds its array, so `+` works in place.
 
     Each of its `pieces` is a place and the values to add there. A place is a key for indexing, or
-    an array of positions in the flattened gradient.
+    an array of positions in the flattened gradient. Each of its `factors` is the g and the x of
+    one `linear`, and stands for g.T @ x.
     """
 
     __array_ufunc__ = None  # so that `array + partial` is left to this class
 
-    def __init__(self, like: Array, place: Any, values: Value) -> None:
+    def __init__(self, like: Array, place: Any = None, values: Value = None) -> None:
         self.shape, self.dtype = like.shape, like.dtype
-        self.pieces, self.count = [(place, values)], values.size
+        self.pieces = [] if values is None else [(place, values)]
+        self.count: int = 0 if values is None else values.size
+        self.factors: list[tuple[Array, Array]] = []
         self.array: Array | None = None
 
     def __add__(self, other: Value) -> "Partial":
@@ -38,20 +44,24 @@ class Partial:
         larger, smaller = (self, other) if self.count >= other.count else (other, self)
         larger.pieces += smaller.pieces if smaller.array is None else [((...,), smaller.whole())]
         larger.count += smaller.count
-        if not larger.is_sparse():
+        larger.factors += smaller.factors
+        if 16 * larger.count >= math.prod(self.shape):
             larger.whole()
         return larger
 
     __radd__ = __add__
 
     def is_sparse(self) -> bool:
-        return self.array is None and 16 * self.count < math.prod(self.shape)
+        return self.array is None and not self.factors and 16 * self.count < math.prod(self.shape)
 
     def whole(self) -> Array:
         """Return the gradient as an array."""
+        if self.factors:
+            g, x = (np.concatenate(side) if side[1:] else side[0] for side in zip(*self.factors))
+            self.array, self.factors = g.T @ x if self.array is None else self.array + g.T @ x, []
         if self.array is None:
             self.array = np.zeros(self.shape, self.dtype)
-            self.count += self.array.size
+        self.count = max(self.count, self.array.size)
         for place, values in self.pieces:
             if isinstance(place, tuple):
                 shapes.add_at(self.array, place, values)
@@ -59,6 +69,18 @@ class Partial:
                 shapes.add_at(self.array.reshape(-1), (place,), values)
         self.pieces = []
         return self.array
+
+
+def deferring_products(node: Node, g: Value) -> Iterable[tuple[Any, Value]]:
+    """A `visit`, which leaves a weight's part as two factors if they are smaller than it is."""
+    if node.op is not linear or not node.parents[1] or g.ndim != 2:
+        return chain_rule(node, g)
+    x, weight, *_ = node.inputs
+    if weight.size < max(g.size + x.size, 4 * SMALL):
+        return chain_rule(node, g)
+    others = Node(node.value, linear, node.inputs, [node.parents[0], None, *node.parents[2:]])
+    (part := Partial(weight)).factors.append((g, x))
+    return [(node.parents[1], part), *chain_rule(others, g)]
 
 
 class PartialRules:

@@ -13,7 +13,7 @@ from minigrad.checks import stamps
 from minigrad.core.engine import Value, Visit, backpropagate, chain_rule
 from minigrad.ops import partial
 from minigrad.ops.function import FunctionOp
-from minigrad.ops.partial import Partial, PartialRules
+from minigrad.ops.partial import Partial, PartialRules, deferring_products
 from minigrad.ops.shapes import MOVES
 from minigrad.tensors.node import NotedNode
 
@@ -31,7 +31,7 @@ def walk_plainly(
     if not nodes or not _is_plain(nodes, targets):
         return None
     chosen = targets or ()
-    gradients = backpropagate_keeping(root, seed, nodes, chosen, keep_all)
+    gradients = backpropagate_keeping(root, seed, nodes, chosen, keep_all, deferring_products)
     found = []
     for node, g in gradients.items():
         if node.tensor or node in chosen:

@@ -190,3 +190,22 @@ def test_type_promotion(torch, name):
 )  # fmt: skip
 def test_expression(torch, code):
     assert_same(*(eval(code, {"T": T}) for T in (minigrad, torch)), rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_large_weight_with_many_uses_of_every_kind(torch, seed):
+    rng = np.random.default_rng(seed)
+    uses, is_leaf = rng.integers(6, size=rng.integers(1, 7)), seed % 3
+
+    def f(T, h, leaf):
+        w, linear = leaf if is_leaf else (2 * leaf).T, T.nn.functional.linear
+        for use in uses:
+            if use < 2:
+                h = linear(h, w, w[0] if use else None).tanh()
+            else:
+                h = [h + w[[3, 3]], h @ w, linear(h, w.T), linear(h[None], w[:])[0]][use - 2]
+        return h
+
+    arrays = rng.normal(size=(2, 70)), rng.normal(size=(70, 70)) / 8
+    for pair in zip(*(value_and_gradients(T, f, arrays) for T in (minigrad, torch))):
+        assert_close(*pair, atol=1e-12)

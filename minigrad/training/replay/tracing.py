@@ -28,7 +28,6 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.engine import Array, Node, Value, backpropagate, chain_rule
-from minigrad.core.ops import softmax
 from minigrad.ops.op import unwrap
 from minigrad.ops.symbols import Index, Symbol, as_symbol, numpy_name
 from minigrad.tensors.node import NotedNode
@@ -201,9 +200,6 @@ def _with_less_overhead(symbol: Symbol) -> tuple[str, Sequence[Any]]:
     is_sum = template == "{}({}, axis={})" and parts[0] is np.sum
     if is_sum and arrays[0].ndim == 2 and parts[2] == 0:
         return "{}.dot({})", (np.ones_like(unwrap(arrays[0])[:, 0]), arrays[0])  # as for a bias
-    if parts[0] is softmax.forward and arrays[0].ndim == 2 and arrays[0].shape[1] <= 32:
-        by_column = Symbol(unwrap(parts[1]), "np.asfortranarray({})", parts[1])
-        return template, (parts[0], by_column, *parts[2:])  # short rows are reduced faster so
     if parts[0] is np.maximum and type(parts[2]) is int:  # only two whole arrays get vector code
         return template, (*parts[:2], np.full(symbol.shape, parts[2], symbol.dtype))
     if re.fullmatch(r"{} [-+*/<>=]=? {}", template) or isinstance(parts[0], np.ufunc):
