@@ -138,7 +138,8 @@ def shifted(x: Array, axis: Any) -> Any:
 
 def _softmax(x: Array, axis: Any) -> Any:
     weights = np.exp(shifted(x, axis))
-    return weights / weights.sum(axis, keepdims=True)
+    weights /= weights.sum(axis, keepdims=True)
+    return weights
 
 
 softmax = Op(

@@ -9,7 +9,8 @@ from minigrad.checks.errors import wrong_input
 from minigrad.nn import functional as F
 from minigrad.nn.cells import GRUStep, LSTMStep, Recurrence, RNNStep, State
 from minigrad.nn.utils.rnn import PackedSequence
-from minigrad.tensors import Tensor
+from minigrad.ops.shapes import index
+from minigrad.tensors import Tensor, apply
 from minigrad.tensors.boxes import run_in_box
 from minigrad.tensors.creation import as_tensor
 from minigrad.tensors.grad_mode import is_grad_enabled
@@ -103,8 +104,8 @@ class _Recurrent(Recurrence):
         which = "" if has_one_run else f"layer {suffix[2:].replace('_', ', ')}, "
 
         def step(t: int, old: State) -> State:
-            key = slice(ends[t], ends[t + 1]) if sizes else (slice(None),) * time + (t,)
-            return self._step(x[key], w_hh, b_hh, *old)
+            key = (slice(ends[t], ends[t + 1]),) if sizes else (slice(None),) * time + (t,)
+            return self._step(apply(index, x, key=key), w_hh, b_hh, *old)
 
         for t in range(count)[::order]:
             # Sequences that do not reach this step come last, and keep their state.

@@ -55,6 +55,8 @@ def _times(x: Value, matrix: Value, bias: Value = None) -> Value:
         result = np.reshape(_times(as_rows(x), matrix), (*x.shape[:-1], matrix.shape[1]))
     elif type(x) is type(matrix) is np.ndarray and x.ndim and len(x) * matrix.shape[1] < 4096:
         result = x.dot(matrix)  # This starts sooner than `@`, but first fills its result with 0.
+    elif type(x) is type(matrix) is np.ndarray and x.ndim and len(x) <= 32 and matrix.flags.fnc:
+        result = (matrix.T @ x.T).T.copy()  # For a few rows, this way round is quicker.
     else:
         result = x @ matrix
     if bias is not None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.engine import Array, Value
-from minigrad.core.ops import shifted
+from minigrad.core.ops import count, shifted
 from minigrad.ops.linalg import mean_over, sum_over
 from minigrad.ops.op import Op
 
@@ -30,28 +30,44 @@ squared_error = Op(
 )
 
 
-def _spread(x: Value, axis: tuple[int, ...]) -> tuple[Value, Value, Value]:
-    """Return x less its mean, that mean's rounding error, and the variance.
+def _moments(x: Array, axis: tuple[int, ...]) -> tuple[Any, Any, Any]:
+    """Return x, its mean and its variance, which is the mean square less the squared mean.
 
-    The rounding error matters if x barely varies.
+    If x barely varies, those two nearly cancel. Then x is first moved to around 0.
     """
+    mean = mean_over(x, axis)
+    spread = mean_over(x, axis, times=x) - mean * mean
+    if not ((mean * mean < 4 * spread) & (spread < np.inf)).all():
+        x = x - mean
+        mean = mean_over(x, axis)
+        spread = np.abs(mean_over(x, axis, times=x) - mean * mean)
+    return x, mean, spread
+
+
+def _variance(x: Array, axis: tuple[int, ...]) -> Any:
+    return _moments(x, axis)[2]
+
+
+def _variance_rule(g: Value, out: Value, x: Value, axis: tuple[int, ...]) -> Value:
     rough = x - mean_over(x, axis)
-    error = mean_over(rough, axis)
-    return rough, error, abs(mean_over(rough, axis, times=rough) - error * error)
+    return g * 2 / count(x.shape, axis) * (rough - mean_over(rough, axis))
+
+
+variance = Op("variance", _variance, rules=[_variance_rule], floating=True)
 
 
 def _standardize(x: Array, axis: tuple[int, ...], eps: float) -> Any:
     """Subtract the mean and divide by the standard deviation, as LayerNorm and BatchNorm do."""
-    result, error, variance = _spread(x, axis)
-    result -= error
-    result /= np.sqrt(variance + eps)
+    x, mean, spread = _moments(x, axis)
+    result = x - mean
+    result /= np.sqrt(spread + eps)
     return result
 
 
 def _standardize_rule(g: Value, out: Value, x: Value, axis: tuple[int, ...], eps: float) -> Value:
     """An element also moves the mean and the deviation, which takes two terms away from g."""
-    deviation = np.sqrt(_spread(x, axis)[2] + eps)
-    return (g - (out * mean_over(g, axis, times=out) + mean_over(g, axis))) / deviation
+    deviation = np.sqrt(variance(x, axis=axis) + eps)
+    return (g - mean_over(g, axis) - out * mean_over(g, axis, times=out)) / deviation
 
 
 standardize = Op("standardize", _standardize, rules=[_standardize_rule], floating=True)
@@ -96,8 +112,8 @@ standardize_by = Op(
 
 def _moved(running: Array, x: Array, momentum: float, is_variance: bool) -> Any:
     """Move a running average towards the mean or the variance of each feature (axis 1) of x."""
-    axis, count = (0, *range(2, x.ndim)), x.size // x.shape[1]
-    latest = _spread(x, axis)[2] * (count / (count - 1)) if is_variance else mean_over(x, axis)
+    axis, n = (0, *range(2, x.ndim)), x.size // x.shape[1]
+    latest = _variance(x, axis) * (n / (n - 1)) if is_variance else mean_over(x, axis)
     return (1 - momentum) * running + momentum * latest.reshape(-1)
 
 

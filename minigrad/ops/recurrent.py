@@ -12,9 +12,9 @@ from minigrad.core.engine import Array, Value
 from minigrad.ops.op import Op
 
 
-def _quarters(gates: Value) -> list[Value]:
-    width = gates.shape[-1] // 4
-    return [gates[..., i * width : (i + 1) * width] for i in range(4)]
+def _part(gates: Value, name: str) -> Value:
+    width, place = gates.shape[-1] // 4, "ifno".index(name)
+    return gates[..., place * width : (place + 1) * width]
 
 
 def _squash(z: Array) -> Any:
@@ -36,29 +36,24 @@ def _squash_rule(g: Value, out: Value, z: Value) -> Value:
 lstm_gates = Op("gates", _squash, rules=[_squash_rule], label="LSTM gates", floating=True)
 
 
-def _next_memory(gates: Value, c: Value) -> Value:
-    i, f, n, _ = _quarters(gates)
-    return f * c + i * n
-
-
 def _memory_rule(g: Value, out: Value, gates: Value, c: Value) -> Value:
-    i, _, n, _ = _quarters(gates)
-    return np.concatenate([g * n, g * c, g * i, np.zeros_like(g)], axis=-1)
+    parts = [g * _part(gates, "n"), g * c, g * _part(gates, "i"), np.zeros_like(g)]
+    return np.concatenate(parts, axis=-1)
 
 
 lstm_memory = Op(
     "memory",
-    lambda gates, c: _next_memory(gates, c),  # as a lambda, `explain` writes it out in place
-    rules=[_memory_rule, lambda g, out, gates, c: g * _quarters(gates)[1]],
+    lambda gates, c: _part(gates, "f") * c + _part(gates, "i") * _part(gates, "n"),
+    rules=[_memory_rule, lambda g, out, gates, c: g * _part(gates, "f")],
     label="LSTM memory",
 )
 
 lstm_output = Op(
     "output",
-    lambda gates, c: _quarters(gates)[3] * np.tanh(c),
+    lambda gates, c: _part(gates, "o") * np.tanh(c),
     rules=[
         lambda g, out, gates, c: np.concatenate([np.zeros_like(g)] * 3 + [g * np.tanh(c)], axis=-1),
-        lambda g, out, gates, c: g * (_quarters(gates)[3] - out * np.tanh(c)),
+        lambda g, out, gates, c: g * (_part(gates, "o") - out * np.tanh(c)),
     ],
     label="LSTM output",
 )

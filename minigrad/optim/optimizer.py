@@ -141,18 +141,17 @@ class Optimizer(core.Optimizer):
         self._check_keys(group)
         given = settings.in_python_numbers(group)
         used = given.copy()
+        # A user's `update` gets copies of the arrays. So it may keep them, and nothing has changed
+        # if it raises or is interrupted. Ours never write to them, so they are spared that time.
+        take = unwrap if getattr(self.update, "__module__", "").startswith("minigrad.") else _copy
         for param in group["params"]:
             if param in gradients:
-                self._step_parameter(param, gradients[param], used)
+                self._step_parameter(param, gradients[param], used, take)
         # An `update` may write to its group, as when it lowers its own rate.
         group.update({key: x for key, x in used.items() if x is not given.get(key, ...)})
 
-    def _step_parameter(self, param: Tensor, gradient: Array, group: Group) -> None:
-        """Call `update`, and add its result to the weights."""
-        # A user's `update` gets copies of the arrays. So it may keep them, and nothing has changed
-        # if it raises or is interrupted. Ours never write to them, so they are spared that time.
-        is_ours = getattr(self.update, "__module__", "").startswith("minigrad.")
-        take = unwrap if is_ours else _copy
+    def _step_parameter(self, param: Tensor, gradient: Array, group: Group, take: Any) -> None:
+        """Call `update`, and add its result to the weights. `take` gives a tensor's array."""
         w, g = take(param).view(), gradient.copy()
         w.setflags(write=False)
         g.setflags(write=False)

@@ -270,3 +270,11 @@ def test_topk_is_the_start_of_a_stable_sort_with_any_ties_or_nans(largest, seed)
     for dim, k in [(0, 1), (0, 4), (2, 3), (1, 2), (2, 0)]:
         order = mg.tensor(x).argsort(dim, descending=largest).narrow(dim, 0, k)
         assert mg.tensor(x).topk(k, dim, largest).indices.tolist() == order.tolist()
+
+
+@pytest.mark.parametrize(("offset", "size"), [(0, 1), (1.9, 1), (3, 1), (1e4, 1), (3e18, 1e13)])
+def test_a_norm_in_float32_keeps_its_digits_far_from_0(offset, size):
+    x = (offset + size * np.random.default_rng(0).normal(size=(3, 500))).astype("float32")
+    exact = x.astype(float) - x.astype(float).mean(1, keepdims=True)
+    exact /= np.sqrt(exact.var(1, keepdims=True) + 1e-5)
+    assert_close(F.layer_norm(mg.tensor(x), 500), exact, rtol=2e-6, atol=2e-6)
