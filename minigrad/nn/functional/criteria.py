@@ -177,14 +177,13 @@ def cross_entropy(
     rows, flat, ignored = _rows_and_labels(logits, labels, ignore_index)
     if reduction == "mean" and weight is None and ignored is None and not label_smoothing:
         return apply(core_ops.cross_entropy, rows, flat, mean=True)
-    weights = _class_weights(weight, rows)
-    row_weights = weights[flat]
-    if label_smoothing:
-        log_p = rows.log_softmax(1)
-        labelled, uniform = _picked(log_p, flat) * row_weights, log_p @ weights / len(weights)
-        losses = (label_smoothing - 1) * labelled - label_smoothing * uniform
-    else:
-        losses = apply(core_ops.cross_entropy, rows, flat, mean=False) * row_weights
+    if not label_smoothing:
+        losses = apply(core_ops.cross_entropy, rows, flat, mean=False)
+        return _reduce_rows(*_by_class(losses, weight, rows, flat), ignored, labels, reduction)
+    log_p = rows.log_softmax(1)
+    labelled, row_weights = _by_class(_picked(log_p, flat), weight, rows, flat)
+    uniform = log_p @ _class_weights(weight, rows) / rows.shape[1]
+    losses = (label_smoothing - 1) * labelled - label_smoothing * uniform
     return _reduce_rows(losses, row_weights, ignored, labels, reduction)
 
 
@@ -201,8 +200,7 @@ def nll_loss(
     scores, labels = as_tensor(input), as_tensor(target)
     rows, flat, ignored = _rows_and_labels(scores, labels, ignore_index)
     taped(check_log_probabilities, unwrap(rows), producer(scores.grad_fn))
-    row_weights = _class_weights(weight, rows)[flat]
-    losses = -_picked(rows, flat) * row_weights
+    losses, row_weights = _by_class(-_picked(rows, flat), weight, rows, flat)
     return _reduce_rows(losses, row_weights, ignored, labels, reduction)
 
 
@@ -300,14 +298,23 @@ def _class_weights(weight: Operand | None, rows: Tensor) -> Tensor:
     return weights
 
 
+def _by_class(
+    losses: Tensor, weight: Operand | None, rows: Tensor, labels: Tensor
+) -> tuple[Tensor, Tensor | None]:
+    """Multiply each row's loss by any weight of its class. Return those weights too."""
+    row_weights = None if weight is None else _class_weights(weight, rows)[labels]
+    return losses if row_weights is None else losses * row_weights, row_weights
+
+
 def _reduce_rows(
-    losses: Tensor, row_weights: Tensor, ignored: Tensor | None, labels: Tensor, reduction: str
+    losses: Tensor, weights: Tensor | None, ignored: Tensor | None, labels: Tensor, reduction: str
 ) -> Tensor:
     if ignored is not None:
-        losses, row_weights = losses.masked_fill(ignored, 0), row_weights.masked_fill(ignored, 0)
-    if reduction != "mean":
-        return _reduce(losses.reshape(labels.shape), reduction)
-    total = row_weights.sum()
+        losses = losses.masked_fill(ignored, 0)
+        weights = ~ignored if weights is None else weights.masked_fill(ignored, 0)
+    if reduction != "mean" or weights is None:
+        return _reduce(losses.reshape(labels.shape) if reduction == "none" else losses, reduction)
+    total = weights.sum()
     is_all_ignored = total == 0 and len(losses)
     return losses.sum() if is_all_ignored else losses.sum() / total
 
