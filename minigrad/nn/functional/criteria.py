@@ -337,6 +337,7 @@ def _soft_cross_entropy(
     if smoothing:
         probabilities = (1 - smoothing) * probabilities + smoothing / rows.shape[1]
     log_p = rows.log_softmax(1)
-    log_p = log_p.masked_fill((probabilities == 0) & log_p.isinf(), 0)  # 0 * log(0) counts as 0
+    if (is_impossible := log_p.isinf()).any():  # 0 * log(0) counts as 0
+        log_p = log_p.masked_fill((probabilities == 0) & is_impossible, 0)
     losses = (probabilities * log_p) @ -_class_weights(weight, rows)
     return _reduce(losses.reshape(_sample_shape(logits)), reduction)
