@@ -147,3 +147,18 @@ def test_reading_rows_makes_no_array_of_the_whole_size_for_each(read, monkeypatc
     monkeypatch.setattr(np, "zeros", lambda *args: made.append(zeros(*args)) or made[-1])
     loss.backward()
     assert 0 < sum(array.size for array in made) < 4 * x.numel()
+
+
+@pytest.mark.parametrize("batch", [127, 254, 509])
+def test_a_convolutions_memory_does_not_depend_on_the_factors_of_its_batch(batch):
+    def job(n):
+        mg.nn.Conv2d(128, 512, 1)(mg.ones(n, 128, 1, 1)).sum().backward()
+
+    assert costs(job, batch)[1] < 1.5 * costs(job, 512)[1]
+
+
+def test_the_gradient_of_a_reused_weight_takes_no_memory_for_each_use():
+    w, x = leaf(np.ones((256, 256))), mg.ones(100, 256, dtype=mg.float64)
+    losses = {n: sum(mg.nn.functional.linear(x, w).sum() for _ in range(n)) for n in (50, 400)}
+    few, many = (costs(lambda n: losses[n].backward(), n)[1] for n in losses)
+    assert many < 1.5 * few

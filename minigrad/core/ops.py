@@ -33,7 +33,7 @@ negate = Op("negate", np.negative, rules=[lambda g, out, x: -g])
 
 def _power(x: Value, y: Value) -> Value:
     """NumPy squares quickly, but is slow at other whole powers. So multiply the small ones out."""
-    if isinstance(y, int | float) and not isinstance(x, int | float) and x.dtype.kind == "f":
+    if isinstance(y, int | float) and isinstance(x, np.ndarray) and x.dtype.kind == "f":
         if y in range(3, 17):
             return _power(x, y - 1) * x if y % 2 else _power(x, y // 2) ** 2
         if y in range(-8, -1):
@@ -58,6 +58,7 @@ def _exponent_rule(g: Value, out: Value, x: Value, y: Value) -> Value:
     return g * out * (float(log) if isinstance(x, int | float) else log)
 
 
+# `explain` writes a lambda out in place, so this one shows as x ** y.
 power: Op = Op("power", lambda x, y: _power(x, y), rules=[_base_rule, _exponent_rule])
 
 # Functions of one operand

@@ -27,7 +27,7 @@ leaky_relu = Op(
     floating=True,
 )
 
-# min(x, 0), where a NaN counts as positive, and so passes its gradient on through ELU.
+# min(x, 0), for ELU's rule. Unlike `minimum`, it counts a NaN as positive, and 0 as negative.
 negative_part = Op("negative_part", lambda x: np.fmin(x, 0), [lambda g, out, x: g * (x <= 0)])
 
 
@@ -80,6 +80,7 @@ binary_cross_entropy = Op(
     floating=True,
 )
 
+# x within -1 to 1, for smooth L1's rule. Unlike `clamp`, it has a slope of 0 at both ends.
 limited = Op("limited", lambda x: np.clip(x, -1, 1), [lambda g, out, x: g * (np.abs(x) < 1)])
 
 

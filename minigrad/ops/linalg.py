@@ -12,6 +12,7 @@ from minigrad.ops.op import Op
 
 # A product with a vector of ones adds up rows or columns several times faster than `sum` does.
 _ones = functools.lru_cache(32)(np.ones)
+LONG_ROW = 1024  # Along a longer row, a product loses digits that `sum` keeps.
 
 
 def sum_for(operand: Value, part: Value) -> Value:
@@ -21,32 +22,33 @@ def sum_for(operand: Value, part: Value) -> Value:
     return _ones(len(rows := as_rows(part)), part.dtype).dot(rows)
 
 
-def sum_over(x: Value, axis: tuple[int, ...], times: Value = None) -> Any:
-    """Sum x, or x * times, over some first and some last axes, and keep those with length 1."""
-    if type(x) is not np.ndarray or not (times is None or type(times) is np.ndarray):
-        return np.sum(x if times is None else x * times, axis=axis, keepdims=True)
-    (before, kept, after), shape = _three_parts(x.shape, axis)
+def sum_over(x: Value, axis: tuple[int, ...], factor: Value = None) -> Any:
+    """Sum x, or x * factor, over some first and some last axes, and keep those with length 1."""
+    before, kept, after, shape = _layout(x.shape, axis)
+    is_plain = type(x) is np.ndarray and (factor is None or type(factor) is np.ndarray)
+    if not is_plain or after > LONG_ROW:
+        return np.sum(x if factor is None else x * factor, axis=axis, keepdims=True)
     if after != 1:
         rows, ones = x.reshape(before * kept, after), _ones(after, x.dtype)
-        x = rows.dot(ones) if times is None else np.vecdot(rows, times.reshape(rows.shape))
-    elif times is not None:
-        x = x * times
+        x = rows.dot(ones) if factor is None else np.vecdot(rows, factor.reshape(rows.shape))
+    elif factor is not None:
+        x = x * factor
     if before != 1:
         x = _ones(before, x.dtype).dot(x.reshape(before, kept))
     return x.reshape(shape)
 
 
 @functools.lru_cache(64)
-def _three_parts(shape: tuple[int, ...], axis: tuple[int, ...]) -> tuple[Any, Any]:
+def _layout(shape: tuple[int, ...], axis: tuple[int, ...]) -> tuple[int, int, int, list[int]]:
     """Count the elements before, along and after the axes that stay, and give the sum's shape."""
-    kept = [1 if i in axis else n for i, n in enumerate(shape)]
+    summed = [1 if i in axis else n for i, n in enumerate(shape)]
     first = next((i for i in range(len(shape)) if i not in axis), 0)
     after = count(shape, tuple(i for i in axis if i >= first))
-    return (math.prod(shape[:first]), math.prod(kept), after), kept
+    return math.prod(shape[:first]), math.prod(summed), after, summed
 
 
-def mean_over(x: Value, axis: tuple[int, ...], times: Value = None) -> Any:
-    return sum_over(x, axis, times) / count(x.shape, axis)
+def mean_over(x: Value, axis: tuple[int, ...], factor: Value = None) -> Any:
+    return sum_over(x, axis, factor) / count(x.shape, axis)
 
 
 def _times(x: Value, matrix: Value, bias: Value = None) -> Value:
@@ -56,7 +58,8 @@ def _times(x: Value, matrix: Value, bias: Value = None) -> Value:
     elif type(x) is type(matrix) is np.ndarray and x.ndim and len(x) * matrix.shape[1] < 4096:
         result = x.dot(matrix)  # This starts sooner than `@`, but first fills its result with 0.
     elif type(x) is type(matrix) is np.ndarray and x.ndim and len(x) <= 32 and matrix.flags.fnc:
-        result = (matrix.T @ x.T).T.copy()  # For a few rows, this way round is quicker.
+        # For a few rows and a transposed matrix (`fnc`), this way round is quicker.
+        result = (matrix.T @ x.T).T.copy()
     else:
         result = x @ matrix
     if bias is not None:

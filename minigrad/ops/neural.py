@@ -30,18 +30,23 @@ squared_error = Op(
 )
 
 
+def _centred(x: Value, axis: tuple[int, ...]) -> Value:
+    """Subtract the mean twice. The second time takes away the first mean's rounding error."""
+    rough = x - mean_over(x, axis)
+    return rough - mean_over(rough, axis)
+
+
 def _moments(x: Array, axis: tuple[int, ...]) -> tuple[Any, Any, Any]:
     """Return x, its mean and its variance, which is the mean square less the squared mean.
 
-    If x barely varies, those two nearly cancel. Then x is first moved to around 0.
+    Those two nearly cancel if the mean is far from 0. Then x comes back centred, with a mean of 0.
     """
     mean = mean_over(x, axis)
-    spread = mean_over(x, axis, times=x) - mean * mean
-    if not ((mean * mean < 4 * spread) & (spread < np.inf)).all():
-        x = x - mean
-        mean = mean_over(x, axis)
-        spread = np.abs(mean_over(x, axis, times=x) - mean * mean)
-    return x, mean, spread
+    spread = mean_over(x, axis, factor=x) - mean * mean
+    if ((mean * mean < 4 * spread) & (spread < np.inf)).all():
+        return x, mean, spread
+    x = _centred(x, axis)
+    return x, 0, mean_over(x, axis, factor=x)
 
 
 def _variance(x: Array, axis: tuple[int, ...]) -> Any:
@@ -49,8 +54,7 @@ def _variance(x: Array, axis: tuple[int, ...]) -> Any:
 
 
 def _variance_rule(g: Value, out: Value, x: Value, axis: tuple[int, ...]) -> Value:
-    rough = x - mean_over(x, axis)
-    return g * 2 / count(x.shape, axis) * (rough - mean_over(rough, axis))
+    return g * 2 / count(x.shape, axis) * _centred(x, axis)
 
 
 variance = Op("variance", _variance, rules=[_variance_rule], floating=True)
@@ -67,7 +71,7 @@ def _standardize(x: Array, axis: tuple[int, ...], eps: float) -> Any:
 def _standardize_rule(g: Value, out: Value, x: Value, axis: tuple[int, ...], eps: float) -> Value:
     """An element also moves the mean and the deviation, which takes two terms away from g."""
     deviation = np.sqrt(variance(x, axis=axis) + eps)
-    return (g - mean_over(g, axis) - out * mean_over(g, axis, times=out)) / deviation
+    return (g - mean_over(g, axis) - out * mean_over(g, axis, factor=out)) / deviation
 
 
 standardize = Op("standardize", _standardize, rules=[_standardize_rule], floating=True)
@@ -78,11 +82,11 @@ def _lined_up(values: Value, shape: tuple[int, ...]) -> Value:
     return values if values.shape == shape else np.reshape(values, shape)
 
 
-def _summed(g: Value, times: Value, values: Value, shape: tuple[int, ...]) -> Value:
-    """Sum g * times over every axis along which `values` were broadcast."""
+def _summed(g: Value, factor: Value, values: Value, shape: tuple[int, ...]) -> Value:
+    """Sum g * factor over every axis along which `values` were broadcast."""
     first = g.ndim - len(shape)
     axis = (*range(first), *range(first + values.ndim, g.ndim))
-    return np.reshape(sum_over(g, axis, times), values.shape)
+    return np.reshape(sum_over(g, axis, factor), values.shape)
 
 
 scale_and_shift = Op(

@@ -2,8 +2,8 @@
 
 The plain rule for `x[t]` makes zeros as large as x, so a loop over n rows would cost n². Here x has
 one gradient array. A read adds into its own elements, and a write takes its elements out and
-leaves zeros. Likewise, a weight that is used at every time step gets one tall matrix product, and
-not a short one for each step. The results equal those of the plain rules, so this file can be
+leaves zeros. Likewise, a weight that is used at every time step gets one matrix product for many
+steps, and not one for each. The results equal those of the plain rules, so this file can be
 skipped.
 """
 
@@ -18,6 +18,7 @@ from minigrad.ops import shapes
 from minigrad.ops.linalg import linear
 
 SMALL = 1024  # elements. Up to this size, the plain rules are as quick.
+MOST_FACTORS = 16  # This many make an efficient product, and more would only take memory.
 OPS = {*shapes.VIEWS, shapes.write}
 
 
@@ -45,20 +46,24 @@ class Partial:
         larger.pieces += smaller.pieces if smaller.array is None else [((...,), smaller.whole())]
         larger.count += smaller.count
         larger.factors += smaller.factors
-        if 16 * larger.count >= math.prod(self.shape):
+        if (larger.pieces and larger._is_dense()) or len(larger.factors) >= MOST_FACTORS:
             larger.whole()
         return larger
 
     __radd__ = __add__
 
+    def _is_dense(self) -> bool:
+        return 16 * self.count >= math.prod(self.shape)
+
     def is_sparse(self) -> bool:
-        return self.array is None and not self.factors and 16 * self.count < math.prod(self.shape)
+        return self.array is None and not self.factors and not self._is_dense()
 
     def whole(self) -> Array:
         """Return the gradient as an array."""
         if self.factors:
-            g, x = (np.concatenate(side) if side[1:] else side[0] for side in zip(*self.factors))
-            self.array, self.factors = g.T @ x if self.array is None else self.array + g.T @ x, []
+            g, x = (np.concatenate(s) if len(s) > 1 else s[0] for s in zip(*self.factors))
+            self.array = g.T @ x if self.array is None else self.array + g.T @ x
+            self.factors = []
         if self.array is None:
             self.array = np.zeros(self.shape, self.dtype)
         self.count = max(self.count, self.array.size)

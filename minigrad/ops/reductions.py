@@ -66,7 +66,7 @@ logsumexp = Op("logsumexp", _logsumexp, rules=[_logsumexp_rule], floating=True)
 def _norm(x: Array, p: float, axis: Axes, keepdims: bool) -> Any:
     if p in (1, 2):
         total = np.sum(x * x if p == 2 else np.abs(x), axis=axis, keepdims=keepdims)
-        if np.all((total > 1e-20) & (total < np.inf)):
+        if np.all((total > 1e-20) & (total < np.inf)):  # No term that matters left the range.
             return np.sqrt(total) if p == 2 else total
     # Scale to about 1 first, or the powers leave the float range long before the norm does.
     scale = np.max(np.abs(x), axis=axis, keepdims=True, initial=0)

@@ -39,11 +39,11 @@ def may_repeat(key: Key) -> bool:
 
 def add_at(array: Array, key: Key, values: Value) -> None:
     """Do `array[key] += values`, but count a repeated index each time."""
-    if _is_rows(array, key) and array.ndim > 1:  # as for an embedding. One axis is much quicker.
+    positions = _flat_positions(array, key)
+    if _is_rows(array, key) and array.ndim > 1:  # as for an embedding
         width = math.prod(array.shape[1:])
         positions = key[0].reshape(-1, 1) * width + np.arange(width)
-        np.add.at(array.reshape(-1), positions.reshape(-1), values.reshape(-1))
-    elif (positions := _flat_positions(array, key)) is not None:
+    if positions is not None:  # One axis is much quicker.
         np.add.at(array.reshape(-1), positions.reshape(-1), values.reshape(-1))
     elif may_repeat(key):
         np.add.at(array, key, values)
@@ -59,7 +59,10 @@ def _flat_positions(x: Value, key: Key) -> Any:
         return None
     if any(part.min() < 0 or part.max() >= length for part, length in zip(key, x.shape)):
         return None
-    return sum(part * math.prod(x.shape[axis + 1 :]) for axis, part in enumerate(key))
+    try:
+        return sum(part * math.prod(x.shape[axis + 1 :]) for axis, part in enumerate(key))
+    except ValueError:  # The indices do not broadcast, and plain indexing will say so.
+        return None
 
 
 def _index(x: Value, key: Key) -> Value:

@@ -20,6 +20,7 @@ def first_in_order(x: Array, axis: int, k: int, descending: bool) -> Array:
     if 0 < k < rows.shape[-1] / 2:
         place = -k if descending else k - 1
         edge = np.partition(rows, place)[..., place, None]
+        # A NaN fails every comparison, so asking what is not beyond the edge keeps it.
         chosen = np.flatnonzero(~(rows < edge if descending else rows > edge))
         if len(chosen) == k * edge.size:
             chosen = chosen.reshape(*rows.shape[:-1], k)

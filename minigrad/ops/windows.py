@@ -20,6 +20,7 @@ Steps: TypeAlias = tuple[Sizes, tuple[Sizes, ...], Sizes, int]
 
 CACHED = 1 << 17  # elements of patches that are made at one time
 SMALL_IMAGE = 196  # An output with fewer pixels than this counts as small.
+MOST_PER_BLOCK = 32  # small images
 
 
 def reach_of(kernel: Sizes, dilation: Sizes) -> Sizes:
@@ -27,28 +28,31 @@ def reach_of(kernel: Sizes, dilation: Sizes) -> Sizes:
     return tuple(d * (k - 1) + 1 for k, d in zip(kernel, dilation))
 
 
-def _in_blocks(x: Array, axes: int, size: int) -> Array:
-    """View one image, or a batch, as (blocks, channels, *image, size)."""
+def _in_blocks(x: Array, axes: int, samples: int) -> Array:
+    """View one image, or a batch, as (blocks, channels, *image, samples)."""
     x = x if x.ndim > axes + 1 else x[None]
-    return np.moveaxis(x.reshape(len(x) // size, size, *x.shape[1:]), 1, -1)
+    if missing := -len(x) % samples:  # Blank images fill the last block.
+        x = np.concatenate([x, np.zeros((missing, *x.shape[1:]), x.dtype)])
+    return np.moveaxis(x.reshape(len(x) // samples, samples, *x.shape[1:]), 1, -1)
 
 
-def _from_blocks(x: Array, ndim: int, bias: Any) -> Array:
-    """Undo `_in_blocks`, and add each channel's bias."""
+def _from_blocks(x: Array, like: Array, bias: Any) -> Array:
+    """Undo `_in_blocks`, to give as many images as `like` has, and add each channel's bias."""
     if bias is not None:
         x += bias.reshape(-1, *[1] * (x.ndim - 2))
-    shape = len(x) * x.shape[-1], *x.shape[1:-1]
-    return np.ascontiguousarray(np.moveaxis(x, -1, 1)).reshape(shape[-ndim:])
+    x = np.ascontiguousarray(np.moveaxis(x, -1, 1)).reshape(len(x) * x.shape[-1], *x.shape[1:-1])
+    return x[: len(like)] if like.ndim == x.ndim else x[0]
 
 
-def _block_size(x: Array, places: Sizes) -> int:
-    batch = len(x) if x.ndim > len(places) + 1 else 1
-    is_small = math.prod(places) < SMALL_IMAGE
-    return max(size for size in range(1, 33) if batch % size == 0) if is_small else 1
+def _per_block(x: Array, places: Sizes) -> int:
+    """Share a batch of small images evenly among the fewest blocks. A large image goes alone."""
+    if x.ndim == len(places) + 1 or not len(x) or math.prod(places) >= SMALL_IMAGE:
+        return 1
+    return math.ceil(len(x) / math.ceil(len(x) / MOST_PER_BLOCK))
 
 
 def _turns(blocks: int, elements_each: int) -> list[slice]:
-    """Split the blocks into runs whose patches fit in the cache."""
+    """Split the blocks into runs that fit in the cache, with at least one block in each."""
     count = max(CACHED // max(elements_each, 1), 1)
     return [slice(start, start + count) for start in range(0, blocks, count)]
 
@@ -60,10 +64,10 @@ def _padded_zeros(shape: Sizes, dtype: Any, padding: tuple[Sizes, ...]) -> tuple
     return padded, padded[:, :, *[slice(before, before + n) for n, (before, _) in image]]
 
 
-def patches_of(x: Array, kernel: Sizes, steps: Steps, size: int) -> Array:
-    """Return every window of x, as a view of shape (blocks, channels, *kernel, *places, size)."""
-    (stride, padding, dilation, _), x = steps, _in_blocks(x, len(kernel), size)
-    if size > 1 or any(map(any, padding)):
+def patches_of(x: Array, kernel: Sizes, steps: Steps, samples: int) -> Array:
+    """View every window of x, in the shape (blocks, channels, *kernel, *places, samples)."""
+    (stride, padding, dilation, _), x = steps, _in_blocks(x, len(kernel), samples)
+    if samples > 1 or any(map(any, padding)):
         padded, image = _padded_zeros(x.shape, x.dtype, padding)
         image[...], x = x, padded
     axes = tuple(range(2, x.ndim - 1))
@@ -83,20 +87,20 @@ def _convolve(x: Array, weight: Array, bias: Any = None, *, steps: Steps) -> Arr
     (stride, padding, dilation, groups), kernel = steps, weight.shape[2:]
     axes = zip(x.shape[-len(kernel) :], padding, reach_of(kernel, dilation), stride)
     places = tuple((n + sum(margins) - reach) // s + 1 for n, margins, reach, s in axes)
-    patches = patches_of(x, kernel, steps, size := _block_size(x, places))
-    result = np.empty((len(patches), len(weight), *places, size), np.result_type(x, weight))
+    patches = patches_of(x, kernel, steps, samples := _per_block(x, places))
+    result = np.empty((len(patches), len(weight), *places, samples), np.result_type(x, weight))
     kernels, products = _by_group(weight[None], groups, 1), _by_group(result, groups, 1)
     for turn in _turns(len(patches), math.prod(patches.shape[1:])):
         np.matmul(kernels, _by_group(patches[turn], groups, weight.ndim - 1), out=products[turn])
-    return _from_blocks(result, x.ndim, bias)
+    return _from_blocks(result, x, bias)
 
 
 def _convolve_back(g: Array, weight: Array, bias: Any = None, *, shape: Sizes, steps: Steps) -> Any:
     """Make a patch of each element of g times the kernels, and add it back at its place."""
     (stride, padding, dilation, groups), kernel = steps, weight.shape[2:]
     places, (channels, *image) = g.shape[-len(kernel) :], shape[-len(kernel) - 1 :]
-    # With a stride of 1, this is a convolution with the kernels turned round, which is quicker.
-    # But that multiplies weights by padding, so it would spread an inf or NaN among them.
+    # With a stride of 1, it is quicker to pad g by `margins`, and convolve it with the kernels
+    # turned round. The weights must be finite for that, or times the padding they would give NaN.
     sides = zip(reach_of(kernel, dilation), padding, image, places)
     margins = tuple((r - 1 - before, n - m + before) for r, (before, _), n, m in sides)
     is_quicker = max(stride) == 1 and (len(weight) <= channels or max(kernel) == 1) and weight.size
@@ -104,29 +108,29 @@ def _convolve_back(g: Array, weight: Array, bias: Any = None, *, shape: Sizes, s
         turned = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
         turned = np.flip(turned.reshape(channels, -1, *kernel), tuple(range(2, weight.ndim)))
         return _convolve(g, turned, bias, steps=(stride, margins, dilation, groups))
-    g = _in_blocks(g, len(kernel), size := _block_size(g, places))
+    blocks = _in_blocks(g, len(kernel), samples := _per_block(g, places))
     kernels, dtype = _by_group(weight[None], groups, 1).mT, np.result_type(g, weight)
-    padded, result = _padded_zeros((len(g), channels, *image, size), dtype, padding)
-    for turn in _turns(len(g), channels * math.prod((*kernel, *places, size))):
-        rows = _by_group(g[turn], groups, 1)
+    padded, result = _padded_zeros((len(blocks), channels, *image, samples), dtype, padding)
+    for turn in _turns(len(blocks), channels * math.prod((*kernel, *places, samples))):
+        rows = _by_group(blocks[turn], groups, 1)
         # `@` is slow if each sum has only one term, as in a depthwise convolution.
         patches = kernels * rows if len(weight) == groups else kernels @ rows
-        patches = patches.reshape(len(patches), channels, *kernel, *places, size)
+        patches = patches.reshape(len(patches), channels, *kernel, *places, samples)
         for position in np.ndindex(kernel):
             axes = zip(position, dilation, places, stride)
             window = [slice(i * d, i * d + (n - 1) * s + 1, s) for i, d, n, s in axes]
             padded[turn, :, *window] += patches[:, :, *position]
-    return _from_blocks(result, len(shape), bias)
+    return _from_blocks(result, g, bias)
 
 
 def _kernel_sums(g: Array, x: Array, shape: Sizes, steps: Steps) -> Any:
     """For each weight, sum g times the element of x that the weight met there."""
-    size, groups = _block_size(g, places := g.shape[2 - len(shape) :]), steps[3]
-    g = _by_group(np.ascontiguousarray(_in_blocks(g, len(places), size)), groups, 1)
+    samples, groups = _per_block(g, places := g.shape[2 - len(shape) :]), steps[3]
+    g = _by_group(np.ascontiguousarray(_in_blocks(g, len(places), samples)), groups, 1)
     used: Any = ..., *map(slice, places), slice(None)
-    patches = patches_of(x, shape[2:], steps, size)[used]
+    patches = patches_of(x, shape[2:], steps, samples)[used]
     total = np.zeros(shape, np.result_type(g, x))
-    for turn in _turns(len(patches), math.prod(patches.shape[1:])):
+    for turn in _turns(len(patches), math.prod(patches.shape[1:]) + total.size):
         products = g[turn] @ _by_group(patches[turn], groups, len(shape) - 1).mT
         total += products.sum(0, total.dtype).reshape(shape)
     return total

@@ -143,7 +143,8 @@ class Optimizer(core.Optimizer):
         used = given.copy()
         # A user's `update` gets copies of the arrays. So it may keep them, and nothing has changed
         # if it raises or is interrupted. Ours never write to them, so they are spared that time.
-        take = unwrap if getattr(self.update, "__module__", "").startswith("minigrad.") else _copy
+        home = getattr(self.update, "__globals__", {}).get("__name__", "")
+        take = unwrap if home.startswith("minigrad.") else _copy
         for param in group["params"]:
             if param in gradients:
                 self._step_parameter(param, gradients[param], used, take)
@@ -151,7 +152,7 @@ class Optimizer(core.Optimizer):
         group.update({key: x for key, x in used.items() if x is not given.get(key, ...)})
 
     def _step_parameter(self, param: Tensor, gradient: Array, group: Group, take: Any) -> None:
-        """Call `update`, and add its result to the weights. `take` gives a tensor's array."""
+        """Call `update`, and add its result to the weights. `take` unwraps, and may copy."""
         w, g = take(param).view(), gradient.copy()
         w.setflags(write=False)
         g.setflags(write=False)
@@ -159,7 +160,7 @@ class Optimizer(core.Optimizer):
         t = old.get("step", 0) + 1
         state = {"step": t} | {name: take(x) for name, x in old.items() if name != "step"}
         if t % FLUSH_EVERY == 0:
-            flush_subnormals(state)
+            flush_subnormals(state := {name: _copy(x) for name, x in state.items()})
 
         found = self.update(w, g, state, group)
 

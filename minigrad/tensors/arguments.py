@@ -34,6 +34,16 @@ def shape_of(sizes: Sequence[Any]) -> Shape:
     return tuple(operator.index(size) for size in sizes)
 
 
+def number_of(value: Any, name: str) -> float:
+    """Read a setting that gets no gradient, such as an activation's slope."""
+    if getattr(value, "requires_grad", False) or np.size(unwrap(value)) != 1:
+        raise TypeError(
+            f"{name} must be one fixed number. To learn it, or to give each element its own, "
+            "write the formula with tensor ops, such as `where`."
+        )
+    return float(value)
+
+
 def axis_of(dim: int, ndim: int) -> int:
     """Turn a dim, which may be negative, into an axis. A 0-d tensor counts as having one."""
     limit = max(ndim, 1)

@@ -7,6 +7,7 @@ import copy
 import functools
 import itertools
 import math
+import operator
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, Union, cast, overload
@@ -795,7 +796,8 @@ class Tensor(Tracked):
         """Return the `k` largest or least elements along `dim`, in order, and their indices."""
         if self.ndim == 0 or not 0 <= k <= self.size(dim):
             raise ShapeError(f"Cannot take the top {k} along dim {dim} of shape {self.shape}.")
-        order = sorting.first_in_order(self._array, axis_of(dim, self.ndim), k, largest)
+        axis = axis_of(dim, self.ndim)
+        order = sorting.first_in_order(self._array, axis, operator.index(k), largest)
         return self._pick(wrap(order), dim, keepdim=True)
 
     def argsort(self, dim: Int = -1, descending: Bool = False, *, stable: Bool = True) -> Tensor:
@@ -1000,6 +1002,7 @@ class Tensor(Tracked):
         """Take a matrix's diagonal, or make a matrix with this vector on its diagonal."""
         if self.ndim not in (1, 2):
             raise ShapeError(f"diag takes a vector or a matrix, not shape {self.shape}.")
+        diagonal = operator.index(diagonal)
         shape = self.shape if self.ndim == 2 else (len(self) + builtins.abs(diagonal),) * 2
         rows = np.arange(builtins.max(-diagonal, 0), builtins.min(shape[0], shape[1] - diagonal))
         key = rows, rows + diagonal

@@ -278,3 +278,43 @@ def test_a_norm_in_float32_keeps_its_digits_far_from_0(offset, size):
     exact = x.astype(float) - x.astype(float).mean(1, keepdims=True)
     exact /= np.sqrt(exact.var(1, keepdims=True) + 1e-5)
     assert_close(F.layer_norm(mg.tensor(x), 500), exact, rtol=2e-6, atol=2e-6)
+
+
+@pytest.mark.parametrize(
+    ("make", "tolerance"),
+    [
+        (lambda rng: (rng.random((2, 2, 700, 700)) < 0.78) * 0.7, 2e-6),
+        (lambda rng: (rng.random((64, 3, 64, 64)) < 0.78) * 0.7, 5e-6),
+        (lambda rng: 1e6 + rng.normal(size=(60_000, 4)), 5e-4),
+    ],
+)
+def test_a_norm_in_float32_keeps_its_digits_over_a_long_sum(make, tolerance):
+    x = make(np.random.default_rng(0)).astype("float32")
+    axis = (0, *range(2, x.ndim))
+    exact = x - x.mean(axis, float, keepdims=True)
+    exact /= np.sqrt(exact.var(axis, keepdims=True) + 1e-5)
+    assert_close(F.batch_norm(mg.tensor(x), None, None, training=True), exact, 0, tolerance)
+
+
+@pytest.mark.parametrize(
+    "f", [F.leaky_relu, F.elu, F.softplus, lambda x, beta: F.smooth_l1_loss(x, -x, beta=beta)]
+)
+def test_an_activations_setting_never_loses_its_gradient_in_silence(f):
+    x = leaf([-1, 2])
+    assert_close(f(x, mg.tensor(0.5)), f(x, 0.5))
+    for setting in leaf(1), mg.ones(2):
+        with pytest.raises(TypeError, match="one fixed number"):
+            f(x, setting)
+
+
+def test_an_unsigned_argument_counts_as_its_number():
+    x, two = mg.arange(25).reshape(5, 5), np.uint8(2)
+    assert x.diag(two).tolist() == [2, 8, 14]
+    assert x[0].topk(two).values.tolist() == [4, 3]
+    assert x[0].roll(two).tolist() == [3, 4, 0, 1, 2]
+
+
+@pytest.mark.parametrize("size", [5, 50])
+def test_indices_that_do_not_broadcast_raise_the_same_error_at_any_size(size):
+    with pytest.raises(IndexError):
+        mg.zeros(size, size)[[3, 1], [4, 1, 2]]

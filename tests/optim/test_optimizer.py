@@ -517,3 +517,22 @@ def test_an_update_may_keep_w_anywhere():
     for _ in range(3):
         step_with(heavy_ball, w, 2 * w.item())
     assert_close([w.item(), heavy_ball.inspect(w)["flat"][0]], [0.302, 0.54])
+
+
+def test_an_update_that_takes_the_name_of_ours_still_gets_copies():
+    @functools.wraps(mg.optim.SGD.update)
+    def update(self, w, g, state, group):
+        state["before"] = w
+        return {"update": -g}
+
+    optimizer = own(update, [w := leaf([1])])
+    step_with(optimizer, w, 1)
+    assert (w.item(), optimizer.state[w]["before"].item()) == (0, 1)
+
+
+def test_flushing_leaves_the_state_that_a_user_holds_as_it_was():
+    optimizer, held = mg.optim.SGD([w := leaf([1])], lr=0.1, momentum=0.9), []
+    for _ in range(40):
+        step_with(optimizer, w, 1e-307)
+        held.append(optimizer.state[w]["momentum_buffer"])
+    assert all(buffer.item() > 0 for buffer in held)

@@ -15,6 +15,7 @@ from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array
 from minigrad.ops import activations, elementwise, neural
 from minigrad.tensors import Operand, Tensor, apply, one_box, unwrap
+from minigrad.tensors.arguments import number_of
 from minigrad.tensors.creation import as_tensor
 from minigrad.tensors.dtypes import int64
 from minigrad.tensors.tape import taped
@@ -88,10 +89,10 @@ def smooth_l1_loss(
     input: Operand, target: Operand, *, reduction: str = "mean", beta: float = 1.0
 ) -> Tensor:
     """Square the errors smaller than `beta`, and take the absolute value of the others."""
-    if beta < 0:
+    if (beta := number_of(beta, "beta")) < 0:
         raise ValueError(f"beta must be at least 0, not {beta}.")
     x, y = _pair(input, target)
-    losses = apply(activations.smooth_l1, x - y, beta=float(beta)) if beta else (x - y).abs()
+    losses = apply(activations.smooth_l1, x - y, beta=beta) if beta else (x - y).abs()
     return _reduce(losses, reduction)
 
 
@@ -302,8 +303,10 @@ def _by_class(
     losses: Tensor, weight: Operand | None, rows: Tensor, labels: Tensor
 ) -> tuple[Tensor, Tensor | None]:
     """Multiply each row's loss by any weight of its class. Return those weights too."""
-    row_weights = None if weight is None else _class_weights(weight, rows)[labels]
-    return losses if row_weights is None else losses * row_weights, row_weights
+    if weight is None:
+        return losses, None
+    row_weights = _class_weights(weight, rows)[labels]
+    return losses * row_weights, row_weights
 
 
 def _reduce_rows(

@@ -19,7 +19,7 @@ from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array
 from minigrad.ops import activations, linalg, neural, normal
 from minigrad.tensors import Operand, Tensor, apply, one_box, overwrite, random, unwrap, wrap
-from minigrad.tensors.arguments import shape_of
+from minigrad.tensors.arguments import number_of, shape_of
 from minigrad.tensors.creation import as_tensor, tensor
 from minigrad.tensors.tape import taped
 
@@ -72,14 +72,14 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """Keep positive elements, and multiply the others by `negative_slope`."""
     x = as_tensor(input)
-    result = apply(activations.leaky_relu, x, slope=float(negative_slope))
+    result = apply(activations.leaky_relu, x, slope=number_of(negative_slope, "negative_slope"))
     return _maybe_in_place(x, result, inplace)
 
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Keep positive elements, and turn the others into `alpha * (exp(x) - 1)`."""
     x = as_tensor(input)
-    result = apply(activations.elu, x, alpha=float(alpha))
+    result = apply(activations.elu, x, alpha=number_of(alpha, "alpha"))
     return _maybe_in_place(x, result, inplace)
 
 
@@ -104,7 +104,7 @@ def silu(input: Tensor, inplace: bool = False) -> Tensor:
 @one_box("softplus")
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """Compute log(1 + exp(beta * x)) / beta, or just x where beta * x exceeds `threshold`."""
-    x = as_tensor(input)
+    x, beta = as_tensor(input), number_of(beta, "beta")
     scaled = x if beta == 1 else x * beta
     smooth = apply(activations.softplus, scaled)
     return x.where(scaled > threshold, smooth if beta == 1 else smooth / beta)

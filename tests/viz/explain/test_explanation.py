@@ -78,3 +78,8 @@ def test_names_cannot_become_code():
     assert sum(isinstance(node, ast.Import) for node in ast.walk(ast.parse(text))) == 1
     loss.backward()
     assert_close(list(run(text)[1].values()), [x.grad.tolist() for x in leaves])
+
+
+@pytest.mark.parametrize(("n", "slope"), [(3, "3 * x ** 2"), (-4, "-4 * x ** (-5)")])
+def test_a_whole_power_shows_the_power_rule(n, slope):
+    assert slope in mg.explain(leaf(2, name="x") ** n)
