@@ -186,7 +186,11 @@ def test_the_page_gives_the_marks_that_the_teacher_gets(browser, address, tmp_pa
         ("engine", "grads[root] = 1.0", "while True: pass"),
         ("layers", "np.mean(-", "np.sum(-"),
         ("tokens", "import numpy", "import helper\nimport numpy"),
-        ("optimizers", "import numpy", "import matplotlib.pyplot as plt\nimport numpy"),
+        (
+            "optimizers",
+            "import numpy",
+            "import minigrad, pylab\nminigrad.plot.paths(pylab.gca())\nimport numpy",
+        ),
     )
     for name in ("helper", "numpy", "random"):
         (folder / f"{name}.py").write_text("x = 1")

@@ -219,8 +219,8 @@ ADVICE = {
     "uphill.",
     "learned-something-else": "The loss is low, and yet new data goes badly. So the loss measures "
     "something other than the task. Look at the inputs and the targets that it gets.",
-    "still-falling": "The loss was still falling at the end. Train for longer, or with a higher "
-    "rate.",
+    "still-falling": "The loss was still falling at the end. Use the lesson's learning rate, and "
+    "train for longer if you choose the number of steps.",
     "loss-stuck": "The loss has all but stopped falling. Try the lesson's sizes and learning rate, "
     "and check that each batch's targets belong to its inputs.",
     # Step 9

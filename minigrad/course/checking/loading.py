@@ -6,15 +6,13 @@ Each Code has modules of its own, so that several versions of engine.py can be l
 import ast
 import builtins
 import functools
-import importlib
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-
+from minigrad.course.checking.no_pictures import DRAWING, NoPicture, WithoutPictures
 from minigrad.course.content.steps import FILES, HOMES, defined_name, definitions, solution_source
 
 OUR_FILE = "<solution>"
@@ -70,15 +68,6 @@ def _compiled(source: str) -> Any:
     return compile(source, OUR_FILE, "exec")
 
 
-def _no_plots() -> Any:
-    """Stand in for matplotlib, so that no mark depends on a plot, or on having it installed."""
-    mock = importlib.import_module("unittest.mock").MagicMock()  # It is slow to import.
-    axes = np.frompyfunc(lambda _: mock, 1, 1)
-    mock.subplots = lambda nrows=1, ncols=1, **_: (mock, axes(np.ones((nrows, ncols)).squeeze()))
-    mock.pyplot, mock.plot.return_value = mock, [mock]
-    return mock
-
-
 class StudentsCode(Code):
     """The files in a folder. Ours stand in for the names, such as "Op", and the files, such as
     "engine.py", that `stand_ins` lists."""
@@ -90,9 +79,11 @@ class StudentsCode(Code):
         self.folder, self.stand_ins = folder, stand_ins
 
     def _import(self, name: str, *arguments: Any, **keywords: Any) -> Any:
-        if self.is_marked and name.partition(".")[0] == "matplotlib":
-            return _no_plots()
-        return super()._import(name, *arguments, **keywords)
+        is_minigrad = name.partition(".")[0] == "minigrad"
+        if self.is_marked and DRAWING.match(name) and not is_minigrad:
+            return NoPicture()
+        found = super()._import(name, *arguments, **keywords)
+        return WithoutPictures(found) if self.is_marked and is_minigrad else found
 
     def _has(self, file: str) -> bool:
         is_own = file not in NEVER_SHADOWED and (self.folder / f"{file}.py").is_file()

@@ -59,8 +59,8 @@ class Loop:
                 self.has_gradient = any(np.any(g) for g in gradients)
             return step(optimizer, gradients)
 
-        def rounding_walk(root: Any) -> Any:
-            found = walk(root)
+        def rounding_walk(*arguments: Any, **keywords: Any) -> Any:
+            found = walk(*arguments, **keywords)
             found.update({node: _rounded(g) for node, g in found.items() if not node.op})
             return found
 

@@ -94,7 +94,7 @@ def _by_student(members: Folder) -> tuple[Folder, Folder]:
     for name, member in members.items():
         place, own_name = os.path.split(name.rstrip("/\\"))
         # A zip's name may hold a date or the like, so only long numbers are taken for Canvas's.
-        may_be_canvas = re.search(r"(\d{3}|anon_[^_]+)_\d{3,}_|\.(py|html)$", own_name)
+        may_be_canvas = re.search(r"(\d{3}|anon_[^_]+)_\d{3,}_|\d_\d{5,}_|\.(py|html)$", own_name)
         if match := _MOODLE.fullmatch(own_name) or (may_be_canvas and _CANVAS.fullmatch(own_name)):
             folder = students.setdefault(os.path.join(place, match["student"]), {})
             file = match["file"] or match["kind"]

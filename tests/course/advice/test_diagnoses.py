@@ -364,15 +364,30 @@ def test_the_last_bits_of_a_gradient_do_not_decide_an_unstable_run(tmp_path):
     assert one and one == mark("train", student(tmp_path, unstable, other_bits, source=SOLUTIONS))
 
 
-def test_plotting_changes_no_mark(tmp_path):
-    lines = """import matplotlib.pyplot as plt
-from matplotlib import pyplot
-figure, ((a, b), (c, d)) = pyplot.subplots(2, 2, figsize=(3, 3))
-figure, ax = plt.subplots()
-(line,) = ax.plot([1], [2, 3])
-plt.show()
-import numpy"""
+PLOTTING = [
+    "figure, ((a, b), (c, d)) = plt.subplots(2, 2, figsize=(3, 3)); a.plot([1], [2, 3])",
+    "figure, axes = plt.subplots(1, 2, squeeze=False); axes[0, len(axes)].set_title('a')",
+    "(line,) = plt.gca().plot([1]); counts, edges, _ = plt.hist([1])",
+    "low, high = plt.xlim(); plt.text(low + 1, high * 2, 'a'); plt.rcParams['font.size'] = 3",
+    "with plt.style.context('ggplot'): [ax.grid() for ax in plt.subplots(2)[1].flat]",
+    "from matplotlib.pyplot import *; plot([1]); show()",
+    "from mpl_toolkits.no_such_kit import Axes3D",
+    "import minigrad; minigrad.plot.history(1).figure.savefig('a.png'); minigrad.draw(1).save('a')",
+    "from minigrad.plot import paths; from minigrad import course; paths(1); course.draw_graph(1)",
+    "import minigrad.plot; minigrad.plot.paths(1); assert minigrad.ones(2).sum().item() == 2",
+]
+
+
+@pytest.mark.parametrize("line", PLOTTING)
+def test_drawing_changes_no_mark(tmp_path, line):
+    lines = f"import matplotlib.pyplot as plt\n{line}\nimport numpy"
     assert mark("slope", student(tmp_path, ("slopes", "import numpy", lines))) is None
+
+
+def test_a_walk_with_an_argument_of_its_own_still_trains(tmp_path):
+    more = "engine", "def backpropagate(root", "def backpropagate(root, *, is_loud=False"
+    call = "optimizers", "backpropagate(f(leaves)", "backpropagate(f(leaves), is_loud=False"
+    assert mark("train", student(tmp_path, more, call, source=SOLUTIONS)) is None
 
 
 def test_one_large_batch_with_some_points_held_out_passes(tmp_path):

@@ -82,11 +82,13 @@ def test_each_student_is_found(layout, form, tmp_path, monkeypatch):
 def test_a_star_is_expanded_and_loose_files_are_gathered(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     files = work("a", "al_1_70_") | {"bo_102_710_w.zip": zipped(work("b"))}
+    files["eve_87_9912347_w.zip"] = zipped(work("e"))
     files["submissions_2027_01_02.zip"] = zipped(work("c", "Cy/") | work("d", "Di/"))
     zipfile.ZipFile(io.BytesIO(zipped(files))).extractall("in")
     assert found("in/*") == {
         "in/al_1": "a",
         "in/bo_102": "b",
+        "in/eve_87": "e",
         "in/submissions_2027_01_02.zip/Cy": "c",
         "in/submissions_2027_01_02.zip/Di": "d",
     }
