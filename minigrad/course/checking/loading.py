@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from minigrad.course.checking.no_pictures import DRAWING, NoPicture, WithoutPictures
+from minigrad.course.checking.no_pictures import PLOTTING, NoPicture, without_pictures
 from minigrad.course.content.steps import FILES, HOMES, defined_name, definitions, solution_source
 
 OUR_FILE = "<solution>"
@@ -79,11 +79,10 @@ class StudentsCode(Code):
         self.folder, self.stand_ins = folder, stand_ins
 
     def _import(self, name: str, *arguments: Any, **keywords: Any) -> Any:
-        is_minigrad = name.partition(".")[0] == "minigrad"
-        if self.is_marked and DRAWING.match(name) and not is_minigrad:
+        if self.is_marked and name.partition(".")[0] in PLOTTING:
             return NoPicture()
         found = super()._import(name, *arguments, **keywords)
-        return WithoutPictures(found) if self.is_marked and is_minigrad else found
+        return without_pictures(found) if self.is_marked else found
 
     def _has(self, file: str) -> bool:
         is_own = file not in NEVER_SHADOWED and (self.folder / f"{file}.py").is_file()

@@ -1,14 +1,14 @@
 """During a check, nothing draws. So a mark is the same with or without matplotlib and Graphviz."""
 
 import dis
-import re
 import sys
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
-DRAWING = re.compile(
-    r"(matplotlib|mpl_toolkits|pylab|minigrad\.(plot|draw|walkthrough|course\.draw_\w+))\b"
-)
+import minigrad
+
+PLOTTING = {"matplotlib", "mpl_toolkits", "pylab"}
 
 
 class NoPicture:
@@ -37,14 +37,9 @@ class NoPicture:
         return iter([self] * count * (dis.opname[instruction] == "UNPACK_SEQUENCE"))
 
 
-class WithoutPictures:
-    """One of minigrad's modules, with a stand-in for each name that draws."""
-
-    def __init__(self, module: Any) -> None:
-        self._module = module
-
-    def __getattr__(self, name: str) -> Any:
-        if DRAWING.match(f"{self._module.__name__}.{name}"):
-            return NoPicture()
-        found = getattr(self._module, name)
-        return WithoutPictures(found) if name == "course" else found
+def without_pictures(module: ModuleType) -> Any:
+    """If a module is minigrad or its `plot`, return it with stand-ins for what draws."""
+    if module is minigrad:
+        module = ModuleType("minigrad")
+        vars(module).update(vars(minigrad), plot=NoPicture(), draw=NoPicture())
+    return NoPicture() if module.__name__ == "minigrad.plot" else module

@@ -373,7 +373,7 @@ PLOTTING = [
     "from matplotlib.pyplot import *; plot([1]); show()",
     "from mpl_toolkits.no_such_kit import Axes3D",
     "import minigrad; minigrad.plot.history(1).figure.savefig('a.png'); minigrad.draw(1).save('a')",
-    "from minigrad.plot import paths; from minigrad import course; paths(1); course.draw_graph(1)",
+    "from minigrad.plot import paths; from minigrad import *; paths(1); draw(1)",
     "import minigrad.plot; minigrad.plot.paths(1); assert minigrad.ones(2).sum().item() == 2",
 ]
 
