@@ -154,7 +154,13 @@ along_dim("unbind", lambda T, x, dim: x.unbind(dim)[-1], 1, 1)
 along_dim("flip", lambda T, x, dim: x.flip(dim) * T.flip(x, dims=(0,)), 1)
 along_dim("roll", lambda T, x, dim: x.roll(2, dim) * x.roll(-1) * x.roll((1, 1), (0, dim)), 1)
 along_dim("repeat", lambda T, x, dim: x.repeat(2, *range(1, x.ndim + 1)))
-along_dim("sort", lambda T, x, dim: x.sort(dim)[0] * 2 + T.sort(x, dim, descending=True).values)
+along_dim(
+    "sort",
+    lambda T, x, dim: (
+        x.sort(dim=dim, stable=True)[0] * 2
+        + T.sort(x, dim=dim, descending=True, stable=True).values
+    ),
+)
 along_dim("triangles", lambda T, x, dim: x.tril(dim) + 2 * x.triu(dim), 2)
 along_dim("diag", lambda T, x, dim: x.flatten(1).diag(dim).diag(-dim), 3, 3)
 along_dim("products", lambda T, x, dim: x.bmm(x.mT)[0].mv(x[0, :, 0]).outer(x[0, 0]), 3, 1)
@@ -174,7 +180,7 @@ along_dim(
     1,
 )
 elementwise("masked_fill_", lambda T, x: (x * x).masked_fill_(x > 0.5, 2.0))
-along_dim("scatter", lambda T, x, dim: x.scatter(dim, x.argsort(dim), x * x), 1)
+along_dim("scatter", lambda T, x, dim: x.scatter(dim, x.argsort(dim=dim, stable=True), x * x), 1)
 along_dim("chunk", lambda T, x, dim: x.chunk(2, dim)[0], min_dims=1)
 
 

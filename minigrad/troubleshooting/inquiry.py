@@ -122,9 +122,9 @@ class Inquiry:
         best = min((x for x in better if x not in several), key=_loss, default=now)
         worth = [x for x in better if x not in several and not lab.beats(best, x)]
         ahead = [x for x in several if lab.beats(x, best)]
-        # A single change comes first only if it gets at least halfway to what several reach.
+        # If new weights end far worse than guessing, one change may only bring them back to it.
         falls_short = any(2 * best.loss > self.guess.loss + x.loss for x in ahead)
-        worth = ahead + worth if falls_short else worth + ahead
+        worth = ahead + worth if falls_short and new.loss > 2 * self.guess.loss else worth + ahead
         is_learning = lab.leads(on, now)
         listed = [] if new in worth or on in worth else list(self._about_the_changes(worth))
         # New weights may be a little ahead by luck, so they must get at least halfway.

@@ -73,8 +73,9 @@ def test_a_whole_visit(browser, address, size, capsys):
         expect(page.locator("dialog iframe")).to_be_focused()
         page.keyboard.press("End")
         expect(walkthrough.locator("#rows")).to_contain_text("to 0.bias")
-        page.keyboard.press("Escape")
+        page.keyboard.down("Escape")  # A key that comes up in a closing frame can hang Playwright.
         expect(page.locator("dialog iframe")).to_have_count(0)
+        page.keyboard.up("Escape")
 
         press(page, "weight", "ArrowDown")
         expect(page.locator(".follow")).to_contain_text("w = 0.bias[0] at step t = 3")

@@ -102,6 +102,11 @@ def test_nothing_false_is_said_and_the_first_fix_helps(name, kind, seed, fault, 
     first, before = report.records[0], loss_of(model, x, y)
     # Whatever the fault, the two weaker models are also too weak for the spirals and the wave.
     is_weak = kind != "ReLU" and name in ("spirals", "wave")
+    # At a rate of 5, rounding decides whether a run learns. If it does, the rate did no harm.
+    if fault == "high rate" and first.kind == "It needs more steps":
+        rows = re.findall(r"(?m)^(?:new weights|1,000 more steps) +(\S+)", str(report))
+        assert len(rows) == 2 and max(map(float, rows)) < 0.1, report
+        true_words = "more steps"
     assert re.search(true_words + "|plain MLP" * is_weak, first.kind), report
     if fault == "shuffled":
         return

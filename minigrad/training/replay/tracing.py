@@ -32,7 +32,7 @@ from minigrad.ops.op import unwrap
 from minigrad.ops.symbols import Index, Symbol, as_symbol, numpy_name
 from minigrad.tensors.node import NotedNode
 from minigrad.tensors.tape import Called, Overwrote, Ran, Tape
-from minigrad.trees import map_leaves
+from minigrad.trees import leaves, map_leaves
 
 _REFERENCE = re.compile(r"\$(\d+)")  # to the value of an earlier line
 _CHAIN = re.compile(r"[\w$.]+([(\[].*)?")  # such as f(a) or a.T, which needs no brackets
@@ -85,7 +85,9 @@ class Trace:
 
         def visit(node: NotedNode, g: Value) -> Iterator[tuple[Node, Value]]:
             self.program.offer(g)
-            return chain_rule(self.twins[node], g)
+            # An op is traced only if an operand is a Symbol. An index, such as y, is no operand.
+            has_index = any(isinstance(x, Symbol) for x in leaves(self.twins[node].options))
+            return chain_rule(self.twins[node], as_symbol(g) if has_index else g)
 
         found = backpropagate(loss, np.ones_like(loss.value), visit)
         return {node: as_symbol(g) for node, g in found.items()}
