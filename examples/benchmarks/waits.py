@@ -137,8 +137,9 @@ def growth(names, rounds):
 
     def row(name, build, what, size):
         large, small = (build(**{what: n}) for n in (10 * size, size))
-        small()
-        timers = {run: functools.partial(seconds, run) for run in (large, small)}
+        # A first run pays for imports and new memory. A short one is repeated, to even out noise.
+        repeats = {run: int(0.3 / seconds(run)) + 1 for run in (large, small)}
+        timers = {run: functools.partial(seconds, run, n) for run, n in repeats.items()}
         times = alternate(timers, max(rounds // 4, 1))
         memory = f"{peak_bytes(large) / peak_bytes(small):.1f}×"
         time = f"{np.median(times[small]) * 1e3:.0f} ms"
