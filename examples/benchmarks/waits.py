@@ -147,4 +147,4 @@ def growth(names, rounds):
 
     with warnings.catch_warnings(action="ignore"):  # Three epochs are too few to converge.
         rows = [row(*wait) for wait in WAITS]
-    print_table(["", "size", "time", "time at ten times that", "memory"], rows)
+    print_table(["", "size", "time", "growth in time", "growth in memory"], rows)

@@ -143,8 +143,8 @@ class Optimizer(core.Optimizer):
         used = given.copy()
         # A user's `update` gets copies of the arrays. So it may keep them, and nothing has changed
         # if it raises or is interrupted. Ours never write to them, so they are spared that time.
-        home = getattr(self.update, "__globals__", {}).get("__name__", "")
-        take = unwrap if home.startswith("minigrad.") else _copy
+        is_ours = getattr(self.update, "__module__", "").startswith("minigrad.")
+        take = unwrap if is_ours and not hasattr(self.update, "__wrapped__") else _copy
         for param in group["params"]:
             if param in gradients:
                 self._step_parameter(param, gradients[param], used, take)

@@ -519,8 +519,9 @@ def test_an_update_may_keep_w_anywhere():
     assert_close([w.item(), heavy_ball.inspect(w)["flat"][0]], [0.302, 0.54])
 
 
-def test_an_update_that_takes_the_name_of_ours_still_gets_copies():
-    @functools.wraps(mg.optim.SGD.update)
+@pytest.mark.parametrize("decorator", [functools.wraps(optim.SGD.update), mg.no_grad()])
+def test_a_decorated_update_still_gets_copies(decorator):
+    @decorator
     def update(self, w, g, state, group):
         state["before"] = w
         return {"update": -g}

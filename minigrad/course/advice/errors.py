@@ -16,6 +16,9 @@ _OP_OR_VALUE = (
 )
 # The first pattern that is found in "TypeName: message" wins. {0} is the pattern's first group.
 EXPLANATIONS = [
+    (r"NoPicture", "no-pictures",
+     "A check draws nothing, so a plot gives back only a stand-in, NoPicture. Put the lines that "
+     'draw under `if __name__ == "__main__":`.'),
     (r"unhashable type: '\w*Node'", "unhashable-node",
      "A set or a dict needs to tell Nodes apart, and a class loses that if it defines __eq__ or is "
      "a plain @dataclass. Take that out."),

@@ -6,20 +6,26 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 import minigrad
 
 PLOTTING = {"matplotlib", "mpl_toolkits", "pylab"}
 
 
-class NoPicture:
-    """Stands in for anything that draws, and for whatever that returns."""
+class NoPicture(np.lib.mixins.NDArrayOperatorsMixin):
+    """Stands in for anything that draws, for what that returns, and for any sum with it."""
 
-    __all__ = ("figure", "legend", "plot", "savefig", "show", "title", "xlabel", "ylabel")
+    __all__ = ("figure", "legend", "plot", "scatter", "show", "title", "xlabel", "ylabel")
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self
 
-    __getitem__ = __setitem__ = __enter__ = __or__ = __add__ = __sub__ = __mul__ = __call__
+    __getitem__ = __setitem__ = __enter__ = __array_ufunc__ = __array_function__ = __call__
+
+    def subplots(self, nrows: int = 1, ncols: int = 1, *, squeeze: bool = True, **_: Any) -> Any:
+        grid = np.ones((nrows, ncols))
+        return self, np.frompyfunc(lambda _: self, 1, 1)(grid.squeeze() if squeeze else grid)
 
     def __exit__(self, *error: object) -> None:
         pass

@@ -371,6 +371,9 @@ PLOTTING = [
     "low, high = plt.xlim(); plt.text(low + 1, high * 2, 'a'); plt.rcParams['font.size'] = 3",
     "with plt.style.context('ggplot'): [ax.grid() for ax in plt.subplots(2)[1].flat]",
     "from matplotlib.pyplot import *; plot([1]); show()",
+    "figure, axes = plt.subplots(1, 2)\nfor ax, w in zip(axes, 'ab'): pass\nax.set_title(w)",
+    "first, *rest = plt.subplots(3)[1]; a, b = plt.figure().subplots(1, 2)",
+    "_, bins, _ = plt.hist([1]); plt.ylim(0, 1.1 * (bins[1:] + bins[:-1]) / 2)",
     "from mpl_toolkits.no_such_kit import Axes3D",
     "import minigrad; minigrad.plot.history(1).figure.savefig('a.png'); minigrad.draw(1).save('a')",
     "from minigrad.plot import paths; from minigrad import *; paths(1); draw(1)",
@@ -382,6 +385,12 @@ PLOTTING = [
 def test_drawing_changes_no_mark(tmp_path, line):
     lines = f"import matplotlib.pyplot as plt\n{line}\nimport numpy"
     assert mark("slope", student(tmp_path, ("slopes", "import numpy", lines))) is None
+
+
+def test_a_number_from_a_plot_is_explained(tmp_path):
+    lines = "import pylab\nfloat(pylab.ylim()[1])\nimport numpy"
+    failure = mark("slope", student(tmp_path, ("slopes", "import numpy", lines)))
+    assert failure.mistake == "no-pictures"
 
 
 def test_a_walk_with_an_argument_of_its_own_still_trains(tmp_path):
