@@ -53,11 +53,12 @@ def mean_over(x: Value, axis: tuple[int, ...], factor: Value = None) -> Any:
 
 def _times(x: Value, matrix: Value, bias: Value = None) -> Value:
     """Return x @ matrix + bias. One tall matrix is much faster than a batch of short ones."""
+    are_arrays = type(x) is type(matrix) is np.ndarray and x.ndim > 0
     if x.ndim > 2:
         result = np.reshape(_times(as_rows(x), matrix), (*x.shape[:-1], matrix.shape[1]))
-    elif type(x) is type(matrix) is np.ndarray and x.ndim and len(x) * matrix.shape[1] < 4096:
+    elif are_arrays and len(x) * matrix.shape[1] < 4096:
         result = x.dot(matrix)  # This starts sooner than `@`, but first fills its result with 0.
-    elif type(x) is type(matrix) is np.ndarray and x.ndim and len(x) <= 32 and matrix.flags.fnc:
+    elif are_arrays and len(x) <= 32 and matrix.flags.fnc:
         # For a few rows and a transposed matrix (`fnc`), this way round is quicker.
         result = (matrix.T @ x.T).T.copy()
     else:

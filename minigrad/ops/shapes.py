@@ -39,10 +39,11 @@ def may_repeat(key: Key) -> bool:
 
 def add_at(array: Array, key: Key, values: Value) -> None:
     """Do `array[key] += values`, but count a repeated index each time."""
-    positions = _flat_positions(array, key)
     if _is_rows(array, key) and array.ndim > 1:  # as for an embedding
         width = math.prod(array.shape[1:])
         positions = key[0].reshape(-1, 1) * width + np.arange(width)
+    else:
+        positions = _flat_positions(array, key)
     if positions is not None:  # One axis is much quicker.
         np.add.at(array.reshape(-1), positions.reshape(-1), values.reshape(-1))
     elif may_repeat(key):
@@ -57,11 +58,9 @@ def _flat_positions(x: Value, key: Key) -> Any:
         return None
     if not (all(may_repeat((part,)) and part.size for part in key) and x.flags.c_contiguous):
         return None
-    if any(part.min() < 0 or part.max() >= length for part, length in zip(key, x.shape)):
-        return None
     try:
-        return sum(part * math.prod(x.shape[axis + 1 :]) for axis, part in enumerate(key))
-    except ValueError:  # The indices do not broadcast, and plain indexing will say so.
+        return np.ravel_multi_index(key, x.shape)
+    except ValueError:  # Negative indices, and faulty ones, are left to plain indexing.
         return None
 
 
