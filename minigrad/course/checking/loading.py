@@ -70,13 +70,13 @@ def _compiled(source: str) -> Any:
 
 class StudentsCode(Code):
     """The files in a folder. Ours stand in for the names, such as "Op", and the files, such as
-    "engine.py", that `stand_ins` lists."""
+    "engine.py", that `stand_ins` lists. Code that `is_marked`, and not only run, draws nothing."""
 
-    is_marked = True  # and not only run
-
-    def __init__(self, folder: Path, stand_ins: frozenset[str] = frozenset()) -> None:
+    def __init__(
+        self, folder: Path, stand_ins: frozenset[str] = frozenset(), is_marked: bool = True
+    ) -> None:
         super().__init__()
-        self.folder, self.stand_ins = folder, stand_ins
+        self.folder, self.stand_ins, self.is_marked = folder, stand_ins, is_marked
 
     def _import(self, name: str, *arguments: Any, **keywords: Any) -> Any:
         if self.is_marked and name.partition(".")[0] in PLOTTING:

@@ -7,6 +7,9 @@ import time
 SAMPLE_TURNS, SAMPLE_SECONDS = 300_000, 0.015
 PATIENCE = 10  # code that waits, and so uses no processor time, gets this many times its limit
 TICK = 0.25  # seconds
+# Python is about this much slower in a browser, so the limits are longer there. `--mark` allows the
+# same, so that what passes on the page is in time for the teacher.
+SLACK = 3
 
 
 def slowness() -> tuple[float, float]:

@@ -19,13 +19,13 @@ from tqdm import tqdm
 from minigrad.course.checking.checker import finish
 from minigrad.course.checking.progress import Progress
 from minigrad.course.checking.report import VERDICTS, Report
+from minigrad.course.checking.timing import SLACK
 from minigrad.course.content.steps import FILES, HOMES, PARTS, STEPS, definitions, solution_source
 from minigrad.course.teaching import submissions
 from minigrad.course.teaching.exercises import Handout
 from minigrad.files import write_whole
 
 COMMONEST = 10
-SLACK = 3  # as long as the web page allows, so that what passes there is in time here
 NOT_BEGUN = "unwritten", "missing"
 
 

@@ -26,6 +26,7 @@ from minigrad.course.checking import worker
 from minigrad.course.checking.loading import StudentsCode
 from minigrad.course.checking.progress import Event, Progress
 from minigrad.course.checking.report import Report
+from minigrad.course.checking.timing import SLACK
 
 FOLDER, CHECKED = Path("/course"), Path("/checked")
 LAST_PRINTED = 20_000  # bytes
@@ -93,7 +94,7 @@ def _leaving_no_trace() -> Iterator[None]:
 def _check(request: dict[str, Any], printed: _Live) -> dict[str, Any]:
     """The request has the events so far, if an earlier worker hung or crashed on this check."""
     step, added, events = request["step"], request["exercises"], request["events"]
-    progress = Progress(str(CHECKED), 0, step, step is None, added, events)
+    progress = Progress(str(CHECKED), 0, step, step is None, added, events, SLACK)
     worker.work(progress, printed, printed.tell_page)
     report = Report(progress, CHECKED)
     lines = report.failure.line if report.failure else ""
@@ -110,8 +111,7 @@ def _check(request: dict[str, Any], printed: _Live) -> dict[str, Any]:
 def _run(arguments: list[str], printed: _Live) -> dict[str, Any]:
     """Run a file as `python file.py ...` would, and return the pictures that it saved."""
     path, sys.argv, error = FOLDER / arguments[0], arguments, ""
-    files = StudentsCode(FOLDER)
-    files.is_marked = False
+    files = StudentsCode(FOLDER, is_marked=False)
     names = {"__name__": "__main__", "__file__": str(path)}
     with printed.capturing():
         try:

@@ -3,7 +3,6 @@
 import { downloadPython } from "./python.js";
 
 const CODE = "from minigrad.course.web.browser import answer; lambda request: answer(request, tell)";
-const SLOWDOWN = 3; // Python is about this much slower in a browser, so the limits are longer
 const LAST_PRINTED = 20000; // characters
 const LONGEST_RUN = 600; // seconds
 const TICK = 500; // milliseconds
@@ -37,7 +36,7 @@ export function pythonRunner(onStatus) {
       let [limit, used] = [LONGEST_RUN, 0];
       timer = setInterval(() => (used += TICK / 1000 / (used && request.events ? slowness() : 1)) > limit && interrupt("timeout"), TICK);
       onEvent = (event) => {
-        if (event.seconds) [limit, used] = [SLOWDOWN * event.seconds, 0];
+        if (event.seconds) [limit, used] = [event.seconds, 0];
         if (event.written) printed = (printed + event.written).slice(-LAST_PRINTED);
         listen(event, printed);
       };
