@@ -1,12 +1,11 @@
 """Every op, layer, loss and optimizer beside PyTorch. The list is the one in tests/sized.py."""
 
-import functools
 import sys
 from pathlib import Path
 
 import numpy as np
 import threadpoolctl
-from measure import alternate, print_table, seconds
+from measure import alternate, print_table, timer
 
 import minigrad
 
@@ -19,7 +18,7 @@ def times_pytorchs(prepare, size, rounds):
     for library in (minigrad, __import__("torch")):
         run = prepare(library, size)
         run()
-        timers[library] = functools.partial(seconds, run, int(ROUND_SECONDS / seconds(run)) + 1)
+        timers[library] = timer(run, ROUND_SECONDS)
     ours, theirs = alternate(timers, rounds).values()
     return np.median(ours), np.median(ours / theirs)
 

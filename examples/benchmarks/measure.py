@@ -21,6 +21,11 @@ def seconds(action, times=1):
     return (time.perf_counter() - start) / times
 
 
+def timer(action, at_least):
+    """Time `action` once, and return a measurement that repeats it for `at_least` seconds."""
+    return functools.partial(seconds, action, int(at_least / seconds(action)) + 1)
+
+
 def alternate(measurements, rounds):
     """Call each function once per round, and return what each gave as an array.
 

@@ -7,7 +7,7 @@ import warnings
 
 import matplotlib.pyplot as plt
 import numpy as np
-from measure import alternate, print_table, ratio, seconds
+from measure import alternate, print_table, ratio, timer
 
 import minigrad
 from minigrad import nn, optim, plot
@@ -138,8 +138,7 @@ def growth(names, rounds):
     def row(name, build, what, size):
         large, small = (build(**{what: n}) for n in (10 * size, size))
         # A first run pays for imports and new memory. A short one is repeated, to even out noise.
-        repeats = {run: int(0.3 / seconds(run)) + 1 for run in (large, small)}
-        timers = {run: functools.partial(seconds, run, n) for run, n in repeats.items()}
+        timers = {run: timer(run, 0.3) for run in (large, small)}
         times = alternate(timers, max(rounds // 4, 1))
         memory = f"{peak_bytes(large) / peak_bytes(small):.1f}×"
         time = f"{np.median(times[small]) * 1e3:.0f} ms"
