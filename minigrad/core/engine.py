@@ -8,6 +8,7 @@ the value's shape.
 """
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any, TypeAlias
@@ -18,6 +19,7 @@ Array: TypeAlias = np.ndarray[tuple[int, ...], np.dtype[Any]]
 Value: TypeAlias = Any  # an array or a number, or something that holds one, such as a Tensor
 Options: TypeAlias = dict[str, Any]
 Rule: TypeAlias = Callable[..., Value]
+Axes: TypeAlias = tuple[int, ...] | None  # None stands for all of them
 
 tick = itertools.count(1).__next__  # gives 1, 2, 3, ...
 
@@ -127,10 +129,36 @@ def unbroadcast(g: Value, shape: tuple[int, ...]) -> Value:
     if g.shape == shape:
         return g
     if g.ndim > len(shape):  # axes that broadcasting put in front
-        g = g.sum(axis=tuple(range(g.ndim - len(shape))))
+        g = add_up(g, axis=tuple(range(g.ndim - len(shape))))
     if g.ndim == len(shape) and g.shape != shape:  # axes that it stretched from a length of 1
         stretched = tuple(i for i, n in enumerate(shape) if n == 1 and g.shape[i] != 1)
-        g = g.sum(axis=stretched, keepdims=True)
+        g = add_up(g, axis=stretched, keepdims=True)
     if g.shape != shape:
         raise ValueError(f"A rule returned shape {g.shape} for an operand of shape {shape}.")
     return g
+
+
+def count(shape: tuple[int, ...], axis: Axes) -> int:
+    """Return how many elements go into each element of a sum."""
+    return math.prod(shape if axis is None else [shape[i] for i in axis])
+
+
+def add_up(x: Value, axis: Axes, keepdims: bool = False) -> Value:
+    """Sum along some axes, as `np.sum` does. Only the full library has float32, and needs the `if`.
+
+    A Tensor has no `astype`, but its sum comes back here with the array.
+    """
+    if loses_digits(x, axis) and hasattr(x, "astype"):
+        return np.sum(x, axis=axis, dtype=np.float64, keepdims=keepdims).astype(np.float32)
+    return np.add.reduce(x, axis=axis, keepdims=keepdims)
+
+
+def loses_digits(x: Value, axis: Axes) -> bool:
+    """Tell whether a sum in float32 would grow too large to notice its next term.
+
+    NumPy avoids that along a row, but it adds whole rows one by one.
+    """
+    if x.dtype != np.float32 or count(x.shape, axis) <= 1024:
+        return False
+    is_stored_by_rows = isinstance(x, np.ndarray) and x.flags.c_contiguous
+    return not (is_stored_by_rows and axis in (None, (x.ndim - 1,)))

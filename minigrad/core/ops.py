@@ -11,11 +11,11 @@ To write `t.sin()` too, add a method to Tensor, like `exp` in tensor.py.
 """
 
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from .engine import Array, Op, Value
+from .engine import Array, Axes, Op, Value, add_up, count
 
 # Arithmetic
 
@@ -98,17 +98,10 @@ matmul = Op("matmul", np.matmul, rules=[_left_rule, _right_rule])
 
 # Sums and means
 
-Axes: TypeAlias = tuple[int, ...] | None  # None stands for all of them
-
 
 def restore_axes(reduced: Value, axis: Axes, keepdims: bool) -> Value:
     """Put summed axes back with length 1, so that the value broadcasts against the operand."""
     return reduced if keepdims or not axis else np.expand_dims(reduced, axis)
-
-
-def count(shape: tuple[int, ...], axis: Axes) -> int:
-    """Return how many elements go into each element of a sum."""
-    return math.prod(shape if axis is None else [shape[i] for i in axis])
 
 
 def _sum_rule(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -> Value:
@@ -120,10 +113,11 @@ def _mean_rule(g: Value, out: Value, x: Value, axis: Axes, keepdims: bool) -> Va
     return _sum_rule(g / count(x.shape, axis), out, x, axis, keepdims)
 
 
-total = Op("sum", np.sum, rules=[_sum_rule])  # the name `sum` is taken by Python
+# The name `sum` is taken by Python.
+total = Op("sum", lambda x, axis, keepdims: add_up(x, axis, keepdims), rules=[_sum_rule])
 mean = Op(
     "mean",
-    lambda x, axis, keepdims: np.sum(x, axis=axis, keepdims=keepdims) / count(x.shape, axis),
+    lambda x, axis, keepdims: add_up(x, axis, keepdims) / count(x.shape, axis),
     rules=[_mean_rule],
 )
 

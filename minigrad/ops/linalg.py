@@ -6,35 +6,45 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.engine import Value
-from minigrad.core.ops import as_rows, count
+from minigrad.core.engine import Array, Value, add_up, count
+from minigrad.core.ops import as_rows
 from minigrad.ops.op import Op
 
 # A product with a vector of ones adds up rows or columns several times faster than `sum` does.
 _ones = functools.lru_cache(32)(np.ones)
-LONG_ROW = 1024  # Along a longer row, a product loses digits that `sum` keeps.
+LONG_ROW = 1024  # A longer sum loses digits in float32, if it is made by such a product.
+
+
+def _sum_of_rows(rows: Array) -> Any:
+    if len(rows) > LONG_ROW:
+        starts = range(0, len(rows), LONG_ROW)
+        return _sum_of_rows(np.array([_sum_of_rows(rows[i : i + LONG_ROW]) for i in starts]))
+    return _ones(len(rows), rows.dtype).dot(rows)
 
 
 def sum_for(operand: Value, part: Value) -> Value:
     """Sum a bias's gradient over the batch, faster than `unbroadcast` would. Leave any other."""
     if type(part) is not np.ndarray or operand.ndim != 1 or part.ndim < 2:
         return part
-    return _ones(len(rows := as_rows(part)), part.dtype).dot(rows)
+    return _sum_of_rows(as_rows(part))
 
 
 def sum_over(x: Value, axis: tuple[int, ...], factor: Value = None) -> Any:
     """Sum x, or x * factor, over some first and some last axes, and keep those with length 1."""
     before, kept, after, shape = _layout(x.shape, axis)
     is_plain = type(x) is np.ndarray and (factor is None or type(factor) is np.ndarray)
-    if not is_plain or after > LONG_ROW:
-        return np.sum(x if factor is None else x * factor, axis=axis, keepdims=True)
-    if after != 1:
+    if not is_plain:
+        return add_up(x if factor is None else x * factor, axis, keepdims=True)
+    if after > LONG_ROW:
+        terms = x if factor is None else x * factor
+        x = add_up(terms.reshape(before * kept, after), (1,))
+    elif after != 1:
         rows, ones = x.reshape(before * kept, after), _ones(after, x.dtype)
         x = rows.dot(ones) if factor is None else np.vecdot(rows, factor.reshape(rows.shape))
     elif factor is not None:
         x = x * factor
     if before != 1:
-        x = _ones(before, x.dtype).dot(x.reshape(before, kept))
+        x = _sum_of_rows(x.reshape(before, kept))
     return x.reshape(shape)
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.engine import Array, Value
-from minigrad.core.ops import count, shifted
+from minigrad.core.engine import Array, Value, count
+from minigrad.core.ops import shifted
 from minigrad.ops.linalg import mean_over, sum_over
 from minigrad.ops.op import Op
 

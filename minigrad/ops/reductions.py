@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.engine import Array, Value
-from minigrad.core.ops import Axes, divide, restore_axes, softmax
+from minigrad.core.engine import Array, Axes, Value, add_up
+from minigrad.core.ops import divide, restore_axes, softmax
+from minigrad.ops.linalg import LONG_ROW
 from minigrad.ops.op import Op
 
 
@@ -65,13 +66,13 @@ logsumexp = Op("logsumexp", _logsumexp, rules=[_logsumexp_rule], floating=True)
 
 def _norm(x: Array, p: float, axis: Axes, keepdims: bool) -> Any:
     if p in (1, 2):
-        total = np.sum(x * x if p == 2 else np.abs(x), axis=axis, keepdims=keepdims)
+        total = add_up(x * x if p == 2 else np.abs(x), axis, keepdims)
         if np.all((total > 1e-20) & (total < np.inf)):  # No term that matters left the range.
             return np.sqrt(total) if p == 2 else total
     # Scale to about 1 first, or the powers leave the float range long before the norm does.
     scale = np.max(np.abs(x), axis=axis, keepdims=True, initial=0)
     scale = np.where(np.isfinite(scale) & (scale > 0), scale, 1)
-    result = scale * np.sum(np.abs(x / scale) ** p, axis=axis, keepdims=True) ** (1 / p)
+    result = scale * add_up(np.abs(x / scale) ** p, axis, keepdims=True) ** (1 / p)
     return result if keepdims else np.squeeze(result, axis)
 
 
@@ -91,11 +92,19 @@ def _norm_rule(g: Value, out: Value, x: Value, p: float, axis: Axes, keepdims: b
 norm = Op("norm", _norm, rules=[_norm_rule], floating=True)
 
 
+def _cumsum(x: Value, axis: int) -> Value:
+    if x.dtype == np.float32 and x.shape[axis] > LONG_ROW:  # Such a total would lose its digits.
+        return np.cumsum(x, axis=axis, dtype=np.float64).astype(np.float32)
+    return np.cumsum(x, axis=axis)
+
+
 def _cumsum_rule(g: Value, out: Value, x: Value, axis: int) -> Value:
-    return np.flip(np.cumsum(np.flip(g, axis), axis), axis)  # each element feeds all later sums
+    return np.flip(cumsum(np.flip(g, axis), axis=axis), axis)  # each element feeds all later sums
 
 
-cumsum = Op("cumsum", np.cumsum, rules=[_cumsum_rule], label="running sum")
+cumsum: Op = Op(
+    "cumsum", lambda x, axis: _cumsum(x, axis), rules=[_cumsum_rule], label="running sum"
+)
 
 
 def _cumprod_rule(g: Value, out: Value, x: Value, axis: int) -> Value:

@@ -39,6 +39,11 @@ def may_repeat(key: Key) -> bool:
 
 def add_at(array: Array, key: Key, values: Value) -> None:
     """Do `array[key] += values`, but count a repeated index each time."""
+    if array.dtype == np.float32 and _may_repeat_often(key, values, array):
+        precise = array.astype(np.float64)
+        add_at(precise, key, values.astype(np.float64))
+        array[...] = precise
+        return
     if _is_rows(array, key) and array.ndim > 1:  # as for an embedding
         width = math.prod(array.shape[1:])
         positions = key[0].reshape(-1, 1) * width + np.arange(width)
@@ -50,6 +55,12 @@ def add_at(array: Array, key: Key, values: Value) -> None:
         np.add.at(array, key, values)
     else:
         array[key] += values
+
+
+def _may_repeat_often(key: Key, values: Value, array: Array) -> bool:
+    """Tell whether one element may get so many values that a float32 sum would lose digits."""
+    is_long = any(may_repeat((part,)) and part.size > 10_000 for part in key)
+    return is_long and values.size > array.size
 
 
 def _flat_positions(x: Value, key: Key) -> Any:
@@ -87,7 +98,9 @@ index: Op = Op(
     lambda x, key: _index(x, key),  # as a lambda, `explain` writes it out in place
     rules=[lambda g, out, x, key: scatter_add(g, key=key, shape=x.shape)],
 )
-scatter_add: Op = Op("scatter_add", _scatter_add, rules=[lambda g, out, x, key, shape: g[key]])
+scatter_add: Op = Op(
+    "scatter_add", _scatter_add, rules=[lambda g, out, x, key, shape: index(g, key=key)]
+)
 
 
 def _write(x: Array, values: Value, at: Array) -> Array:

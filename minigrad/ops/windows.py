@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minigrad.core.engine import Array, Value
+from minigrad.ops.linalg import sum_over
 from minigrad.ops.op import Op
 
 Sizes: TypeAlias = tuple[int, ...]
@@ -143,7 +144,8 @@ def _cut_to(x: Value, like: Value) -> Value:
 
 def _bias_rule(g: Value, out: Value, x: Value, weight: Value, bias: Value, **options: Any) -> Value:
     channels = g.ndim - weight.ndim + 1
-    return np.sum(g, axis=tuple(axis for axis in range(g.ndim) if axis != channels))
+    others = tuple(axis for axis in range(g.ndim) if axis != channels)
+    return np.reshape(sum_over(g, others), (g.shape[channels],))
 
 
 # Each of these three has the other two as its derivatives.

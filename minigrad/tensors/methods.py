@@ -19,7 +19,7 @@ from minigrad.checks.calls import F
 from minigrad.checks.errors import ShapeError
 from minigrad.checks.floats import quietly
 from minigrad.core import ops as core_ops
-from minigrad.core.engine import Array, Op, Value
+from minigrad.core.engine import Array, Op, Value, count, loses_digits
 from minigrad.ops import elementwise, neural, reductions, shapes, sorting
 from minigrad.ops.op import unwrap
 from minigrad.ops.shapes import Shape
@@ -616,11 +616,17 @@ class Tensor(Tracked):
 
     def softmax(self, dim: Int) -> Tensor:
         """Turn scores into probabilities that sum to 1 along `dim`."""
-        return apply(core_ops.softmax, self, axis=axes_of(axis_of(dim, self.ndim), self.ndim))
+        return self._summing_exponentials(core_ops.softmax, axis_of(dim, self.ndim))
 
     def log_softmax(self, dim: Int) -> Tensor:
         """Compute log(softmax(x)) without overflow or underflow."""
-        return apply(neural.log_softmax, self, axis=axes_of(axis_of(dim, self.ndim), self.ndim))
+        return self._summing_exponentials(neural.log_softmax, axis_of(dim, self.ndim))
+
+    def _summing_exponentials(self, op: Op, dim: Dims, **options: Any) -> Tensor:
+        axis = axes_of(dim, self.ndim)
+        if loses_digits(self._array, axis):
+            return apply(op, self.double(), axis=axis, **options).float()
+        return apply(op, self, axis=axis, **options)
 
     # Comparisons and logic
 
@@ -716,8 +722,8 @@ class Tensor(Tracked):
     ) -> tuple[Tensor, Float]:
         if isinstance(dim, builtins.bool):
             raise TypeError(f"Pass this flag by name: unbiased={dim}.")
-        count = core_ops.count(self.shape, axes_of(dim, self.ndim))
-        freedom = count - (unbiased if correction is None else correction)
+        terms = count(self.shape, axes_of(dim, self.ndim))
+        freedom = terms - (unbiased if correction is None else correction)
         return self - self.mean(dim, keepdim=True), builtins.max(freedom, 0)
 
     @one_box("variance")
@@ -745,7 +751,7 @@ class Tensor(Tracked):
         """Return the standard deviation: the square root of `var`."""
         deviations, freedom = self._deviations(dim, unbiased, correction)
         # A single element's deviation is always 0, so its derivatives are 0 and not `norm`'s NaN.
-        is_alone = core_ops.count(self.shape, axes_of(dim, self.ndim)) == 1
+        is_alone = count(self.shape, axes_of(dim, self.ndim)) == 1
         size = deviations.sum(dim, keepdim) if is_alone else deviations.norm(2, dim, keepdim)
         return size / math.sqrt(freedom)
 
@@ -759,7 +765,7 @@ class Tensor(Tracked):
 
     def logsumexp(self, dim: Dims, keepdim: Bool = False) -> Tensor:
         """Compute log(sum(exp(x))) without overflow."""
-        return self._reduce(reductions.logsumexp, dim, keepdim)
+        return self._summing_exponentials(reductions.logsumexp, dim, keepdims=keepdim)
 
     def amax(self, dim: Dims = None, keepdim: Bool = False) -> Tensor:
         """Return the largest elements along `dim`. Ties share the gradient."""
