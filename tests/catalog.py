@@ -11,6 +11,7 @@ import warnings
 import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+from scipy import special
 
 CASES = {}
 # The cases that suit operands of any one shape, with the number of operands. sized.py times these.
@@ -63,6 +64,33 @@ for name in ["asin", "acos"]:
     elementwise(name, lambda T, x, name=name: getattr(T, name)(x / 2))
 for name in ["atan", "sinh", "cosh"]:
     elementwise(name, function(name))
+elementwise("logaddexp", function("logaddexp"), 2)
+
+
+def by_numpy(name):
+    """Make a case for a function that only NumPy or SciPy names, and that keeps our graph."""
+
+    def f(T, *xs):
+        if T.__name__ == "minigrad":
+            return getattr(np if hasattr(np, name) else special, name)(*xs)
+        return getattr(T if hasattr(T, name) else T.special, name)(*xs)
+
+    return f
+
+
+for name in ["arcsinh", "trunc", "exp2", "sinc", "deg2rad", "expit", "erf", "erfc"]:
+    elementwise(f"np {name}", by_numpy(name))
+for name in ["gammaln", "digamma"]:
+    elementwise(f"np {name}", by_numpy(name), domain=POSITIVE)
+for name in ["hypot", "fmod", "copysign", "fmax", "logaddexp2"]:
+    elementwise(f"np {name}", by_numpy(name), 2)
+elementwise("np arccosh", lambda T, x: by_numpy("arccosh")(T, x * x + 1.1))
+elementwise("np arctanh", lambda T, x: by_numpy("arctanh")(T, x / 2))
+elementwise("np logit", lambda T, x: by_numpy("logit")(T, x / 2), domain=POSITIVE)
+elementwise("np square", lambda T, x: np.square(x) if T.__name__ == "minigrad" else x * x)
+elementwise(
+    "np cbrt", lambda T, x: np.cbrt(x) if T.__name__ == "minigrad" else x ** (1 / 3), 1, POSITIVE
+)
 elementwise("atan2", function("atan2"), 2)
 elementwise("atan2 and a number", lambda T, x: x.atan2(x.new_ones(())) + x.new_zeros(x.shape))
 elementwise("ceil", lambda T, x: x.ceil() * x)
@@ -128,6 +156,7 @@ def along_dim(name, f, min_dims=0, min_side=0):
 along_dim("softmax", lambda T, x, dim: x.softmax(dim))
 along_dim("log_softmax", lambda T, x, dim: T.log_softmax(x, dim))
 along_dim("cumsum", lambda T, x, dim: x.cumsum(dim))
+along_dim("diff", lambda T, x, dim: x.diff(dim=dim).sum() * T.diff(x, 2, dim), 1, 2)
 along_dim("cumprod", lambda T, x, dim: x.cumprod(dim))
 along_dim("long cumprod", lambda T, x, dim: T.cumprod(T.cat([x, x * 0.9, x], dim), dim), 1, 1)
 along_dim("swapaxes", lambda T, x, dim: T.swapaxes(x, dim, 0))
@@ -212,6 +241,38 @@ def matmul(draw):
 def mm_and_dot(draw):
     n, m = draw(st.integers(0, 3)), draw(st.integers(0, 3))
     return lambda T, a, v: a.mm(a.t()).T * v.dot(v), (n, m), (m,)
+
+
+@case
+def tensordot(draw):
+    dims = draw(st.sampled_from([0, 1, ([2, 0], [0, 1])]))
+    return lambda T, a, b: T.tensordot(a, b, dims), (2, 1, 3), (3, 2)
+
+
+def far_from_singular(T, x):
+    """Make the matrices positive definite, with eigenvalues apart. They are not symmetric."""
+    n = x.shape[-1]
+    return x / (2 * n) + T.diag(T.linspace(1, 2 * n, n, dtype=x.dtype))
+
+
+MATRIX_CASES = {
+    "inv": lambda T, a: T.linalg.inv(a),
+    "det": lambda T, a: T.linalg.det(a / a.shape[-1]),
+    "slogdet": lambda T, a: T.mul(*T.linalg.slogdet(-a)),
+    "solve": lambda T, a: T.linalg.solve(a, a[..., 0].sin()) + T.linalg.solve(a, a.cos())[..., 0],
+    "cholesky": lambda T, a: (
+        T.linalg.cholesky(a + a.mT) * 2 + T.linalg.cholesky(a @ a.mT, upper=True)
+    ),
+    # An eigenvector's sign is arbitrary, so square it.
+    "eigh": lambda T, a: (found := T.linalg.eigh(a + a.mT))[1] ** 2 * found.eigenvalues[..., None],
+}
+for name, f in MATRIX_CASES.items():
+
+    def build(draw, f=f):
+        batch, n = draw(st.sampled_from([(), (2,)])), draw(st.integers(1, 3))
+        return lambda T, x: f(T, far_from_singular(T, x)), (*batch, n, n)
+
+    case(build, name)
 
 
 @case

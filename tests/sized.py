@@ -6,7 +6,7 @@ the feature forwards and backwards, and returns what it found. The sizes grow wi
 
 import numpy as np
 
-from tests.catalog import ANY_SHAPE, CASES, SIGNED
+from tests.catalog import ANY_SHAPE, CASES, MATRIX_CASES, SIGNED, far_from_singular
 
 SMALL, LARGE = 4, 32
 FEATURES = {}
@@ -73,6 +73,9 @@ op("matmul", lambda T, a, b: a @ b.T, table, table)
 op("batched matmul", lambda T, a, b: a @ b.mT, block, block)
 op("mm_and_dot", lambda T, a, v: a.mm(a.t()) * v.dot(v), table, lambda n: (n * n,))
 op("einsum", lambda T, a, b: T.einsum("bik,bjk->bij", a, b), block, block)
+op("tensordot", lambda T, a, b: T.tensordot(a, b, ([1, 2], [1, 2])), block, block)
+for name, f in MATRIX_CASES.items():
+    op(name, lambda T, x, f=f: f(T, far_from_singular(T, x)), lambda n: (4, n, n))
 op("many_pieces", lambda T, x: T.stack(x.unbind(0)[::-1]), block)
 op("pad", lambda T, x: T.nn.functional.pad(x, (2, 2, 2, 2)), images)
 op("reflecting pad", lambda T, x: T.nn.functional.pad(x, (2, 2, 2, 2), "reflect"), images)

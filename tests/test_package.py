@@ -14,7 +14,7 @@ from tests.helpers import ROOT
 ORDER = [
     {"extras", "files", "trees", "compat"},
     *[{part} for part in ["core", "ops", "checks", "tensors", "autograd"]],
-    {"nn", "optim", "utils", "datasets", "distributions", "checkpoint", "testing"},
+    {"nn", "optim", "utils", "datasets", "distributions", "linalg", "checkpoint", "testing"},
     {"viz", "training"},
     {"estimators", "plot", "troubleshooting", "web"},
     {"course", "playground"},

@@ -11,7 +11,8 @@ from minigrad.checks.floats import quietly
 from minigrad.checks.stamps import Overwritten, written_since
 from minigrad.core.engine import Op, Value, tick
 from minigrad.ops.function import FunctionOp
-from minigrad.tensors import Tensor, grad_mode, record, unwrap, wrap
+from minigrad.tensors import StandIn, Tensor, grad_mode, record, tensor_of, unwrap, wrap
+from minigrad.tensors.arrays.following import has_gradient
 from minigrad.tensors.methods import copy_as
 from minigrad.tensors.namespace import cat
 from minigrad.trees import leaves
@@ -59,6 +60,9 @@ class Function:
     @classmethod
     def apply(cls, *args: Any) -> Any:
         """Run forward, and record it as one op."""
+        args = tuple(tensor_of(arg) if isinstance(arg, StandIn) else arg for arg in args)
+        if any(map(has_gradient, leaves(args))):
+            raise TypeError(f"{cls.__name__} gives no gradient to a list's items. Stack them.")
         ctx = FunctionCtx(tuple(isinstance(arg, Tensor) and arg.requires_grad for arg in args))
         given = [arg.copy() if isinstance(arg, np.ndarray) else arg for arg in args]
         with grad_mode.no_grad():

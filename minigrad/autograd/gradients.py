@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.checks.floats import quietly
+from minigrad.autograd.own_ops import CheckedOp
+from minigrad.checks.floats import all_finite, quietly
 from minigrad.core.engine import Value
+from minigrad.ops.function import FunctionOp
 from minigrad.tensors import Tensor, node_of, unwrap, wrap
 from minigrad.tensors.backward import differentiate, gradient_node, walk
-from minigrad.tensors.grad_mode import grad_enabled
+from minigrad.tensors.grad_mode import enable_grad, grad_enabled
 from minigrad.tensors.lifetime import nodes_to_walk
+from minigrad.tensors.namespace import stack
 from minigrad.tensors.node import NotedNode
 
 
@@ -60,6 +63,56 @@ def grad(
     return dict(zip(named, results)) if named is inputs else results
 
 
+def jacobians(output: Tensor, targets: Sequence[NotedNode], create_graph: bool) -> list[Tensor]:
+    """Return d output / d target for each target, shaped (*output, *target)."""
+    columns = sum(target.value.size for target in targets)
+    # A pass for a column costs about twice as much, and those need two more passes first.
+    if output.numel() > 2 * columns + 4 and _has_only_our_rules(output, targets):
+        found = _by_columns(output, targets, create_graph)
+        if all(map(all_finite, found)):  # By rows, an inf or NaN stays in its own row.
+            return found
+    return _by_rows(output, targets, create_graph)
+
+
+@enable_grad()
+def _by_rows(output: Tensor, targets: Sequence[NotedNode], create_graph: bool) -> list[Tensor]:
+    """Take one backward pass for each element of the output."""
+    rows = []
+    for element in np.ndindex(output.shape):
+        seed = np.zeros(output.shape, output.dtype)
+        seed[element] = 1
+        rows.append(pull_back(output, seed, targets, create_graph))
+    found = []
+    for i, target in enumerate(targets):
+        zeros = wrap(np.zeros(target.value.shape, target.value.dtype))
+        parts = [zeros if row[i] is None else row[i] for row in rows]
+        if output.ndim:
+            parts = [stack(parts or [zeros.new_zeros(0)]).reshape(output.shape + zeros.shape)]
+        found += parts
+    return found
+
+
+@enable_grad()
+def _by_columns(output: Tensor, targets: Sequence[NotedNode], create_graph: bool) -> list[Tensor]:
+    """`u @ J` is linear in u, so its derivative for u is J's transpose: a pass for each column."""
+    u = wrap(np.ones(output.shape, output.dtype)).requires_grad_()
+    found = []
+    for target, pulled in zip(targets, pull_back(output, u, targets, create_graph=True)):
+        pulled = wrap(np.zeros_like(target.value)) if pulled is None else pulled
+        (transposed,) = _by_rows(pulled.flatten(), [node_of(u)], create_graph)
+        columns = transposed.permute(*range(1, transposed.ndim), 0).contiguous()
+        found.append(columns.reshape(output.shape + pulled.shape).to(pulled.dtype))
+    return found
+
+
+def _has_only_our_rules(output: Tensor, targets: Sequence[NotedNode]) -> bool:
+    """A user's rule or hook need not have a derivative of its own."""
+    nodes = nodes_to_walk(node_of(output), set(targets))
+    return not any(
+        node.hooks or isinstance(node.op, CheckedOp | FunctionOp) for node in (*nodes, *targets)
+    )
+
+
 @quietly
 def pull_back(
     output: Tensor, seed: Value, targets: Sequence[NotedNode], create_graph: bool
@@ -69,7 +122,8 @@ def pull_back(
     if output.requires_grad:
         root = node_of(output)
         grad_enabled.set(create_graph)
-        start, lift = (wrap(seed), wrap) if create_graph else (seed, None)
+        start = wrap(seed) if create_graph and not isinstance(seed, Tensor) else seed
+        lift = wrap if create_graph else None
         found, _ = walk(root, start, nodes_to_walk(root, set(targets)), set(targets), lift)
     return [_own_copy(found[node], node) if node in found else None for node in targets]
 

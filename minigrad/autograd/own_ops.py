@@ -10,8 +10,10 @@ from minigrad.checks.errors import check_part
 from minigrad.core.engine import Rule, Value
 from minigrad.ops.elementwise import cast
 from minigrad.ops.op import Op
-from minigrad.tensors import Tensor, node_of, unwrap, wrap
+from minigrad.tensors import StandIn, Tensor, node_of, unwrap, wrap
+from minigrad.tensors.arrays.following import has_gradient
 from minigrad.tensors.grad_mode import grad_enabled
+from minigrad.trees import leaves
 
 
 class CheckedOp(Op):
@@ -51,11 +53,19 @@ class CheckedOp(Op):
 
     def __call__(self, *operands: Value, **options: Any) -> Value:
         for name, option in options.items():
-            if isinstance(option, Tensor) and option.requires_grad and grad_enabled.get():
+            if _needs_gradient(option):
                 raise TypeError(f"{self.name}'s options get no gradient. Pass {name} by position.")
-            if isinstance(option, np.ndarray | Tensor):  # a later write to it could not be noticed
+            if isinstance(
+                option, np.ndarray | Tensor | StandIn
+            ):  # A later write would go unnoticed.
                 options[name] = np.array(unwrap(option))
         return super().__call__(*operands, **options)
+
+
+def _needs_gradient(option: Any) -> bool:
+    if isinstance(option, Tensor):
+        return option.requires_grad and grad_enabled.get()
+    return any(map(has_gradient, leaves(option)))
 
 
 def _checked_rule(who: str, position: int, rule: Rule) -> Rule:

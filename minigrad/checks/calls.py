@@ -27,7 +27,6 @@ _ADVICE = {
     ),
     **dict.fromkeys(["float16", "bfloat16", "half", "HalfTensor", "autocast"], "use float32"),
     **dict.fromkeys(["profiler", "profile"], "use Python's own cProfile"),
-    "linalg": "use norm; the rest of numpy.linalg has no gradient, and takes t.detach().numpy()",
 }
 
 

@@ -15,12 +15,14 @@ from minigrad.checks.place import OUTSIDE, Call, running
 from minigrad.checks.stamps import end_watches
 from minigrad.checks.strays import check_weight
 from minigrad.tensors import Parameter, Tensor, dtypes, snapshots, unwrap
+from minigrad.tensors.arrays.stand_ins import ArrayStandIn
 from minigrad.tensors.backward import clear_gradients
 from minigrad.tensors.columns import columns_of, in_order
 from minigrad.tensors.creation import tensor
 from minigrad.tensors.methods import Handle
 
 Member = TypeVar("Member")
+_ARRAYS = (np.ndarray, ArrayStandIn)
 _CONTAINERS = (list, tuple, dict)
 _waiting: ContextVar[tuple["Module", ...]] = ContextVar("waiting", default=())
 
@@ -86,7 +88,7 @@ class Module:
         """Run `forward`, and note meanwhile that this Module is running, for names and errors."""
         if self._columns:
             args, kwargs = self._with_table_read(args, kwargs)
-        if args and isinstance(args[0], np.ndarray):
+        if args and isinstance(args[0], _ARRAYS):
             args = tuple(map(self._array_to_tensor, args))
         outer = running.call
         try:
@@ -107,7 +109,7 @@ class Module:
 
     def _array_to_tensor(self, value: Any) -> Any:
         parameter = next(self.parameters(), None)
-        if parameter is None or not isinstance(value, np.ndarray):
+        if parameter is None or not isinstance(value, _ARRAYS):
             return value
         return tensor(value, parameter.dtype if value.dtype.kind == "f" else None)
 

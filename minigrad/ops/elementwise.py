@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from minigrad.core.engine import Value
+from minigrad.core.ops import divide
 from minigrad.ops.op import Op, unwrap
 
 # Arithmetic
@@ -21,7 +22,12 @@ remainder = Op(
     lambda x, y: x % _divisor(x, y),
     rules=[lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y)],
 )
-
+fmod = Op(
+    "fmod",
+    np.fmod,
+    rules=[lambda g, out, x, y: g, lambda g, out, x, y: -g * np.rint((x - out) / y)],
+)
+square = Op("square", np.square, rules=[lambda g, out, x: g * 2 * x])
 
 # Smooth functions of one operand
 
@@ -38,7 +44,11 @@ acos = Op("acos", np.arccos, rules=[lambda g, out, x: -g / np.sqrt(1 - x * x)], 
 atan = Op("atan", np.arctan, rules=[lambda g, out, x: g / (1 + x * x)], floating=True)
 sinh = Op("sinh", np.sinh, rules=[lambda g, out, x: g * np.cosh(x)], floating=True)
 cosh = Op("cosh", np.cosh, rules=[lambda g, out, x: g * np.sinh(x)], floating=True)
-sigmoid = Op(
+asinh = Op("asinh", np.arcsinh, rules=[lambda g, out, x: g / np.hypot(x, 1)], floating=True)
+acosh = Op("acosh", np.arccosh, rules=[lambda g, out, x: g / np.sinh(out)], floating=True)
+atanh = Op("atanh", np.arctanh, rules=[lambda g, out, x: g / ((1 - x) * (1 + x))], floating=True)
+cbrt = Op("cbrt", np.cbrt, rules=[lambda g, out, x: g / (3 * out * out)], floating=True)
+sigmoid: Op = Op(
     "sigmoid",
     lambda x: 1 / (1 + np.exp(-x)),  # exp may overflow to inf, which gives the right 0
     rules=[lambda g, out, x: g * out * (1 - out)],
@@ -61,6 +71,22 @@ atan2 = Op(
         lambda g, out, y, x: g * _over_squared_length(x, y),
         lambda g, out, y, x: -g * _over_squared_length(y, x),
     ],
+    floating=True,
+)
+
+# At the tip of a length's cone the slope counts as 0. It jumps there, so this keeps division's
+# rules, which give NaN for the second derivative.
+direction = Op("direction", lambda x, length: x / np.where(length == 0, 1, length), divide.rules)
+hypot = Op(
+    "hypot",
+    np.hypot,
+    rules=[lambda g, out, x, y: g * direction(x, out), lambda g, out, x, y: g * direction(y, out)],
+    floating=True,
+)
+logaddexp = Op(
+    "logaddexp",
+    np.logaddexp,
+    rules=[lambda g, out, x, y: g * sigmoid(x - y), lambda g, out, x, y: g * sigmoid(y - x)],
     floating=True,
 )
 
@@ -121,6 +147,7 @@ sign = Op("sign", np.sign, rules=[lambda g, out, x: np.zeros_like(g)])
 floor = Op("floor", np.floor, rules=[lambda g, out, x: np.zeros_like(g)])
 ceil = Op("ceil", np.ceil, rules=[lambda g, out, x: np.zeros_like(g)])
 rint = Op("round", np.rint, rules=[lambda g, out, x: np.zeros_like(g)])
+trunc = Op("trunc", np.trunc, rules=[lambda g, out, x: np.zeros_like(g)])
 floor_divide = Op(
     "floor_divide",
     lambda x, y: x // _divisor(x, y),

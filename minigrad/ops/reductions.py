@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.engine import Array, Axes, Value, add_up
-from minigrad.core.ops import divide, restore_axes, softmax
+from minigrad.core.ops import restore_axes, softmax
+from minigrad.ops.elementwise import direction
 from minigrad.ops.linalg import LONG_ROW
 from minigrad.ops.op import Op
 
@@ -74,11 +75,6 @@ def _norm(x: Array, p: float, axis: Axes, keepdims: bool) -> Any:
     scale = np.where(np.isfinite(scale) & (scale > 0), scale, 1)
     result = scale * add_up(np.abs(x / scale) ** p, axis, keepdims=True) ** (1 / p)
     return result if keepdims else np.squeeze(result, axis)
-
-
-# At the tip of a norm's cone the slope counts as 0. It jumps there, so it keeps division's rules,
-# which give NaN for the second derivative.
-direction = Op("direction", lambda x, length: x / np.where(length == 0, 1, length), divide.rules)
 
 
 def _norm_rule(g: Value, out: Value, x: Value, p: float, axis: Axes, keepdims: bool) -> Value:

@@ -164,3 +164,10 @@ def join(parts: Sequence[Value], axis: int | None) -> Value:
         starts = range(0, len(parts), MOST_PARTS)
         return join([join(parts[start : start + MOST_PARTS], axis) for start in starts], axis)
     return concatenate(*parts, axis=axis)
+
+
+def stacked(parts: Sequence[Value], axis: int) -> Value:
+    """Stack any number of parts along a new axis."""
+    starts = range(0, len(parts), MOST_PARTS)
+    stacks = [stack(*parts[start : start + MOST_PARTS], axis=axis) for start in starts]
+    return stacks[0] if len(stacks) == 1 else join(stacks, axis)

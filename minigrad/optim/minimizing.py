@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,16 +10,18 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from minigrad.autograd.evaluation import Evaluation
 from minigrad.autograd.transforms import value_and_grad
-from minigrad.checks import place
+from minigrad.checks import cuts, place
 from minigrad.checks.floats import all_finite
 from minigrad.core.engine import Array
 from minigrad.ops.op import unwrap
 from minigrad.optim.adam import Adam
 from minigrad.optim.optimizer import NotStepped, Optimizer
 from minigrad.tensors import Tensor
+from minigrad.tensors.arrays.following import has_gradient
 from minigrad.tensors.creation import tensor
-from minigrad.tensors.grad_mode import no_grad
+from minigrad.tensors.grad_mode import inside_grad, set_grad_enabled
 from minigrad.trees import leaves, map_leaves
 
 MOST_KEPT = 20_000_000  # steps × variables
@@ -63,11 +66,16 @@ class _Variables:
             return
         is_vector = isinstance(x0, list | tuple) and all(np.isscalar(x) for x in leaves(x0))
         is_vector = is_vector and not any(isinstance(x, dict) for x in x0)
-        self.whole = map_leaves(
-            lambda x: tensor(unwrap(x), np.float64, requires_grad=True),
-            np.array(x0) if is_vector else x0,
-        )
+        self.form = np.array(x0) if is_vector else x0
+        self.whole = map_leaves(_variable, self.form)
         self.tensors = leaves(self.whole)
+
+    def current(self) -> Any:
+        """Return the variables in the form of the start, so that an array is an array again."""
+        if self.is_module:
+            return self.whole
+        tensors = iter(self.tensors)
+        return map_leaves(lambda start: _in_form_of(start, next(tensors)), self.form)
 
     def joined(self, parts: Any) -> Array:
         """Return a copy of the parts, end to end. A lone array keeps its shape."""
@@ -80,15 +88,43 @@ class _Variables:
         ends = np.cumsum([t.numel() for t in self.tensors])
         for t, part in zip(self.tensors, np.split(np.ravel(point), ends)):
             t.data.copy_(tensor(part.reshape(t.shape), t.dtype))
-        return self.whole
+        return self.current()
 
-    def value_and_grad(self, f: Callable[..., Any]) -> tuple[float, list[Tensor]]:
-        with no_grad():
+    def value_and_grad(self, f: Callable[..., Any]) -> tuple[float, list[Any]]:
+        with set_grad_enabled(inside_grad.get()):
             if self.is_module:
                 value, gradients = value_and_grad(lambda _: f(self.whole))(self.tensors)
             else:
-                value, gradients = value_and_grad(f)(self.whole)
-        return value.item(), leaves(gradients)
+                value, gradients = value_and_grad(f)(self.current())
+        if has_gradient(value):
+            raise TypeError(
+                "minimize has no derivative, and here its f depends on the argument of an outer "
+                "derivative. Write the steps as a loop over minigrad.grad."
+            )
+        return float(unwrap(value).item() if isinstance(value, Tensor) else value), leaves(
+            gradients
+        )
+
+    def value_at(self, f: Callable[..., Any], point: Array) -> float:
+        """Call f as `grad` does, since it may use a Tensor's names, or take a gradient itself."""
+        moved = self.move_to(point)
+        if self.is_module:
+            result = Evaluation(lambda _: f(moved), self.tensors, (), {}).result
+        else:
+            result = Evaluation(f, moved, (), {}).result
+        return float(unwrap(result).item())
+
+
+def _variable(start: Any) -> Tensor:
+    cuts.check_kind(start)
+    return tensor(np.asarray(unwrap(start)), np.float64, requires_grad=True)
+
+
+def _in_form_of(start: Any, variable: Tensor) -> Any:
+    """A number becomes NumPy's, which overflows to inf where Python's would raise."""
+    if isinstance(start, Tensor):
+        return variable
+    return unwrap(variable)[()] if np.isscalar(start) else unwrap(variable)
 
 
 def minimize(
@@ -167,5 +203,5 @@ def minimize(
     options = {name: value for name, value in hyperparameters.items() if name != "lr"}
     return Trajectory(
         label, lr, options, np.array(points), np.array(values), internals, diverged_at,
-        size, model, no_grad()(lambda point: float(f(scratch.move_to(point)))),
+        size, model, functools.partial(scratch.value_at, f),
     )  # fmt: skip

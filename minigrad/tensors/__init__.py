@@ -8,6 +8,7 @@ The other folders touch no private field of a Tensor. Beyond its public methods,
     apply(op, ...)       run an op, and record it
     record(...)          record an op that has run already
     overwrite(t, result) put a result into a tensor, in place
+    tensor_of(stand_in)  a Tensor for what `grad` gave f in the place of an array
     one_box(label)       have the views show a function's ops as one box
     holding(t, array)    let a tensor have other values for a while
 
@@ -17,18 +18,19 @@ and the functions in `backward.py`, `inplace.py` and `snapshots.py`.
 from collections.abc import Callable
 
 from minigrad.ops.op import unwrap
-from minigrad.tensors import allocator, numpy_spellings  # noqa: F401
+from minigrad.tensors import allocator  # noqa: F401
 from minigrad.tensors import tensor as _tracked
+from minigrad.tensors.arrays import spellings, stand_ins  # noqa: F401
 from minigrad.tensors.boxes import one_box
 from minigrad.tensors.inplace import holding, overwrite
 from minigrad.tensors.methods import Operand, Tensor
 from minigrad.tensors.parameter import Parameter
-from minigrad.tensors.tensor import node_of, record
+from minigrad.tensors.tensor import StandIn, node_of, record, tensor_of
 
 apply: Callable[..., Tensor] = _tracked.apply
 wrap: Callable[..., Tensor] = _tracked.wrap
 
 __all__ = [
-    "Operand", "Parameter", "Tensor", "apply", "holding", "node_of", "one_box", "overwrite",
-    "record", "unwrap", "wrap",
+    "Operand", "Parameter", "StandIn", "Tensor", "apply", "holding", "node_of", "one_box",
+    "overwrite", "record", "tensor_of", "unwrap", "wrap",
 ]  # fmt: skip

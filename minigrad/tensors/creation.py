@@ -18,6 +18,7 @@ from minigrad.tensors import dtypes, grad_mode, random
 from minigrad.tensors.arguments import Size, data_or_sizes, shape_of
 from minigrad.tensors.methods import Tensor, copy_as, wrap
 from minigrad.tensors.random import Generator
+from minigrad.tensors.tensor import StandIn
 
 __all__ = [
     "FloatTensor", "LongTensor", "arange", "as_tensor", "empty", "empty_like", "eye",
@@ -52,9 +53,17 @@ def tensor(
     dtypes.device(device)
     if isinstance(data, Tensor) and data.requires_grad and grad_mode.grad_enabled.get():
         place.warn("tensor(t) leaves t's graph behind. Write t.clone() or t.detach().clone().")
-    result = wrap(dtypes.to_array(data, dtype))
-    result.requires_grad, result.name = requires_grad, name
+    result = _copy_of(data, dtype)
+    result.requires_grad = requires_grad or result.requires_grad
+    result.name = name
     return result
+
+
+def _copy_of(data: Any, dtype: Any) -> Tensor:
+    """Under `grad`, a copy of f's argument keeps its graph."""
+    if isinstance(data, StandIn):
+        return copy_as(data, dtypes.checked(dtype or data._tensor._array.dtype))
+    return wrap(dtypes.to_array(data, dtype))
 
 
 def from_numpy(ndarray: Array) -> Tensor:

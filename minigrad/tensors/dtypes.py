@@ -1,6 +1,7 @@
 """Which dtypes exist, how outside data gets one, and how operands agree on one."""
 
 import functools
+import inspect
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -77,6 +78,8 @@ def from_outside(operand: Any) -> Value:
     """Read an op's operand that is not a tensor."""
     if type(operand) in (float, int, bool):
         return operand
+    if callable(operand) and inspect.isroutine(operand):
+        raise TypeError(f"An op got the function {operand.__name__} itself. Call it, with ().")
     if operand is None or isinstance(operand, str):
         raise TypeError(f"An op takes tensors, arrays and numbers, but got {operand!r}.")
     if isinstance(operand, tuple):

@@ -10,6 +10,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 grad_enabled: ContextVar[bool] = ContextVar("grad_enabled", default=True)
 inside_grad: ContextVar[bool] = ContextVar("inside_grad", default=False)  # of grad(f) and its kin
+# True if such a derivative is for an array or a number, and not only for tensors.
+grad_of_arrays: ContextVar[bool] = ContextVar("grad_of_arrays", default=False)
 
 
 def is_grad_enabled() -> bool:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, Union, cast,
 
 import numpy as np
 
-from minigrad.checks import calls, place
+from minigrad.checks import calls, cuts, place
 from minigrad.checks.calls import F
 from minigrad.checks.errors import ShapeError
 from minigrad.checks.floats import quietly
@@ -34,13 +34,14 @@ from minigrad.tensors.arguments import (
     index_steps,
     shape_of,
 )
+from minigrad.tensors.arrays import following
+from minigrad.tensors.arrays.dispatch import dispatch
 from minigrad.tensors.backward import add_to_grad, backward, gradient_node
 from minigrad.tensors.boxes import one_box
 from minigrad.tensors.dtypes import DType
 from minigrad.tensors.node import NotedNode
-from minigrad.tensors.numpy_dispatch import dispatch
 from minigrad.tensors.tape import taped
-from minigrad.tensors.tensor import Tracked, node_of
+from minigrad.tensors.tensor import StandIn, Tracked, node_of, tensor_of
 
 Operand: TypeAlias = Union["Tensor", Array, np.generic, float, Sequence[Any]]
 # Inside the class, `int`, `float` and `bool` are the names of methods.
@@ -371,6 +372,14 @@ class Tensor(Tracked):
 
     def item(self) -> Any:
         """Return the only element as a Python number."""
+        number = self._number()
+        return following.as_stand_in(self).item() if self._is_from_an_array() else number
+
+    def _is_from_an_array(self) -> Bool:
+        """Under `grad` of arrays, f must get its true gradient even if it passes through here."""
+        return grad_mode.grad_of_arrays.get() and following.is_followed(self)
+
+    def _number(self) -> Any:
         if self._array.size != 1:
             raise ShapeError(
                 f"A tensor of shape {self.shape} is not a single number. Use tolist(), or reduce "
@@ -380,7 +389,7 @@ class Tensor(Tracked):
 
     def tolist(self) -> Any:
         """Return the elements as nested Python lists."""
-        return self._array.tolist()
+        return (following.as_stand_in(self) if self._is_from_an_array() else self._array).tolist()
 
     def numpy(self, *, force: Bool = False) -> Array:
         """Return a copy as a NumPy array. Unless forced, it refuses to cut a graph."""
@@ -409,32 +418,28 @@ class Tensor(Tracked):
     __pandas_priority__ = 5000  # so that `series * t` is left to the tensor
 
     def __float__(self) -> Float:
-        message = (
-            "float() and the math module cut the gradient. Use NumPy's or minigrad's functions "
-            "(np.sin, not math.sin), or item() for a number to print or keep."
-        )
         if self._requires_grad and grad_mode.inside_grad.get():
-            raise TypeError(message)
+            cuts.check_float()
         is_finished = self._node is not None and self._node.spent  # a loss, after its backward()
         if self._requires_grad and grad_mode.grad_enabled.get() and not is_finished:
             frame = place.user_frame(1)
             if not place.asks_for_a_number(frame.f_code, frame.f_lasti):
-                place.warn(message)
-        return builtins.float(self.item())
+                place.warn(cuts.FLOAT_CUTS)
+        return builtins.float(self._number())
 
     def __int__(self) -> Int:
-        return builtins.int(self.item())
+        return builtins.int(self._number())
 
     def __bool__(self) -> Bool:
-        return builtins.bool(self.item())
+        return builtins.bool(self._number())
 
     def __index__(self) -> Int:
         if self.is_floating_point() or self.numel() != 1:
             raise TypeError("Only a tensor of one integer can be used as a Python index.")
-        return builtins.int(self.item())
+        return builtins.int(self._number())
 
     def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec or self.ndim == 0 else repr(self)
+        return format(self._number(), spec) if spec or self.ndim == 0 else repr(self)
 
     def __repr__(self) -> str:
         parts = [printing.elements(self._array)]
@@ -569,6 +574,7 @@ class Tensor(Tracked):
     acos = _unary(elementwise.acos, "Return the angle whose cosine is each element.")
     atan = _unary(elementwise.atan, "Return the angle whose tangent is each element.")
     atan2 = _binary(elementwise.atan2, "Return the angle of each point (x, y) = (other, self).")
+    logaddexp = _binary(elementwise.logaddexp, "Compute log(exp(x) + exp(y)) without overflow.")
     sinh = _unary(elementwise.sinh, "Take the hyperbolic sine of each element.")
     cosh = _unary(elementwise.cosh, "Take the hyperbolic cosine of each element.")
     sigmoid = _unary(elementwise.sigmoid, "Squash each element into (0, 1): 1 / (1 + exp(-x)).")
@@ -712,6 +718,15 @@ class Tensor(Tracked):
     def cumprod(self, dim: Int, *, dtype: DType | None = None) -> Tensor:
         """Return the running products along `dim`."""
         return self._widened(dtype)._running(reductions.cumprod, dim)
+
+    def diff(self, n: Int = 1, dim: Int = -1) -> Tensor:
+        """Subtract from each element the one before it along `dim`, and do that `n` times."""
+        if n < 0 or self.ndim == 0:
+            raise ValueError(f"diff needs a dimension, and n from 0, not {self.shape} and {n}.")
+        result = self if n else self.clone()
+        for _ in range(n):
+            result = result._sliced(dim, slice(1, None)) - result._sliced(dim, slice(-1))
+        return result
 
     def _running(self, op: Op, dim: Int) -> Tensor:
         axis = axis_of(dim, self.ndim)
@@ -1058,6 +1073,7 @@ class Tensor(Tracked):
 
     def __setitem__(self, index: Any, value: Operand) -> None:
         *first, last = index_steps(index)
+        value = tensor_of(value) if isinstance(value, StandIn) else value
         inplace.write(self[first[0]] if first else self, last, value)
 
     def gather(self, dim: Int, index: Tensor) -> Tensor:
@@ -1184,6 +1200,8 @@ row_of: Callable[..., Tensor] = tracked.row_of
 
 def copy_as(value: Value, dtype: DType) -> Tensor:
     """Copy anything into a tensor of `dtype`. A tensor's float copy stays in its graph."""
+    if isinstance(value, StandIn):
+        return cast(Tensor, tensor_of(value, dtype))
     if isinstance(value, Tensor) and dtype.kind == "f":
         return value.clone() if value.dtype == dtype else value.to(dtype)
     return wrap(dtypes.to_array(value, dtype))

@@ -2,6 +2,7 @@
 
 import builtins
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
@@ -11,24 +12,25 @@ from minigrad.checks.errors import ShapeError
 from minigrad.ops import shapes
 from minigrad.ops.op import unwrap
 from minigrad.tensors.arguments import axis_of
+from minigrad.tensors.boxes import one_box
 from minigrad.tensors.creation import as_tensor
 from minigrad.tensors.dtypes import get_default_dtype
-from minigrad.tensors.methods import Operand, Tensor, apply, wrap
+from minigrad.tensors.methods import Operand, Tensor, wrap
 from minigrad.tensors.tape import current_tape
 
 __all__ = [
     "abs", "acos", "add", "all", "allclose", "amax", "amin", "any", "argmax", "argmin", "argsort",
     "asin", "atan", "atan2", "bmm", "cat", "ceil", "chunk", "clamp", "clip", "clone", "cos", "cosh",
-    "cumprod", "cumsum", "diag", "div", "dot", "eq", "equal", "exp", "expm1", "flatten", "flip",
-    "floor", "gather", "ge", "gt", "histogram", "is_tensor", "isclose", "isfinite", "isinf",
-    "isnan", "le", "log", "log1p", "log2", "log10", "log_softmax", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "logsumexp", "lt", "masked_fill", "matmul", "max", "maximum",
-    "mean", "meshgrid", "min", "minimum", "mm", "mul", "multiply", "mv", "narrow", "ne", "neg",
-    "nonzero", "norm", "numel", "outer", "permute", "pow", "prod", "quantile", "relu",
+    "cumprod", "cumsum", "diag", "diff", "div", "dot", "eq", "equal", "exp", "expm1", "flatten",
+    "flip", "floor", "gather", "ge", "gt", "histogram", "is_tensor", "isclose", "isfinite", "isinf",
+    "isnan", "le", "log", "log1p", "log2", "log10", "log_softmax", "logaddexp", "logical_and",
+    "logical_not", "logical_or", "logical_xor", "logsumexp", "lt", "masked_fill", "matmul", "max",
+    "maximum", "mean", "meshgrid", "min", "minimum", "mm", "mul", "multiply", "mv", "narrow", "ne",
+    "neg", "nonzero", "norm", "numel", "outer", "permute", "pow", "prod", "quantile", "relu",
     "repeat_interleave", "reshape", "roll", "round", "rsqrt", "scatter", "sigmoid", "sign", "sin",
     "sinh", "softmax", "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "sub", "sum",
-    "swapaxes", "t", "tan", "tanh", "topk", "transpose", "tril", "triu", "unbind", "unique",
-    "unsqueeze", "var", "where",
+    "swapaxes", "t", "tan", "tanh", "tensordot", "topk", "transpose", "tril", "triu", "unbind",
+    "unique", "unsqueeze", "var", "where",
 ]  # fmt: skip
 
 P = ParamSpec("P")
@@ -51,13 +53,12 @@ def stack(tensors: Sequence[Operand], dim: int = 0) -> Tensor:
     parts = [part if isinstance(part, Tensor) else as_tensor(part) for part in tensors]
     if len(found := {part._array.shape for part in parts}) != 1:
         raise ShapeError(f"stack needs one or more tensors of one shape, but got {sorted(found)}.")
-    axis, starts = axis_of(dim, parts[0].ndim + 1), range(0, len(parts), shapes.MOST_PARTS)
+    axis = axis_of(dim, parts[0].ndim + 1)
     if not builtins.any(part._requires_grad for part in parts) and current_tape.get() is None:
         arrays = [part._array for part in parts]
         if len({array.dtype for array in arrays}) == 1:  # as for a batch of data, which is common
             return wrap(np.ascontiguousarray(shapes.stack.forward(*arrays, axis=axis)))
-    stacks = [apply(shapes.stack, *parts[i : i + shapes.MOST_PARTS], axis=axis) for i in starts]
-    return stacks[0] if len(stacks) == 1 else cat(stacks, axis)
+    return as_tensor(shapes.stacked(parts, axis))
 
 
 def where(condition: Operand, input: Any = None, other: Any = None) -> Any:
@@ -68,6 +69,24 @@ def where(condition: Operand, input: Any = None, other: Any = None) -> Any:
     if input is None and other is None:
         return as_tensor(condition).nonzero(as_tuple=True)
     return Tensor.where(input, condition, other)
+
+
+@one_box("tensordot")
+def tensordot(a: Operand, b: Operand, dims: Any = 2) -> Tensor:
+    """Multiply, and sum over a's last `dims` dimensions and b's first, or over two lists."""
+    x, y = as_tensor(a), as_tensor(b)
+    pair = (range(-dims, 0), range(dims)) if isinstance(dims, int | np.integer) else dims
+    ours = [axis_of(dim, x.ndim) for dim in np.ravel(pair[0])]
+    theirs = [axis_of(dim, y.ndim) for dim in np.ravel(pair[1])]
+    summed = [x.shape[axis] for axis in ours]
+    if summed != [y.shape[axis] for axis in theirs]:
+        raise ShapeError(f"tensordot needs equal lengths along dims={dims}: {x.shape}, {y.shape}.")
+    rows = x.permute([axis for axis in range(x.ndim) if axis not in ours] + ours)
+    columns = y.permute(theirs + [axis for axis in range(y.ndim) if axis not in theirs])
+    before, after = rows.shape[: x.ndim - len(ours)], columns.shape[len(theirs) :]
+    rows = rows.reshape(math.prod(before), math.prod(summed))
+    columns = columns.reshape(math.prod(summed), math.prod(after))
+    return (rows @ columns).reshape(before + after)
 
 
 def meshgrid(*tensors: Any, indexing: str = "ij") -> tuple[Tensor, ...]:
@@ -139,6 +158,7 @@ matmul = _free(Tensor.matmul, convert=False)
 maximum = _free(Tensor.maximum, convert=False)
 minimum = _free(Tensor.minimum, convert=False)
 atan2 = _free(Tensor.atan2, convert=False)
+logaddexp = _free(Tensor.logaddexp, convert=False)
 eq = _free(Tensor.eq, convert=False)
 ne = _free(Tensor.ne, convert=False)
 lt = _free(Tensor.lt, convert=False)
@@ -212,6 +232,7 @@ atan = _free(Tensor.atan)
 bmm = _free(Tensor.bmm)
 ceil = _free(Tensor.ceil)
 diag = _free(Tensor.diag)
+diff = _free(Tensor.diff)
 flip = _free(Tensor.flip)
 isclose = _free(Tensor.isclose)
 log2 = _free(Tensor.log2)

@@ -34,6 +34,8 @@ def apply(op: Op, /, *operands: Value, **options: Any) -> Any:
     for operand in operands:
         if isinstance(operand, Tracked):
             value, is_recorded = operand._array, is_recorded or operand._requires_grad
+        elif isinstance(operand, StandIn):
+            return apply(op, *_without_stand_ins(operands), **options)
         else:
             value = dtypes.from_outside(operand)
         inputs.append(value)
@@ -50,6 +52,8 @@ def apply(op: Op, /, *operands: Value, **options: Any) -> Any:
     result: Any
     try:
         result = QUIET.copy().run(core.apply, op, given, options, Tracked._result_type, node_type)
+    except np.linalg.LinAlgError:
+        raise
     except ValueError as error:
         sizes = " and ".join(str(np.shape(value)) for value in inputs[:4])
         raise ShapeError(f"{label_of(op)} cannot take shape {sizes}: {error}") from None
@@ -89,6 +93,36 @@ class Tracked(core.Tensor, Wrapper):
     _apply = staticmethod(apply)
     # This undoes the core's way of copying, so that `__getstate__` keeps the name and `.grad`.
     __reduce__ = object.__reduce__
+
+
+class StandIn:
+    """The state of what `grad` gives f in the place of an array or a number. See arrays/.
+
+    It is no Wrapper, so code that does not know it gets an error, and never its bare numbers.
+    """
+
+    __slots__ = ("_integers", "_kind", "_tensor")
+    _tensor: Tracked  # always of floats
+    _kind: type  # of what it stands for, such as np.ndarray or float
+    _integers: Any  # what it stands for, if that is made of integers or bools, and otherwise None
+
+    _scalar_type: ClassVar[type["StandIn"]]
+    _array_type: ClassVar[type["StandIn"]]
+
+
+def tensor_of(stand_in: StandIn, dtype: Any = None) -> Any:
+    """Copy a stand-in into a tensor, as an array would be copied, but with its graph."""
+    if dtype is None or dtype == stand_in._tensor._array.dtype:
+        return apply(elementwise.clone, stand_in._tensor)
+    return stand_in._tensor.to(dtype)  # type: ignore[attr-defined]
+
+
+def _without_stand_ins(operands: Sequence[Value]) -> list[Value]:
+    """Like an array, a stand-in takes the float dtype of the tensors beside it."""
+    tensors = [x._array for x in operands if isinstance(x, Tracked) and x._array.ndim]
+    floats = [array.dtype for array in tensors if array.dtype.kind == "f"]
+    dtype = np.result_type(*floats) if floats else None
+    return [tensor_of(x, dtype) if isinstance(x, StandIn) else x for x in operands]
 
 
 def _for_the_graph(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import minigrad as mg
+from minigrad.autograd import gradients
 from tests.helpers import assert_close, leaf
 
 
@@ -55,7 +56,7 @@ def test_jacobian_and_hessian():
     ("f", "message"),
     [
         (lambda x: x * np.ones(2), "scalar"),
-        (lambda x: x.item(), "no graph"),
+        (lambda x: None, "no graph"),
         (lambda x: x + math.sin(x), "np.sin, not math.sin"),
     ],
 )
@@ -98,3 +99,45 @@ def test_a_tensor_that_f_reaches_only_by_closure():
     w = leaf(3)
     assert (mg.grad(lambda _: w**3)(w).item(), mg.hessian(lambda _: w**3)(w).item()) == (27, 18)
     assert mg.grad(lambda x: mg.grad(lambda y: x * x)(x) + x)(mg.nn.Parameter(2.0)) == 1
+
+
+def test_item_cuts_a_tensors_graph_but_not_an_arrays():
+    with pytest.raises(TypeError, match="no graph"):
+        mg.compute_gradient(lambda x: x.item(), mg.tensor(1.0))
+    assert mg.compute_gradient(lambda x: x.item() * x, mg.tensor(3.0)) == 3
+    assert mg.compute_gradient(lambda x: x.item() * x, 3.0) == 6
+
+
+def curve(p):
+    t = np.linspace(0, 4, 30).reshape(5, 6)
+    return p["size"] * np.exp(-p["rates"][0] * t) + np.sign(p["rates"][1]) * p["rates"][1] * t
+
+
+def test_a_tall_jacobian_takes_a_pass_for_each_column(monkeypatch):
+    passes, pull_back = [], gradients.pull_back
+    monkeypatch.setattr(
+        gradients, "pull_back", lambda *args, **kw: passes.append(1) or pull_back(*args, **kw)
+    )
+    t = np.linspace(0, 4, 30).reshape(5, 6)
+    found = mg.jacobian(curve)({"size": 2.0, "rates": np.array([0.5, -3]), "unused": np.ones(1)})
+    assert len(passes) == 5
+    assert_close(found["size"], np.exp(-0.5 * t))
+    assert_close(found["rates"], np.stack([-2 * t * np.exp(-0.5 * t), -t], -1))
+    assert_close(found["unused"], np.zeros((5, 6, 1)))
+
+
+def test_a_tall_jacobian_can_be_differentiated_again():
+    t = np.linspace(0, 1, 20)
+    assert_close(mg.jacobian(mg.jacobian(lambda x: np.sin(x * t)))(0.3), -t * t * np.sin(0.3 * t))
+    x = leaf(0.3)
+    mg.jacobian(lambda x: np.sin(x * t))(x).sum().backward()
+    assert_close(x.grad, np.sum(-t * t * np.sin(0.3 * t)))
+
+
+def test_a_tall_jacobian_with_an_infinite_slope_or_a_rule_of_the_users():
+    t = np.arange(20.0)
+    found = mg.jacobian(lambda p: np.sqrt(p[0] + t) + p[1])(np.array([0.0, 1]))
+    assert found[0, 0] == np.inf and (found[:, 1] == 1).all()
+    assert_close(found[1:, 0], 0.5 / np.sqrt(t[1:]))
+    opaque = mg.Op("double", lambda x: 2 * x, [lambda g, out, x: 2 * np.asarray(g)])
+    assert_close(mg.jacobian(lambda x: opaque(x * t))(1.0), 2 * t)

@@ -209,3 +209,13 @@ def test_a_large_weight_with_many_uses_of_every_kind(torch, seed):
     arrays = rng.normal(size=(2, 70)), rng.normal(size=(70, 70)) / 8
     for pair in zip(*(value_and_gradients(T, f, arrays) for T in (minigrad, torch))):
         assert_close(*pair, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["cholesky", "eigh"])
+def test_a_symmetric_matrix_gets_pytorchs_symmetric_gradient(torch, name):
+    def f(T, a):
+        return T.linalg.cholesky(a) if name == "cholesky" else T.linalg.eigh(a)[1] ** 2
+
+    matrix = np.array([[4, 1, 0.5], [1, 3, -1], [0.5, -1, 6]])
+    for found in zip(*(value_and_gradients(T, f, [matrix]) for T in (minigrad, torch))):
+        assert_close(*found, atol=1e-12)

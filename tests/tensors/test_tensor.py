@@ -76,7 +76,7 @@ def add_into_array(x):
     total += x
 
 
-@pytest.mark.parametrize("f", [np.asarray, np.ptp, np.arcsinh, mg.Tensor.numpy, add_into_array])
+@pytest.mark.parametrize("f", [np.asarray, np.cov, np.i0, mg.Tensor.numpy, add_into_array])
 def test_numpy_cannot_cut_the_graph_silently(f):
     with pytest.raises((TypeError, RuntimeError), match="would cut"):
         f(leaf([2, 1]))

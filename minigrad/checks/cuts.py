@@ -1,0 +1,131 @@
+"""Refusing NumPy code that would cut the graph, in words that name the user's own call."""
+
+import dis
+import itertools
+import linecache
+import sys
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from minigrad.ops.special import is_scipys
+
+# These packages turn their arguments into plain arrays, on behalf of the user's call.
+_PACKAGES = {
+    "numpy": "NumPy", "scipy": "SciPy", "pandas": "pandas", "sklearn": "scikit-learn",
+    "matplotlib": "matplotlib",
+}  # fmt: skip
+_HOW_TO_FILL = (
+    "Make the array with np.zeros_like(w) or np.zeros(shape, like=w), where w depends on f's "
+    "argument, or collect the values in a list and np.stack them."
+)
+_MASKED = "A masked array has no gradient. Use its .filled(0), and np.where with its mask."
+FLOAT_CUTS = (
+    "float() and the math module cut the gradient. Use NumPy's or minigrad's functions "
+    "(np.sin, not math.sin), or item() for a number to print or keep."
+)
+
+
+class CutsGraph(TypeError):
+    """Going on would lose a gradient."""
+
+
+def name_of(function: Any) -> str:
+    """Write a function's name as a program does, such as "np.linalg.svd" or "np.add.reduceat"."""
+    if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
+        return f"{name_of(ufunc)}.{function.__name__}"
+    if is_scipys(function):
+        return f"scipy.special.{function.__name__}"
+    if getattr(np, function.__name__, None) is function:
+        return f"np.{function.__name__}"
+    module = getattr(function, "__module__", None) or ""
+    return f"{module.replace('numpy', 'np')}.{function.__name__}".removeprefix(".")
+
+
+def no_rule(function: Any) -> CutsGraph:
+    return CutsGraph(
+        f"{name_of(function)} has no derivative rule for this call, so it would cut the graph. "
+        "Build it from the functions and arguments in docs/numpy.md, or give it a rule with "
+        "minigrad.Op. If it needs no gradient, pass it w.detach().numpy() in the place of w."
+    )
+
+
+def write_to_plain_array() -> CutsGraph:
+    return CutsGraph(
+        f"{_users_call()[0]} writes into a plain array, which would cut the graph. For "
+        f"`a += x`, write `a = a + x`. {_HOW_TO_FILL}"
+    )
+
+
+def plain_array() -> CutsGraph:
+    """Make the error for a value with a gradient that is being turned into an ndarray."""
+    call, frame, module = _users_call()
+    if module.startswith("numpy.ma"):
+        return CutsGraph(f"{call} makes a masked array. {_MASKED}")
+    if _instruction(frame).opname in ("STORE_SUBSCR", "STORE_SLICE"):
+        return write_to_plain_array()
+    package = _PACKAGES.get(module.partition(".")[0], "NumPy")
+    fix = (
+        "In the place of np.asarray(w) or np.array(w), write w or w.copy(). In the place of "
+        "np.array([a, b]), or of any list of such values, write np.stack([a, b]). In the place of "
+        "a plain array's method, as in X.dot(w), write the function, np.dot(X, w)."
+        if package == "NumPy"
+        else "Write that part with NumPy's functions, or give it a rule with minigrad.Op. If it "
+        "needs no gradient, pass it w.detach().numpy() in the place of w."
+    )
+    return CutsGraph(f"{call} has {package} make a plain array, which would cut the graph. {fix}")
+
+
+def check_float() -> None:
+    """Refuse to turn a value with a gradient into a Python float, except to format it with %."""
+    call, frame, module = _users_call()
+    instruction = _instruction(frame)
+    if module or instruction.opname in ("STORE_SUBSCR", "STORE_SLICE"):
+        raise plain_array()
+    if instruction.argrepr != "%":
+        raise CutsGraph(f"{call} needs a Python float. {FLOAT_CUTS}")
+
+
+def integers_used_as_such(what: str) -> CutsGraph:
+    return CutsGraph(
+        f"f's argument holds integers or bools, and {what} treats those unlike floats, which a "
+        "derivative needs. Pass floats, as in 3.0 or w.astype(float). Pass a count, an index or a "
+        "mask after w, as in compute_gradient(f, w, n)."
+    )
+
+
+def check_kind(value: Any) -> None:
+    """Refuse the kinds of array whose arithmetic differs from an ndarray's."""
+    if isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap):
+        if hasattr(value, "mask"):
+            raise CutsGraph(_MASKED)
+        name = "np.matrix" if isinstance(value, np.matrix) else type(value).__name__
+        raise CutsGraph(f"{name} has no gradient. Use np.asarray on it, and @ for matrix products.")
+    if type(value).__module__.partition(".")[0] == "pandas" or hasattr(value, "iloc"):
+        raise CutsGraph(
+            f"A pandas {type(value).__name__} has no gradient, and it matches labels and skips "
+            "gaps where an array does not. Drop any gaps, and use its .to_numpy()."
+        )
+
+
+def _users_call() -> tuple[str, FrameType, str]:
+    """Return the user's running expression, its frame, and the library module that it called."""
+    frame, called = sys._getframe(), ""
+    while frame.f_back:
+        module = frame.f_globals.get("__name__", "")
+        package = module.partition(".")[0]
+        if package != "minigrad" and package not in _PACKAGES:
+            break
+        called = called if package == "minigrad" else module
+        frame = frame.f_back
+    positions = itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None)
+    first_line, last_line, start, end = next(positions)
+    line = linecache.getline(frame.f_code.co_filename, first_line or 0).encode()
+    source = line[start:end].decode().strip() if first_line == last_line else ""
+    return f"`{source}`" if source else "This call", frame, called
+
+
+def _instruction(frame: FrameType) -> dis.Instruction:
+    steps = dis.get_instructions(frame.f_code)
+    return [step for step in steps if step.offset <= frame.f_lasti][-1]
