@@ -4,19 +4,24 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 Tree: TypeAlias = Any
+_NESTS = (list, tuple, dict)
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Tree) -> Tree:
     """Build the same nest, with `function` applied to each value in it."""
+    if not isinstance(tree, _NESTS):
+        return function(tree)
     if isinstance(tree, dict):
         return {key: map_leaves(function, branch) for key, branch in tree.items()}
-    if isinstance(tree, list | tuple):
-        return getattr(tree, "_make", type(tree))(map_leaves(function, branch) for branch in tree)
-    return function(tree)
+    build = getattr(tree, "_make", type(tree))  # A named tuple has `_make`.
+    return build([map_leaves(function, branch) for branch in tree])
 
 
 def leaves(tree: Tree) -> list[Any]:
     """List the values in a nest, in order."""
-    found: list[Any] = []
-    map_leaves(found.append, tree)
+    if not isinstance(tree, _NESTS):
+        return [tree]
+    found = []
+    for branch in tree.values() if isinstance(tree, dict) else tree:
+        found += leaves(branch)
     return found

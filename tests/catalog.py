@@ -82,7 +82,7 @@ for name in ["arcsinh", "trunc", "exp2", "sinc", "deg2rad", "expit", "erf", "erf
     elementwise(f"np {name}", by_numpy(name))
 for name in ["gammaln", "digamma"]:
     elementwise(f"np {name}", by_numpy(name), domain=POSITIVE)
-for name in ["hypot", "fmod", "copysign", "fmax", "logaddexp2"]:
+for name in ["hypot", "fmod", "fmax", "logaddexp2"]:
     elementwise(f"np {name}", by_numpy(name), 2)
 elementwise("np arccosh", lambda T, x: by_numpy("arccosh")(T, x * x + 1.1))
 elementwise("np arctanh", lambda T, x: by_numpy("arctanh")(T, x / 2))

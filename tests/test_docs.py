@@ -84,7 +84,7 @@ def test_the_examples_in_docstrings():
     "owner",
     ["", ".Tensor", ".autograd", ".nn", ".nn.Module", ".nn.functional", ".nn.init", ".nn.utils",
      ".optim", ".optim.Optimizer", ".optim.lr_scheduler", ".utils.data", ".datasets", ".plot",
-     ".distributions"],
+     ".distributions", ".linalg"],
 )  # fmt: skip
 def test_each_public_name_has_a_docstring_and_is_in_the_reference(owner):
     home, reference = eval(f"minigrad{owner}"), (ROOT / "docs/api.md").read_text("utf-8")

@@ -57,7 +57,8 @@ class Evaluation:
         if not self.has_tensors:
             grad_mode.grad_of_arrays.set(True)
         # As for an op, an inf or NaN is reported only where it does harm.
-        np.seterr(**{kind: "ignore" for kind, action in np.geterr().items() if action == "warn"})
+        silenced: Any = {kind: "ignore" for kind, action in np.geterr().items() if action == "warn"}
+        np.seterr(**silenced)
         with following.derivative_running():
             copies = map_leaves(_copy_for_f, self.w)
             self.copies = leaves(copies)  # These are kept, so that their ids stay their own.
@@ -171,9 +172,10 @@ def _copy_for_f(value: Any) -> Any:
     plain = following.value_of(value)
     if not isinstance(plain, float | int | np.generic):
         plain = np.array(plain)  # Unlike a Tensor's, this copy keeps the array's layout.
-    is_float = np.asarray(plain).dtype.kind not in "biuO"
-    array = np.asarray(plain, dtypes.checked(np.asarray(plain).dtype) if is_float else float)
-    source = tensor_of(value) if following.has_gradient(value) else wrap(array).requires_grad_()
+    array = np.asarray(plain)
+    is_float = array.dtype.kind not in "biuO"
+    array = array.astype(dtypes.checked(array.dtype) if is_float else float, copy=False)
+    source = tensor_of(value) if following.has_gradient(value) else wrap(array, NotedNode(array))
     copy = record(array, elementwise.clone, [source])
     return following.stand_in_for(array if is_float and type(plain) is np.ndarray else plain, copy)
 

@@ -65,6 +65,8 @@ def grad(
 
 def jacobians(output: Tensor, targets: Sequence[NotedNode], create_graph: bool) -> list[Tensor]:
     """Return d output / d target for each target, shaped (*output, *target)."""
+    if not output.ndim:
+        return _row(output, np.ones((), output.dtype), targets, create_graph)
     columns = sum(target.value.size for target in targets)
     # A pass for a column costs about twice as much, and those need two more passes first.
     if output.numel() > 2 * columns + 4 and _has_only_our_rules(output, targets):
@@ -74,6 +76,12 @@ def jacobians(output: Tensor, targets: Sequence[NotedNode], create_graph: bool) 
     return _by_rows(output, targets, create_graph)
 
 
+def _row(output: Tensor, seed: Value, targets: Sequence[NotedNode], create_graph: bool) -> Any:
+    """Return `seed` times the Jacobian for each target, with zeros for one that is not reached."""
+    found = zip(pull_back(output, seed, targets, create_graph), targets)
+    return [wrap(np.zeros_like(node.value, order="C")) if g is None else g for g, node in found]
+
+
 @enable_grad()
 def _by_rows(output: Tensor, targets: Sequence[NotedNode], create_graph: bool) -> list[Tensor]:
     """Take one backward pass for each element of the output."""
@@ -81,14 +89,11 @@ def _by_rows(output: Tensor, targets: Sequence[NotedNode], create_graph: bool) -
     for element in np.ndindex(output.shape):
         seed = np.zeros(output.shape, output.dtype)
         seed[element] = 1
-        rows.append(pull_back(output, seed, targets, create_graph))
+        rows.append(_row(output, seed, targets, create_graph))
     found = []
     for i, target in enumerate(targets):
-        zeros = wrap(np.zeros(target.value.shape, target.value.dtype))
-        parts = [zeros if row[i] is None else row[i] for row in rows]
-        if output.ndim:
-            parts = [stack(parts or [zeros.new_zeros(0)]).reshape(output.shape + zeros.shape)]
-        found += parts
+        parts = [row[i] for row in rows] or [wrap(np.zeros(0, target.value.dtype))]
+        found.append(stack(parts).reshape(output.shape + target.value.shape))
     return found
 
 
@@ -97,8 +102,7 @@ def _by_columns(output: Tensor, targets: Sequence[NotedNode], create_graph: bool
     """`u @ J` is linear in u, so its derivative for u is J's transpose: a pass for each column."""
     u = wrap(np.ones(output.shape, output.dtype)).requires_grad_()
     found = []
-    for target, pulled in zip(targets, pull_back(output, u, targets, create_graph=True)):
-        pulled = wrap(np.zeros_like(target.value)) if pulled is None else pulled
+    for pulled in _row(output, u, targets, create_graph=True):
         (transposed,) = _by_rows(pulled.flatten(), [node_of(u)], create_graph)
         columns = transposed.permute(*range(1, transposed.ndim), 0).contiguous()
         found.append(columns.reshape(output.shape + pulled.shape).to(pulled.dtype))

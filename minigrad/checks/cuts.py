@@ -33,14 +33,15 @@ class CutsGraph(TypeError):
 
 def name_of(function: Any) -> str:
     """Write a function's name as a program does, such as "np.linalg.svd" or "np.add.reduceat"."""
+    name = function.__name__
     if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
-        return f"{name_of(ufunc)}.{function.__name__}"
+        return f"{name_of(ufunc)}.{name}"
     if is_scipys(function):
-        return f"scipy.special.{function.__name__}"
-    if getattr(np, function.__name__, None) is function:
-        return f"np.{function.__name__}"
+        return f"scipy.special.{name}"
+    if function is getattr(np, name, None):
+        return f"np.{name}"
     module = getattr(function, "__module__", None) or ""
-    return f"{module.replace('numpy', 'np')}.{function.__name__}".removeprefix(".")
+    return f"{module.replace('numpy', 'np')}.{name}".removeprefix(".")
 
 
 def no_rule(function: Any) -> CutsGraph:

@@ -150,7 +150,7 @@ def add_up(x: Value, axis: Axes, keepdims: bool = False) -> Value:
     """
     if loses_digits(x, axis) and hasattr(x, "astype"):
         return np.sum(x, axis=axis, dtype=np.float64, keepdims=keepdims).astype(np.float32)
-    return np.add.reduce(x, axis=axis, keepdims=keepdims)
+    return np.add.reduce(x, axis=axis, keepdims=keepdims)  # type: ignore[call-overload]
 
 
 def loses_digits(x: Value, axis: Axes) -> bool:

@@ -160,10 +160,15 @@ def _note(result: Any, sources: Sequence[NotedNode | None], depth: int) -> None:
 
 def record(out: Array, op: Op, operands: Sequence[Value], **options: Any) -> Any:
     """Return a tensor for `out`, which `op` has made of the operands without `apply`."""
-    given, sources, depth = _for_the_graph(op, operands, list(map(unwrap, operands)))
-    parents = [x._node if isinstance(x, Tracked) else None for x in given]
+    inputs = [x._array if isinstance(x, Tracked) else x for x in operands]
+    given, sources, depth = _for_the_graph(op, operands, inputs)
+    parents = []
+    for i, operand in enumerate(given):
+        needs_gradient = isinstance(operand, Tracked)
+        inputs[i] = operand._array if needs_gradient else operand
+        parents.append(operand._node if needs_gradient else None)
     node_type = NotedNode if depth < DEEP else DeepNode
-    result = wrap(out, node_type(out, op, list(map(unwrap, given)), parents, options))
+    result = wrap(out, node_type(out, op, inputs, parents, options))
     _note(result, sources, depth)
     return result
 

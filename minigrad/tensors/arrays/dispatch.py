@@ -56,8 +56,10 @@ def moving(function: Callable[..., Any], data: slice = slice(None)) -> Callable[
         given = list(map_leaves(unwrap, args))
         given[data] = map_leaves(positions, args[data])
         found = function(*given, **kwargs)
+        if len(parts) == 2 and type(found) is np.ndarray and found.all():
+            return shapes.read(parts[1], at=found.astype(np.intp) - 1)  # There is nothing to join.
         elements = shapes.join(parts, None)
-        return map_leaves(lambda at: elements[np.asarray(at, np.intp)], found)
+        return map_leaves(lambda at: shapes.read(elements, at=np.array(at, np.intp)), found)
 
     return move
 
@@ -109,7 +111,7 @@ def _stack(arrays: Value, axis: int = 0) -> Value:
     ]
     if len({part.shape for part in parts}) != 1:
         raise ValueError("np.stack needs one or more arrays, all of the same shape.")
-    return shapes.stacked(parts, normalize_axis_index(axis, parts[0].ndim + 1))
+    return shapes.stacked(parts, normalize_axis_index(axis, len(parts[0].shape) + 1))
 
 
 def _ravel(a: Value, order: str = "C") -> Value:

@@ -5,6 +5,8 @@ whether the result is a view are all NumPy's own. Our ops supply only the graph.
 """
 
 import contextlib
+import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -15,7 +17,7 @@ from minigrad.checks import cuts
 from minigrad.checks.by_id import ById
 from minigrad.checks.stamps import owner
 from minigrad.core.engine import Array, Node, Op, Value, tick
-from minigrad.ops import elementwise
+from minigrad.ops import elementwise, shapes
 from minigrad.ops.op import unwrap
 from minigrad.tensors import dtypes, inplace
 from minigrad.tensors.arrays import dispatch
@@ -28,6 +30,8 @@ _starts = [math.inf]
 # The memory of any stand-in that has been handed out as a plain array.
 _handed_out = ById[None]()
 _FLOATS = (dtypes.float64, dtypes.float32)
+_NUMPYS = (np.ndarray, np.generic)
+_USUAL_TYPES = {float, int, np.ndarray, np.float64}
 
 
 @contextlib.contextmanager
@@ -46,7 +50,8 @@ def is_in_derivative(node: Node) -> bool:
 
 
 def is_followed(tensor: Tracked) -> bool:
-    return tensor._requires_grad and is_in_derivative(node_of(tensor))
+    """Tell whether a running derivative needs to know what is done with a tensor."""
+    return tensor._requires_grad and node_of(tensor).number > min(_starts) and grad_enabled.get()
 
 
 def tensor_behind(x: Any) -> Any:
@@ -56,7 +61,7 @@ def tensor_behind(x: Any) -> Any:
 
 def has_gradient(x: Any) -> bool:
     """Tell whether x is a stand-in whose gradient must not be lost."""
-    return isinstance(x, StandIn) and is_followed(x._tensor) and grad_enabled.get()
+    return isinstance(x, StandIn) and is_followed(x._tensor)
 
 
 def holds_integers(x: Any) -> bool:
@@ -69,7 +74,7 @@ def stand_in_for(value: Any, tensor: Tracked) -> Any:
     kind = type(value)
     result = object.__new__(StandIn._array_type if kind is np.ndarray else StandIn._scalar_type)
     result._tensor, result._kind = tensor, kind
-    result._integers = None if _is_float(value) else value
+    result._integers = None if kind is np.float64 or _is_float(value) else value
     return result
 
 
@@ -91,39 +96,50 @@ def hand_out(x: StandIn) -> Any:
 
 
 def _is_float(value: Any) -> bool:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.dtype in _FLOATS
-    return isinstance(value, float)
+    return isinstance(value, float) or (isinstance(value, _NUMPYS) and value.dtype in _FLOATS)
 
 
-def run_op(op: Op, function: Callable[..., Any], *operands: Any) -> Any:
+def run_op(op: Op, function: Callable[..., Any], *operands: Any, **options: Any) -> Any:
     """Call a function that computes what `op` does. This is the short way, for usual operands."""
-    values, is_recorded = [], False
+    values = []
     for operand in operands:
-        if isinstance(operand, StandIn) and operand._integers is None:
-            is_recorded = is_recorded or is_followed(operand._tensor)
-            values.append(value_of(operand))
-        elif type(operand) in (float, int, np.ndarray, np.float64):
+        if type(operand) in _USUAL_TYPES:
             values.append(operand)
+        elif isinstance(operand, StandIn) and operand._integers is None:
+            values.append(value_of(operand))
         else:
-            return call(function, operands, {}, op)
+            return call(function, operands, {}, functools.partial(op, **options) if options else op)
     value = function(*values)
     if not op.rules:
         return value
     array = np.asarray(value)
-    if not (is_recorded and array.dtype in _FLOATS and grad_enabled.get()):
-        return call(function, operands, {}, op) if is_recorded else _constant(value)
-    given = [_as_operand(operand, array.dtype) for operand in operands]
-    return stand_in_for(value, record(array, op, given))
+    if array.dtype not in _FLOATS:
+        return call(function, operands, {}, functools.partial(op, **options))
+
+    is_recorded = False
+    for i, operand in enumerate(operands):
+        if isinstance(operand, StandIn) and is_followed(operand._tensor):
+            is_recorded = True
+            values[i] = _in_dtype(operand._tensor, array.dtype)
+        elif type(values[i]) is not float:
+            values[i] = _as_constant(values[i], array.dtype, op)
+    if not is_recorded:
+        return _joined(value, None, operands)
+    tensor = record(array, op, values, **options)
+    if op in shapes.VIEWS and shares_memory(array, operands[0]._tensor._array):
+        link_view(tensor, operands[0]._tensor)
+    return stand_in_for(value, tensor)
 
 
-def _as_operand(x: Any, dtype: dtypes.DType) -> Value:
-    if isinstance(x, StandIn):
-        if is_followed(tensor := x._tensor):
-            return tensor if tensor._array.dtype == dtype else elementwise.cast(tensor, dtype=dtype)
-        x = value_of(x)
-    # An array is copied, because no write to one could be noticed.
-    return np.array(x, dtype) if type(x) is np.ndarray else x if type(x) is int else float(x)
+def _in_dtype(tensor: Tracked, dtype: dtypes.DType) -> Value:
+    return tensor if tensor._array.dtype == dtype else elementwise.cast(tensor, dtype=dtype)
+
+
+def _as_constant(value: Any, dtype: dtypes.DType, op: Op) -> Value:
+    """An array is copied, because no write to it could be noticed."""
+    if type(value) is np.ndarray or op in shapes.MOVES:
+        return np.array(value, dtype)
+    return value if type(value) is int else float(value)
 
 
 def call(
@@ -133,20 +149,23 @@ def call(
     translation: Callable[..., Value] | None = None,
 ) -> Any:
     """Call any function of NumPy's. `translation` does the same to tensors, if it is known."""
-    operands = leaves((args, kwargs))
+    operands = leaves([*args, *kwargs.values()])
     for operand in operands:
-        cuts.check_kind(operand)
-    plain_args, plain_kwargs = map_leaves(value_of, (args, kwargs))
-    result = function(*plain_args, **plain_kwargs)
+        if not isinstance(operand, StandIn) and type(operand) not in _USUAL_TYPES:
+            cuts.check_kind(operand)
+    plain_kwargs = kwargs and map_leaves(value_of, kwargs)
+    result = function(*map_leaves(value_of, args), **plain_kwargs)
 
     graph = None
     if any(map(has_gradient, operands)) and function not in dispatch.SHAPE_ONLY:
         if any(map(holds_integers, operands)):
             graph = _graph_with_integers(function, args, kwargs, translation, result)
-        elif not all(map(dispatch.has_no_slope, leaves(result))):
+        elif _is_float(result) or not all(map(dispatch.has_no_slope, leaves(result))):
             graph = _graph_of(function, args, kwargs, translation, result)
-    parts = iter(leaves(graph)) if graph is not None else None
-    return map_leaves(lambda value: _joined(value, parts and next(parts), operands), result)
+    if not isinstance(result, list | tuple):
+        return _joined(result, graph, operands)
+    parts = iter(leaves(graph)) if graph is not None else itertools.repeat(None)
+    return map_leaves(lambda value: _joined(value, next(parts), operands), result)
 
 
 def _graph_of(
@@ -154,12 +173,13 @@ def _graph_of(
 ) -> Value:
     """Do the call again, on tensors."""
     translation = translation or dispatch.translation_of(function)
-    if translation and any(np.asarray(value).dtype.kind in "cO" for value in leaves(result)):
+    if translation and not _is_float(result) and any(map(_is_not_real, leaves(result))):
         raise cuts.CutsGraph(
             "This result is complex, or an array of objects, and only real numbers have a "
             "gradient. Keep the real and imaginary parts in two arrays of floats."
         )
-    args, kwargs = map_leaves(_for_translation, (args, kwargs))
+    args = map_leaves(_for_translation, args)
+    kwargs = map_leaves(_for_translation, kwargs)
     if isinstance(translation, Op) or isinstance(function, np.ufunc):
         args = list(map(dispatch.gathered, args))
     kwargs.pop("dtype", None)  # NumPy has given the result its dtype already.
@@ -167,6 +187,10 @@ def _graph_of(
     if graph is NotImplemented:
         raise cuts.no_rule(function)
     return graph
+
+
+def _is_not_real(value: Any) -> bool:
+    return np.asarray(value).dtype.kind in "cO"
 
 
 def _graph_with_integers(
@@ -191,7 +215,10 @@ def _for_translation(x: Any) -> Any:
 
 
 def _joined(value: Any, graph: Value, operands: Sequence[Any]) -> Any:
-    """Put one of NumPy's results at its place in the graph, and link it to what it is a view of."""
+    """Put one of NumPy's results at its place in the graph, and link it to what it is a view of.
+
+    A constant float becomes a stand-in too, so that a value with a gradient can be written into it.
+    """
     node = node_of(graph) if isinstance(graph, Tracked) and graph._requires_grad else None
     if not _is_float(value):
         if node is None:
@@ -202,8 +229,7 @@ def _joined(value: Any, graph: Value, operands: Sequence[Any]) -> Any:
             raise cuts.integers_used_as_such("this operation")
         return stand_in_for(value, graph)
     array = np.asarray(value)
-    if node and graph._array.dtype != array.dtype:
-        node = node_of(elementwise.cast(graph, dtype=array.dtype))
+    node = node and node_of(_in_dtype(graph, array.dtype))
     viewed = next((x for x in operands if shares_memory(array, value_of(x))), None)
     if type(viewed) is np.ndarray or (viewed is None and len(_starts) == 1):
         return value
@@ -215,11 +241,6 @@ def _joined(value: Any, graph: Value, operands: Sequence[Any]) -> Any:
 
 def shares_memory(array: Array, other: Any) -> bool:
     return isinstance(other, np.ndarray) and owner(array) is owner(other)
-
-
-def _constant(value: Any) -> Any:
-    """A float stays a stand-in, so that a value with a gradient can later be written into it."""
-    return _joined(value, None, ())
 
 
 def as_stand_in(x: Any) -> Any:

@@ -89,12 +89,11 @@ def _reducing(method: str) -> Callable[..., Value]:
 
 
 def _diff(a: Value, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Value:
-    if n == 0:
-        return a
-    edge = [1 if i == axis % np.ndim(a) else length for i, length in enumerate(np.shape(a))]
-    parts = [gathered(part) for part in (prepend, a, append) if part is not None]
-    parts = [part if np.ndim(part) else np.broadcast_to(part, edge) for part in parts]
-    return namespace.diff(np.concatenate(parts, axis), n, axis)
+    parts = [_as_array(part) for part in (prepend, a, append) if part is not None]
+    if n and len(parts) > 1:
+        edge = [1 if i == axis % np.ndim(a) else length for i, length in enumerate(np.shape(a))]
+        a = np.concatenate([x if x.ndim else np.broadcast_to(x, edge) for x in parts], axis)
+    return a.diff(n, axis) if n else a
 
 
 def _trapezoid(y: Value, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Value:

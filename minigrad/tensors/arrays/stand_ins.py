@@ -13,12 +13,11 @@ from typing import Any
 import numpy as np
 
 from minigrad.checks import cuts
-from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array, Op
-from minigrad.ops import shapes, special
-from minigrad.tensors.arrays import dispatch, following
+from minigrad.ops import shapes
+from minigrad.tensors.arrays import dispatch, following, shortcuts
 from minigrad.tensors.arrays.following import call, has_gradient, run_op, stand_in_for, value_of
-from minigrad.tensors.tensor import StandIn, Tracked, apply, link_view, record, tensor_of, wrap
+from minigrad.tensors.tensor import StandIn, Tracked, apply, tensor_of, wrap
 from minigrad.trees import leaves, map_leaves
 
 _OPERAND_TYPES = (StandIn, int, float, np.ndarray, np.generic, list, tuple, range, complex)
@@ -114,13 +113,7 @@ class _Numeric(StandIn):
 
     def __getitem__(self, index: Any) -> Any:
         key = _as_key(index)
-        if self._integers is not None or not has_gradient(self):
-            return call(lambda x: x[key], [self], {}, lambda x: shapes.index(x, key=key))
-        value = value_of(self)[key]
-        tensor = record(array := np.asarray(value), shapes.index, [self._tensor], key=key)
-        if following.shares_memory(array, self._tensor._array):
-            link_view(tensor, self._tensor)
-        return stand_in_for(value, tensor)
+        return run_op(shapes.index, operator.itemgetter(key), self, key=key)
 
     # NumPy's functions, and ours
 
@@ -156,10 +149,10 @@ class _Numeric(StandIn):
     def size(self) -> int:
         return self._tensor._array.size
 
-    T = property(np.transpose)
-    mT = property(np.matrix_transpose)
-    real = property(np.real)
-    imag = property(np.imag)
+    T = property(lambda self: np.transpose(self))
+    mT = property(lambda self: np.matrix_transpose(self))
+    real = property(lambda self: np.real(self))
+    imag = property(lambda self: np.imag(self))
     flat = property(lambda self: _Flat(self))
 
     def __getattr__(self, name: str) -> Any:
@@ -391,11 +384,8 @@ def _key_part(part: Any) -> Any:
 
 def _call_numpy(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """Run one of NumPy's functions, which has a stand-in among its arguments."""
-    op = dispatch.OPS.get(function) or special.op_for(function)
-    if function is np.dot and all(getattr(x, "ndim", 0) in (1, 2) for x in args[:2]):
-        op = core_ops.matmul
-    if op and not kwargs and len(args) <= 2 and not any(isinstance(x, Tracked) for x in args):
-        return run_op(op, function, *args)
+    if (result := shortcuts.run(function, args, kwargs)) is not NotImplemented:
+        return result
     if "out" in kwargs:
         return _call_into(kwargs.pop("out"), function, args, kwargs)
     if (function in _WRITERS or function == np.add.at) and args:
@@ -448,7 +438,8 @@ def _call_writer(function: Any, args: Any, kwargs: dict[str, Any]) -> None:
         function(array := array.copy(), *settings, **kwargs)
         return array
 
-    target[...] = call(on_a_copy, [target, others[position - 1]], {}, dispatch.moving(on_a_copy))
+    written = call(on_a_copy, [target, others[position - 1]], {}, dispatch.moving(on_a_copy))
+    following.write(target, (...,), written)
 
 
 def _added_at(target: Any, key: shapes.Key, values: Any) -> Any:
