@@ -76,7 +76,9 @@ def jacobians(output: Tensor, targets: Sequence[NotedNode], create_graph: bool) 
     return _by_rows(output, targets, create_graph)
 
 
-def _row(output: Tensor, seed: Value, targets: Sequence[NotedNode], create_graph: bool) -> Any:
+def _row(
+    output: Tensor, seed: Value, targets: Sequence[NotedNode], create_graph: bool
+) -> list[Tensor]:
     """Return `seed` times the Jacobian for each target, with zeros for one that is not reached."""
     found = zip(pull_back(output, seed, targets, create_graph), targets)
     return [wrap(np.zeros_like(node.value, order="C")) if g is None else g for g, node in found]

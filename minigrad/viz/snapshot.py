@@ -17,6 +17,7 @@ from minigrad.ops import activations, neural, shapes
 from minigrad.ops.function import FunctionOp
 from minigrad.ops.op import label_of
 from minigrad.tensors import Parameter, Tensor, node_of
+from minigrad.tensors.arrays.following import tensor_behind
 from minigrad.tensors.careful import CarefulVisit
 from minigrad.tensors.grad_mode import grad_enabled
 from minigrad.tensors.node import NotedNode
@@ -92,7 +93,7 @@ class Snapshot:
         outputs = leaves(output) if is_several else [output]
         # Indices and counts, as in a PackedSequence or the result of max(dim), have no graph.
         outputs = [x for x in outputs if x is not None and not _is_integers(x)] or [output]
-        roots = [_root(tensor, view) for tensor in outputs]
+        roots = [_root(tensor_behind(tensor), view) for tensor in outputs]
         nodes = [n for n in ancestors(Node(None, parents=roots)) if n.op and not n.released]
         if limit and len(nodes) > limit:
             raise ValueError(

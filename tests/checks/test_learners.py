@@ -110,7 +110,7 @@ REFUSED = {
     "from minigrad.autograd import Variable": r"tensor\(data, requires_grad=True\)",
     "nn.MSELoss(size_average=False)": "write reduction=",
     "x.half()": "use float32",
-    "mg.linalg.inv(x)": "numpy.linalg",
+    "mg.linalg.svd(x)": "minigrad.linalg has no 'svd'",
     "mg.autograd.profiler": "cProfile",
     "mg.exp(w, out=x[0])": "would cut the graph",
     "mg.exp(x, out=x[0])": "out has shape",

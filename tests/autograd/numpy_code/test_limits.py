@@ -308,3 +308,12 @@ def test_minimize_gives_f_arrays_and_numbers():
     assert run.f[0] == pytest.approx(f(start).item())
     assert run.f[-1] == pytest.approx(f(run.model).item()) == run.function(run.x[-1])
     assert type(run.model["v"]) is np.ndarray and mg.is_tensor(run.model["t"])
+
+
+def test_the_views_take_a_value_inside_f():
+    def f(v):
+        total = np.sum(special.expit(v))
+        assert "expit" in str(mg.explain(total))
+        return total
+
+    mg.grad(f)(VECTOR)
