@@ -21,7 +21,7 @@ def test_a_lesson_needs_only_its_imports_changed(script, library):
 
 def test_the_cell_that_makes_torch_mean_minigrad():
     page = (ROOT / "docs/pytorch.md").read_text("utf-8")
-    code = page.split("```ipython\n")[1].split("```")[0]
+    code = page.split("```python3\n")[1].split("```")[0]
     code += "from torch.distributions.multinomial import Multinomial\n"
     code += "import torch.nn.functional as F, torch.backends.cudnn\n"
     code += "assert F is minigrad.nn.functional and torch is minigrad"

@@ -37,11 +37,11 @@ def test_the_example_shows_everything_inline(run):
 
 
 def test_the_readme_runs_and_an_error_names_its_cell(run):
-    ((loop, promised),) = blocks(ROOT / "README.md")
+    loop, promised = map("".join, zip(*blocks(ROOT / "README.md")))
     views = re.findall(r"(?m)^\| `(.*minigrad\..*?)` \|", (ROOT / "README.md").read_text("utf-8"))
     spoilt = "w = minigrad.zeros(1, requires_grad=True)\nw.sqrt().backward()"
     step = "try: optim.SGD([w]).step()\nexcept FloatingPointError as error: print(error)"
     fresh = "loss = nn.functional.cross_entropy(model(x), y)"
     first, *_, last = run([loop, spoilt, fresh, *views, step])
-    assert len(views) == 4 and first[0].text == promised
+    assert len(views) == 4 and "".join(output.text for output in first) == promised
     assert "sqrt at In[2]:2" in last[0].text
