@@ -3,8 +3,8 @@
 import argparse
 import shutil
 import time
-from pathlib import Path
 
+import psutil
 from playwright.sync_api import sync_playwright
 
 COUNT_FRAMES = """() => {
@@ -15,13 +15,13 @@ COUNT_FRAMES = """() => {
 
 
 def resident_mib(pid):
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmRSS:")[1].split()[0]) / 1024
+    return psutil.Process(pid).memory_info().rss / 2**20
 
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("address", help="of a running playground")
 parser.add_argument("--minutes", type=int, default=10)
-parser.add_argument("--pid", type=int, help="of its Python server, to measure that too (Linux)")
+parser.add_argument("--pid", type=int, help="of its Python server, to measure that too")
 args = parser.parse_args()
 
 with sync_playwright() as driver:

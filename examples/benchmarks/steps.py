@@ -98,13 +98,15 @@ def start_up(names, rounds):
     print_table(["", "time", "ratio"], rows)
 
 
+def peak_mib(name, model):
+    watch = "from measure import watch_memory; samples = watch_memory()\n"
+    return float(python(watch + training_code(name, model, 30) + "print(max(samples))"))
+
+
 def peak_memory(names, rounds):
-    """Peak resident memory (Linux) over 30 steps of the largest model"""
-    report = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    """Peak resident memory over 30 steps of the largest model"""
     rows = []
     for name in (name for name in ("minigrad", "PyTorch", OTHER) if name in names):
-        whole, idle = (
-            int(python(training_code(name, model, 30) + report)) / 1024 for model in (LARGEST, TOY)
-        )
+        whole, idle = (peak_mib(name, model) for model in (LARGEST, TOY))
         rows.append([name, f"{whole:.0f} MiB", f"{whole - idle:.0f} MiB"])
     print_table(["", "whole process", "more than with the toy model"], rows)
