@@ -74,11 +74,12 @@ def in_our_names(saved):
 def load():
     model = GPT2()
     model.load_state_dict(in_our_names(minigrad.load(hf_hub_download(MODEL, "model.safetensors"))))
-    return model, Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+    return model
 
 
 if __name__ == "__main__":
-    model, tokenizer = load()
+    model = load()
+    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()
     ids = tokenizer.encode("The students learned how to train a neural").ids
     with minigrad.no_grad():
         longer = list(ids)

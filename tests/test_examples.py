@@ -54,10 +54,10 @@ EXAMPLES = {
 }
 
 
-def run(number, arguments, folder):
+def run(number, arguments, folder, python=(sys.executable,)):
     (script,) = ROOT.glob(f"examples/{number:02}_*.py")
     options = {"cwd": folder, "env": os.environ | ENVIRONMENT, "encoding": "utf-8"}
-    return subprocess.run([sys.executable, script, *arguments], capture_output=True, **options)
+    return subprocess.run([*python, script, *arguments], capture_output=True, **options)
 
 
 def test_every_example_is_run_here_and_is_in_the_index():
@@ -82,15 +82,19 @@ def test_example(number, tmp_path):
 @pytest.mark.slow
 def test_distilgpt2_has_pytorchs_outputs_and_gradients(torch, tmp_path):
     transformers = pytest.importorskip("transformers")
-    done = run(18, [], tmp_path)
+    # The example's extra cannot share an environment with transformers, so it gets its own.
+    uv = pytest.importorskip("uv").find_uv_bin()
+    python = [uv, "run", "--isolated", "--no-project", "--with", f"{ROOT}[gpt2]", "python"]
+    done = run(18, [], tmp_path, python)
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "distilgpt2.html").stat().st_size < 10e6
 
     example = runpy.run_path(str(ROOT / "examples/18_distilgpt2.py"))
-    ours, tokenizer = example["load"]()
+    ours = example["load"]()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(example["MODEL"])
     # In float32, PyTorch's own gradients are off by up to 0.4%.
     theirs = transformers.GPT2LMHeadModel.from_pretrained(example["MODEL"]).eval().double()
-    ids = tokenizer.encode("The students learned how to train a neural").ids
+    ids = tokenizer.encode("The students learned how to train a neural")
     longer = list(ids)
     for _ in range(12):
         longer.append(theirs(torch.tensor([longer])).logits[0, -1].argmax().item())
