@@ -2,6 +2,7 @@
 
 `deepcopy` stops at functions, so a copy's `forward` would still use the user's global backbone, and
 a hook would still fill the user's list. So those names are bound to copies too, for a while.
+It also keeps a method such as `history.append` as it is. So that list holds copies for a while.
 """
 
 import contextlib
@@ -12,6 +13,7 @@ import inspect
 import random
 import sys
 import sysconfig
+from collections import deque
 from collections.abc import Callable, Iterator
 from types import BuiltinMethodType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -91,10 +93,30 @@ def _reach(roots: Any) -> tuple[list[Any], list[Binding]]:
     return list(seen.values()), [x for x in bindings.values() if not isinstance(x.value, _CODE)]
 
 
+def _containers_with_bound_methods(reached: list[Any]) -> list[Any]:
+    owners = [x.__self__ for x in reached if isinstance(x, BuiltinMethodType)]
+    containers = [x for x in owners if isinstance(x, list | deque | dict | set)]
+    # A subclass may have attributes as well as items.
+    return containers + [vars(x) for x in containers if hasattr(x, "__dict__")]
+
+
+def _items(container: Any) -> Any:
+    return dict(container) if isinstance(container, dict) else list(container)
+
+
+def _refill(container: Any, items: Any) -> None:
+    container.clear()
+    if isinstance(container, dict | set):
+        container.update(items)
+    else:
+        container.extend(items)
+
+
 @contextlib.contextmanager
 def copier(*roots: Any) -> Iterator[Callable[[], Any]]:
     """Yield a function that copies `roots`. Meanwhile, names mean the latest copy."""
     reached, bindings = _reach(roots)
+    contents = [(x, _items(x)) for x in _containers_with_bound_methods(reached)]
 
     def copy_all() -> Any:
         memo: dict[int, Any] = {
@@ -102,9 +124,9 @@ def copier(*roots: Any) -> Iterator[Callable[[], Any]]:
         }
         results = (x for x in reached if isinstance(x, Tensor) and not x.is_leaf)
         memo |= {id(x): x.detach().clone() for x in results}  # such as a last output
-        for x in reached:  # deepcopy would keep a method such as `history.append` as it is.
-            if isinstance(x, BuiltinMethodType) and isinstance(x.__self__, list | dict | set):
-                memo[id(x)] = getattr(copy.deepcopy(x.__self__, memo), x.__name__)
+        memo |= {id(container): container for container, _ in contents}
+        for container, items in contents:
+            _refill(container, copy.deepcopy(items, memo))
         for binding in bindings:
             try:
                 binding.bind(copy.deepcopy(binding.value, memo))
@@ -121,5 +143,7 @@ def copier(*roots: Any) -> Iterator[Callable[[], Any]]:
     finally:
         for binding in bindings:
             binding.bind(binding.value)
+        for container, items in contents:
+            _refill(container, items)
         np.random.set_state(numpy_state)  # noqa: NPY002
         random.setstate(python_state)

@@ -1,5 +1,6 @@
 """Each cause is put into several set-ups, and must be named first. Healthy ones get no finding."""
 
+import collections
 import enum
 import functools
 import random
@@ -10,6 +11,7 @@ import minigrad
 from minigrad import nn, optim
 from minigrad.nn import functional as F
 from minigrad.troubleshooting.changes import new_weights
+from minigrad.troubleshooting.copies import copier
 from minigrad.troubleshooting.reference import Setup
 from minigrad.utils.data import DataLoader, TensorDataset
 from tests.troubleshooting.setups import changed, data, filled, looped, setup, shuffled, with_model
@@ -389,6 +391,54 @@ def test_it_leaves_alone_whatever_forward_or_a_hook_reaches_by_name():
     assert (features.count, notes) == (0, [])
     assert (calls, Head.batches, outputs, by_default) == (0, [0], [], {})
     assert random.getstate() == state
+
+
+HOLDERS = {
+    "a closure": lambda method: lambda item: method(item),
+    "a default": lambda method: lambda item, write=method: write(item),
+    "a partial": functools.partial,
+    "a tuple": lambda method: lambda item, methods=(method,): methods[0](item),
+    "nothing": lambda method: method,
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+@pytest.mark.parametrize(
+    ("kind", "method"),
+    [
+        (list, "append"),
+        (collections.deque, "appendleft"),
+        (set, "add"),
+        (dict.fromkeys, "setdefault"),
+        (collections.OrderedDict.fromkeys, "setdefault"),
+        (collections.Counter, "setdefault"),
+    ],
+)
+def test_a_containers_bound_method_reaches_only_the_copy(kind, method, holder):
+    model = nn.Identity()
+    model.log = log = kind(["old"])
+    model.write = HOLDERS[holder](getattr(log, method))
+    with copier(model) as copy_all:
+        for item in ("first", "second"):
+            (twin,) = copy_all()
+            twin.write(item)
+            assert sorted(twin.log) == sorted([item, "old"])
+    assert model.log is log and log == kind(["old"])
+
+
+def test_the_items_and_attributes_of_such_a_container_are_copied_too():
+    class History(list):
+        pass
+
+    row = [1]
+    history = History([row])
+    history.count_so_far = 1
+    with pytest.raises(KeyboardInterrupt), copier(history, history.append) as copy_all:
+        twin, _ = copy_all()
+        twin[0].append(2)
+        twin.count_so_far += 1
+        raise KeyboardInterrupt
+    assert history[0] is row and row == [1] and history.count_so_far == 1
 
 
 def test_it_refuses_a_hook_that_writes_to_a_file(tmp_path):
