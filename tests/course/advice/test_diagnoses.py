@@ -1,6 +1,7 @@
 """Each classic wrong solution gets its own diagnosis, whatever style it is written in."""
 
 import itertools
+import json
 import re
 
 import numpy as np
@@ -10,7 +11,7 @@ import minigrad
 from minigrad.course.advice import errors
 from minigrad.course.advice.edits import EDITS
 from minigrad.course.advice.mistakes import ADVICE
-from minigrad.course.checking import marking
+from minigrad.course.checking import marking, worker
 from minigrad.course.checking.checker import finish
 from minigrad.course.checking.loading import OURS, StudentsCode
 from minigrad.course.checking.progress import Progress
@@ -263,16 +264,30 @@ def mark(name, folder, seed=0):
     return [None, *marking.Marker(PART[name], code, seed, lambda case: None).failures()][-1]
 
 
-def mark_in_a_worker(name, folder, seed=0):
+def only(name, folder, seed):
+    """Return the progress of a check in which every other part has passed."""
     others = [{"part": other, "failure": None} for other in PART if other != name]
-    return finish(Progress(str(folder), seed, events=others)).results()[PART[name]]
+    return Progress(str(folder), seed, events=others)
+
+
+def mark_in_a_worker(name, folder, seed=0):
+    return finish(only(name, folder, seed)).results()[PART[name]]
+
+
+def mark_as_a_worker_does(name, folder, seed=0):
+    """Starting a process takes longer than most checks. Only training needs its time limits."""
+    if PART[name].trains:
+        return mark_in_a_worker(name, folder, seed)
+    progress = only(name, folder, seed)
+    worker.work(progress, worker.Printed(folder), lambda event: None)
+    return progress.results()[PART[name]]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "mistake", "old", "new"), WRONG, ids=lambda x: str(x)[:20])
 def test_a_wrong_solution_gets_its_own_diagnosis(tmp_path, name, mistake, old, new):
     student(tmp_path, (PART[name].file, old, new))
-    for seed, marked in enumerate([mark_in_a_worker, mark][: 1 if PART[name].trains else 2]):
+    for seed, marked in enumerate([mark_as_a_worker_does, mark][: 1 if PART[name].trains else 2]):
         failure = marked(name, tmp_path, seed)
         assert failure.mistake == mistake
         assert [*failure.suspects[:1]] == (["chain_rule"] if name == "broadcasting" else [])
@@ -285,7 +300,24 @@ def test_no_two_of_the_checkers_own_mistakes_are_confused(name, tmp_path):
     for seed, (mistake, *edits) in enumerate(EDITS[name]):
         pairs = zip(itertools.repeat(PART[name].file), edits[::2], edits[1::2])
         folder = student(tmp_path, *pairs, source=SOLUTIONS)
-        assert mark_in_a_worker(name, folder, seed).mistake == mistake, edits
+        assert mark_as_a_worker_does(name, folder, seed).mistake == mistake, edits
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "mistake",
+    # These are a known edit, a relation, a judge's verdict, an earlier part's fault and so on.
+    [
+        "run-is-h", "constant-factor", "equal-weights", "never-unbroadcast", "input-changed",
+        "unknown-name", "recursion", "stale-results", None,
+    ],
+)  # fmt: skip
+def test_a_real_worker_gives_the_same_result_of_each_kind(mistake, tmp_path):
+    name, _, old, new = next(row for row in WRONG if row[1] == mistake)
+    student(tmp_path, (PART[name].file, old, new))
+    there, here = mark_in_a_worker(name, tmp_path), mark_as_a_worker_does(name, tmp_path)
+    assert there.mistake == mistake
+    assert json.dumps(there) == json.dumps(here)
 
 
 def test_all_advice_can_be_reached_and_all_mistakes_have_some():
