@@ -7,6 +7,9 @@ from hypothesis import HealthCheck, settings
 import minigrad
 
 os.environ["MPLBACKEND"] = "Agg"
+# Each core has a process of tests already. More threads would only spin, and slow the others.
+for library in ("OMP", "OPENBLAS", "MKL"):
+    os.environ[f"{library}_NUM_THREADS"] = "1"
 settings.register_profile(
     "usual",
     derandomize=True,
@@ -30,12 +33,15 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    def is_slow(item):
-        return item.get_closest_marker("slow") or "browser" in item.fixturenames
+    def is_wanted(item):
+        if item.get_closest_marker("thorough") and not is_thorough:
+            return False
+        is_slow = item.get_closest_marker("slow") or "browser" in item.fixturenames
+        return config.getoption("--slow") or not is_slow
 
-    if not config.getoption("--slow"):
-        config.hook.pytest_deselected(items=[item for item in items if is_slow(item)])
-        items[:] = [item for item in items if not is_slow(item)]
+    is_thorough = config.getoption("--hypothesis-profile") == "thorough"
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -49,6 +55,21 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(autouse=True)
 def seeded():
     minigrad.manual_seed(0)
+
+
+@pytest.fixture
+def short_trials(monkeypatch):
+    """Shorten `troubleshoot`'s trials, for a test that does not ask how far they get."""
+    monkeypatch.setattr("minigrad.troubleshooting.trials.MOST_STEPS", 30)
+    for module in ("trials", "inquiry"):
+        monkeypatch.setattr(f"minigrad.troubleshooting.{module}.FEWEST_STEPS", 30)
+
+
+@pytest.fixture
+def coarse_landscapes(monkeypatch):
+    """Shade `plot.paths` from a few points, for a test that does not look at the shading."""
+    monkeypatch.setattr("minigrad.plot.runs.GRID", 9)
+    monkeypatch.setattr("minigrad.plot.runs.PLANE_GRID", 9)
 
 
 @pytest.fixture(scope="session")

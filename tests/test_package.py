@@ -1,4 +1,5 @@
 import ast
+import functools
 import os
 import re
 import subprocess
@@ -29,17 +30,24 @@ def part_of(path):
     return path.relative_to(ROOT / "minigrad").with_suffix("").parts[0]
 
 
+def is_only_for_types(statement):
+    return isinstance(statement, ast.If) and ast.unparse(statement.test) == "TYPE_CHECKING"
+
+
+@functools.cache
 def our_imports(path):
     tree = ast.parse(path.read_text("utf-8"))
     # A check names the node's class in its annotations, which no running code needs.
-    tree.body = [x for x in tree.body if not ast.unparse(x).startswith("if TYPE_CHECKING:")]
+    tree.body = [x for x in tree.body if not is_only_for_types(x)]
+    names = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom):
             assert node in tree.body, f"{path} imports inside a function"
             for alias in node.names:
                 name = f"{node.module}.{alias.name}" if hasattr(node, "module") else alias.name
                 if name.startswith("minigrad"):
-                    yield name
+                    names.append(name)
+    return names
 
 
 def python(*arguments, **options):

@@ -44,6 +44,7 @@ def test_paths_in_one_and_two_dimensions():
     assert_close(lines(plot.paths([two]))["Adam"], two.x)
 
 
+@pytest.mark.usefixtures("coarse_landscapes")
 def test_a_diverged_run_does_not_squash_the_others():
     with pytest.warns(UserWarning, match="diverged"):
         runs = [mg.minimize(bowl, [1.0, 2], optim.SGD, 500, lr=lr) for lr in (0.1, 5)]
@@ -53,6 +54,7 @@ def test_a_diverged_run_does_not_squash_the_others():
     assert len(plot.internals(runs[1]).axes) == 2
 
 
+@pytest.mark.usefixtures("coarse_landscapes")
 def test_animation(tmp_path):
     plot.animate(mg.minimize(bowl, [1.0, 2], steps=3, lr=0.3)).save(tmp_path / "a.gif", "pillow")
     assert Image.open(tmp_path / "a.gif").n_frames == 4
@@ -145,6 +147,7 @@ def test_layers_shows_each_layers_outputs_and_gradients():
     assert "inf or NaN" in plot.layers(model(x).sum()).axes[1].texts[0].get_text()
 
 
+@pytest.mark.usefixtures("coarse_landscapes")
 def test_paths_of_many_variables_lie_on_the_plane_that_holds_their_movement():
     def f(p):  # Only two of the five variables move.
         return (p[1] - 1) ** 2 + 4 * (p[3] + 2) ** 2
@@ -165,6 +168,7 @@ def test_the_share_of_the_movement_is_that_of_the_two_longest_directions():
 
 
 @pytest.mark.parametrize(("start", "aspect"), [([3, 1], 1), ([300, 1], "auto")])
+@pytest.mark.usefixtures("coarse_landscapes")
 def test_two_variables_share_a_scale_if_that_is_readable(start, aspect):
     run = mg.minimize(lambda p: (p * p).sum(), start, optim.SGD, lr=0.1)
     assert plot.paths(run).get_aspect() == aspect
@@ -199,6 +203,7 @@ def test_layers_overlays_the_gradient_sizes_of_several_losses():
     np.testing.assert_allclose(found["twice"][:, 1], 2 * found["once"][:, 1])
 
 
+@pytest.mark.usefixtures("coarse_landscapes")
 def test_runs_of_one_optimizer_are_told_apart_by_their_other_options():
     settings = [
         {"lr": lr, "momentum": m, "weight_decay": 0} for m in (0, 0.9) for lr in (0.1, 0.01)

@@ -32,11 +32,15 @@ FAULTS = {
 }
 STEPS = {"untrained": 0, "partly trained": 12, "trained": 1000}
 PAIRS = list(itertools.product(["moons", "spirals", "wine", "wave", "circles"], MODELS))
-CASES = [
-    (*PAIRS[(i + 4 * seed) % len(PAIRS)], seed, *rest)
-    for seed in range(6)
-    for i, rest in enumerate(itertools.product(FAULTS, STEPS))
-]
+
+
+def cases():
+    """Yield each fault at each stage with six seeds. Five of them wait for the thorough profile."""
+    for seed in range(6):
+        marks = [pytest.mark.thorough] if seed else []
+        for i, (fault, stage) in enumerate(itertools.product(FAULTS, STEPS)):
+            name, kind = PAIRS[(i + 4 * seed) % len(PAIRS)]
+            yield pytest.param(name, kind, seed, fault, stage, marks=marks)
 
 
 def loss_of(model, x, y):
@@ -79,7 +83,7 @@ def check_against_the_table(report, finding):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "kind", "seed", "fault", "stage"), CASES)
+@pytest.mark.parametrize(("name", "kind", "seed", "fault", "stage"), list(cases()))
 def test_nothing_false_is_said_and_the_first_fix_helps(name, kind, seed, fault, stage):
     minigrad.manual_seed(seed)
     (x, y, outputs), (settings, true_words) = data(name), FAULTS[fault]

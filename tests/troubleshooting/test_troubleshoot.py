@@ -344,6 +344,7 @@ def test_new_weights_are_new_for_every_trained_parameter():
 
 
 @pytest.mark.parametrize("seed", [0, 1, 42])
+@pytest.mark.usefixtures("short_trials")
 def test_new_weights_differ_from_those_that_the_users_seed_gave(seed):
     minigrad.manual_seed(seed)
     model, (x, y, _) = nn.MLP([2, 16, 2]), data("moons")
@@ -367,6 +368,7 @@ features.count, notes = 0, []
 note, Mode = notes.append, enum.Enum("Mode", "QUIET LOUD")
 
 
+@pytest.mark.usefixtures("short_trials")
 def test_it_leaves_alone_whatever_forward_or_a_hook_reaches_by_name():
     class Head(nn.Module):
         batches = [0]  # noqa: RUF012
@@ -450,6 +452,7 @@ def test_it_refuses_a_hook_that_writes_to_a_file(tmp_path):
     assert (tmp_path / "log.txt").read_text() == ""
 
 
+@pytest.mark.usefixtures("short_trials")
 def test_a_warning_that_a_trial_sets_off_still_reaches_the_user():
     scale = minigrad.ones(1, requires_grad=True)
 
@@ -472,6 +475,7 @@ def test_a_loss_that_runs_away_below_zero_is_not_told_to_go_on():
     assert "keeps falling below 0" in findings[-1] and "more steps" not in str(findings)
 
 
+@pytest.mark.usefixtures("short_trials")
 def test_a_rate_that_a_schedule_has_set_is_said_to_be_so():
     given = setup("moons", lr=1e-30)
     optim.lr_scheduler.StepLR(given["optimizer"], 1)

@@ -147,7 +147,9 @@ def random_problem(seed):
     return model, loader, loss(), functools.partial(kind, **settings)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize(
+    "seed", [*range(15), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(15, 60))]
+)
 def test_a_random_stack_trains_as_in_the_plain_loop(compare, seed):
     assert compare(*random_problem(seed), rtol=1e-6) >= 37
 
