@@ -4,12 +4,10 @@ import collections
 import functools
 import multiprocessing
 import sys
-import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-import psutil
 
 OTHER = "other checkout"
 FOLDERS = {}  # where a contender imports minigrad from, if not from where it is installed
@@ -26,23 +24,6 @@ def seconds(action, times=1):
 def timer(action, at_least):
     """Time `action` once, and return a measurement that repeats it for `at_least` seconds."""
     return functools.partial(seconds, action, int(at_least / seconds(action)) + 1)
-
-
-def watch_memory():
-    """Return a list that gets this process's resident MiB every millisecond from now on.
-
-    Each system has its own way to give the true peak, so sampling is simpler.
-    """
-    process = psutil.Process()
-    samples = []
-
-    def watch():
-        while True:
-            samples.append(process.memory_info().rss / 2**20)
-            time.sleep(0.001)
-
-    threading.Thread(target=watch, daemon=True).start()
-    return samples
 
 
 def alternate(measurements, rounds):

@@ -99,7 +99,7 @@ def start_up(names, rounds):
 
 
 def peak_mib(name, model):
-    watch = "from measure import watch_memory; samples = watch_memory()\n"
+    watch = "from memory import watch_memory; samples = watch_memory()\n"
     return float(python(watch + training_code(name, model, 30) + "print(max(samples))"))
 
 
