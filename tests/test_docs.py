@@ -6,6 +6,7 @@ import io
 import pkgutil
 import re
 import textwrap
+import tomllib
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -27,6 +28,7 @@ def scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=page_id)
+@pytest.mark.usefixtures("coarse_landscapes")
 def test_each_block_runs_and_prints_what_the_page_says(page):
     names = {"__name__": "__main__"}
     for code, promised in blocks(page):
@@ -65,6 +67,41 @@ def test_the_readmes_size_claim():
     claimed = re.search(r"a package of about ([\d,]+)", (ROOT / "README.md").read_text("utf-8"))
     lines = sum(len(path.read_text("utf-8").splitlines()) for path in ROOT.glob("minigrad/**/*.py"))
     assert lines == pytest.approx(int(claimed[1].replace(",", "")), rel=0.06)
+    claimed = re.search(r"about (\d+) lines, comments", (ROOT / "README.md").read_text("utf-8"))
+    core = "".join(path.read_text("utf-8") for path in ROOT.glob("minigrad/core/[a-z]*.py"))
+    assert core.count("\n") == pytest.approx(int(claimed[1]), rel=0.1)
+
+
+def commands(page, language):
+    found = re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text("utf-8"))
+    return "".join(found).splitlines()
+
+
+def test_a_command_for_every_system_uses_nothing_that_only_some_shells_know():
+    """A `bash` block is for macOS and Linux. Windows has no `source`, and PowerShell 5 no `&&`."""
+    lines = [line for page in PAGES for line in commands(page, "sh")]
+    assert len(lines) > 10
+    for line in lines:
+        assert re.fullmatch(r'(python|pip)( [-\w./]+| "[][\w.,]+")+', line), line
+
+
+def test_the_readmes_windows_commands_are_the_ones_that_ci_runs():
+    readme = ROOT / "README.md"
+    steps = [step for line in commands(readme, "bash") for step in line.split(" && ")]
+    on_windows = [
+        step.replace("python3", "py").replace(".venv/bin/", ".\\.venv\\Scripts\\")
+        for step in dict.fromkeys(steps)
+    ]
+    assert commands(readme, "powershell") == on_windows != []
+
+
+def test_each_extra_is_on_the_install_page_and_is_installed_in_ci():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    page = (ROOT / "docs/install.md").read_text("utf-8")
+    script = (ROOT / ".ci/run").read_text("utf-8") + "".join(commands(ROOT / "README.md", "bash"))
+    for extra in project["optional-dependencies"]:
+        assert f'| `".[{extra}]"` |' in page
+        assert f'".[{extra}]"' in script
 
 
 def test_no_picture_is_left_over():
@@ -72,6 +109,7 @@ def test_no_picture_is_left_over():
     assert {path.name for path in ROOT.glob("docs/pictures/*")} == used
 
 
+@pytest.mark.usefixtures("coarse_landscapes")
 def test_the_examples_in_docstrings():
     modules = pkgutil.walk_packages(minigrad.__path__, "minigrad.")
     names = {"minigrad": minigrad, "np": np}
