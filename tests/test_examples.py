@@ -112,6 +112,7 @@ def test_distilgpt2_has_pytorchs_outputs_and_gradients(torch, tmp_path):
         ), name
 
 
+@pytest.mark.slow
 def test_text_as_windows_saves_it(tmp_path):
     def learn(encoding, newline):
         (tmp_path / "text.txt").write_text(TEXT, encoding, newline=newline)

@@ -354,6 +354,7 @@ def test_a_run_that_learns_has_not_stalled_and_gets_no_cure():
     assert finding["text"].startswith("No cause was found") and "button" not in finding
 
 
+@pytest.mark.usefixtures("short_trials")
 def test_cures_for_your_own_model_leave_its_layers_alone():
     playground = own(nn.MLP([2, 16, 2]), *minigrad.datasets.circles())
     cures = ask(playground, "trials", lr="1e-7")["findings"]

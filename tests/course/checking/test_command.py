@@ -52,6 +52,7 @@ def test_a_right_solution_passes(source, tmp_path):
     assert (found["failure"], found["steps_passed"], result.returncode) == (None, 13, 0)
 
 
+@pytest.mark.slow
 def test_a_folder_from_version_1_keeps_its_code_and_is_told_what_step_9_asks(tmp_path):
     before = contents(student(tmp_path, source=ROOT / "tests/fixtures/course_version1"))
     found = minigrad.course.check(tmp_path).as_dict()
@@ -148,6 +149,7 @@ def test_a_notebook_is_told_what_to_type_in_a_notebook(tmp_path):
     assert repr(minigrad.course.solution(1)).startswith("# slopes.py\n\ndef slope(")
 
 
+@pytest.mark.slow
 def test_one_step_can_be_checked_on_its_own(tmp_path):
     shutil.copy(OTHER_STYLE / "layers.py", set_up(tmp_path))
     result = course(tmp_path, "--step", 6)
@@ -180,6 +182,7 @@ def test_watch_checks_again_on_a_save(tmp_path):
             watcher.kill()
 
 
+@pytest.mark.slow
 def test_solutions_and_wrong_commands(tmp_path):
     assert list(definitions(course("--solution", 3).stdout)) == [
         "ancestors", "chain_rule", "backpropagate",
