@@ -1,5 +1,6 @@
 """Each cause is put into several set-ups, and must be named first. Healthy ones get no finding."""
 
+import collections
 import enum
 import functools
 import random
@@ -10,6 +11,7 @@ import minigrad
 from minigrad import nn, optim
 from minigrad.nn import functional as F
 from minigrad.troubleshooting.changes import new_weights
+from minigrad.troubleshooting.copies import copier
 from minigrad.troubleshooting.reference import Setup
 from minigrad.utils.data import DataLoader, TensorDataset
 from tests.troubleshooting.setups import changed, data, filled, looped, setup, shuffled, with_model
@@ -342,6 +344,7 @@ def test_new_weights_are_new_for_every_trained_parameter():
 
 
 @pytest.mark.parametrize("seed", [0, 1, 42])
+@pytest.mark.usefixtures("short_trials")
 def test_new_weights_differ_from_those_that_the_users_seed_gave(seed):
     minigrad.manual_seed(seed)
     model, (x, y, _) = nn.MLP([2, 16, 2]), data("moons")
@@ -365,6 +368,7 @@ features.count, notes = 0, []
 note, Mode = notes.append, enum.Enum("Mode", "QUIET LOUD")
 
 
+@pytest.mark.usefixtures("short_trials")
 def test_it_leaves_alone_whatever_forward_or_a_hook_reaches_by_name():
     class Head(nn.Module):
         batches = [0]  # noqa: RUF012
@@ -391,6 +395,54 @@ def test_it_leaves_alone_whatever_forward_or_a_hook_reaches_by_name():
     assert random.getstate() == state
 
 
+HOLDERS = {
+    "a closure": lambda method: lambda item: method(item),
+    "a default": lambda method: lambda item, write=method: write(item),
+    "a partial": functools.partial,
+    "a tuple": lambda method: lambda item, methods=(method,): methods[0](item),
+    "nothing": lambda method: method,
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+@pytest.mark.parametrize(
+    ("kind", "method"),
+    [
+        (list, "append"),
+        (collections.deque, "appendleft"),
+        (set, "add"),
+        (dict.fromkeys, "setdefault"),
+        (collections.OrderedDict.fromkeys, "setdefault"),
+        (collections.Counter, "setdefault"),
+    ],
+)
+def test_a_containers_bound_method_reaches_only_the_copy(kind, method, holder):
+    model = nn.Identity()
+    model.log = log = kind(["old"])
+    model.write = HOLDERS[holder](getattr(log, method))
+    with copier(model) as copy_all:
+        for item in ("first", "second"):
+            (twin,) = copy_all()
+            twin.write(item)
+            assert sorted(twin.log) == sorted([item, "old"])
+    assert model.log is log and log == kind(["old"])
+
+
+def test_the_items_and_attributes_of_such_a_container_are_copied_too():
+    class History(list):
+        pass
+
+    row = [1]
+    history = History([row])
+    history.count_so_far = 1
+    with pytest.raises(KeyboardInterrupt), copier(history, history.append) as copy_all:
+        twin, _ = copy_all()
+        twin[0].append(2)
+        twin.count_so_far += 1
+        raise KeyboardInterrupt
+    assert history[0] is row and row == [1] and history.count_so_far == 1
+
+
 def test_it_refuses_a_hook_that_writes_to_a_file(tmp_path):
     given = setup("moons")
     with (tmp_path / "log.txt").open("w") as log:
@@ -400,6 +452,7 @@ def test_it_refuses_a_hook_that_writes_to_a_file(tmp_path):
     assert (tmp_path / "log.txt").read_text() == ""
 
 
+@pytest.mark.usefixtures("short_trials")
 def test_a_warning_that_a_trial_sets_off_still_reaches_the_user():
     scale = minigrad.ones(1, requires_grad=True)
 
@@ -422,6 +475,7 @@ def test_a_loss_that_runs_away_below_zero_is_not_told_to_go_on():
     assert "keeps falling below 0" in findings[-1] and "more steps" not in str(findings)
 
 
+@pytest.mark.usefixtures("short_trials")
 def test_a_rate_that_a_schedule_has_set_is_said_to_be_so():
     given = setup("moons", lr=1e-30)
     optim.lr_scheduler.StepLR(given["optimizer"], 1)
