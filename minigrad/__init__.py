@@ -38,8 +38,15 @@ from minigrad.tensors.random import Generator, manual_seed
 
 __version__ = "0.4.0"
 
-float, double, int, long, bool = float32, float64, int32, int64, dtypes.boolean
-e, inf, nan, pi = math.e, math.inf, math.nan, math.pi
+float = float32
+double = float64
+int = int32
+long = int64
+bool = dtypes.boolean
+e = math.e
+inf = math.inf
+nan = math.nan
+pi = math.pi
 Size: Any = tuple
 
 # These bring in other packages, so they load on first use, and `import minigrad` stays quick.

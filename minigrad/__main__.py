@@ -23,7 +23,8 @@ EPOCHS = 60
 def demo(folder: Path) -> None:
     minigrad.manual_seed(0)
     x, y = minigrad.datasets.spirals(1000)
-    training, held_out = (x[:700], y[:700]), (x[700:], y[700:])
+    training = (x[:700], y[:700])
+    held_out = (x[700:], y[700:])
     adam_model = nn.MLP([2, 32, 32, 2])
     sgd_model = copy.deepcopy(adam_model)
     runs = {
@@ -36,7 +37,8 @@ def demo(folder: Path) -> None:
             model, *training, nn.CrossEntropyLoss(), optimizer, EPOCHS, 50, held_out,
             progress=sys.stderr.isatty(),
         )  # fmt: skip
-        right, lr = histories[name]["val_accuracy"][-1], optimizer.defaults["lr"]
+        right = histories[name]["val_accuracy"][-1]
+        lr = optimizer.defaults["lr"]
         print(f"{name:>4}: {right:.1%} right on held-out points ({EPOCHS} epochs at lr={lr})")
 
     loss = nn.functional.cross_entropy(adam_model(x[:16]), y[:16])
@@ -94,7 +96,8 @@ def take_course(args: argparse.Namespace) -> int:
         exercises.hand_out(args.exercise, folder, checker.seed_from(args.seed))
         print(f"{handouts.set_up(folder)} is ready to hand out, without your solutions.")
         return 0
-    asked, report = (args.folder, args.hint, args.step, args.seed), None
+    asked = (args.folder, args.hint, args.step, args.seed)
+    report = None
     for report in checker.watch(*asked) if args.watch else [course.check(*asked)]:
         report.asking = IN_A_TERMINAL
         if args.watch and sys.stdout.isatty():

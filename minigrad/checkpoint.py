@@ -86,7 +86,8 @@ def _load(path: PathLike, name: str) -> Any:
             arrays = {key: _read(opened, key, name) for key in opened.keys()}  # noqa: SIM118
         if not any(key.startswith("minigrad.") for key in metadata):
             return {key: tensor(array) for key, array in arrays.items()}
-        structure, checksum = metadata["minigrad.structure"], metadata.get("minigrad.checksum")
+        structure = metadata["minigrad.structure"]
+        checksum = metadata.get("minigrad.checksum")
         if version is None or checksum not in (None, _checksum(structure, arrays)):
             raise TypeError("its checksum does not match")
         return _decode(json.loads(structure), arrays)

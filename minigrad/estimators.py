@@ -71,14 +71,16 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         counts += [("batch_size", self.batch_size)] * (self.batch_size != "auto")
         for name, count in counts:
             check_scalar(count, name, (int, np.integer), min_val=1)
-        seed, held_out = int(np.random.default_rng(self.random_state).integers(2**32)), None
+        seed = int(np.random.default_rng(self.random_state).integers(2**32))
+        held_out = None
         if self.early_stopping:
             classes = y if isinstance(self, ClassifierMixin) and y[0].size == 1 else None
             x, held_x, y, held_y = train_test_split(
                 x, y, test_size=self.validation_fraction, random_state=seed, stratify=classes
             )
             held_out = lambda: score(held_y, self._decided(self._outputs(held_x)))  # noqa: E731
-        context, rows = private_context(seed), TensorDataset(tensor(x, np.float32), tensor(y))
+        context = private_context(seed)
+        rows = TensorDataset(tensor(x, np.float32), tensor(y))
         self.model_ = context.run(self._new_model, [x.shape[1], *widths, outputs])
         context.run(self._train, rows, loss, scale, held_out)
         self.model_._columns = list(getattr(self, "feature_names_in_", []))
@@ -100,7 +102,10 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         lr = self.learning_rate_init * (scale if self.solver == "sgd" else 1)
         run = _Epochs(self.model_, Objective(loss), SOLVERS[self.solver](groups, lr))
         run.alpha = self.alpha / scale
-        loader, best, waited, kept = DataLoader(rows, size, shuffle=True), -math.inf, 0, None
+        loader = DataLoader(rows, size, shuffle=True)
+        best = -math.inf
+        waited = 0
+        kept = None
         self.loss_curve_: list[float] = []
         self.validation_scores_: list[float] | None = [] if held_out else None
         for epoch in range(self.max_iter):
@@ -149,10 +154,12 @@ class MLPClassifier(ClassifierMixin, _MLP):  # type: ignore[misc]
         X, y = validate_data(self, X, y, multi_output=True, dtype=FLOATS)
         y = column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
         self._labels = LabelBinarizer().fit(y)
-        self.classes_, y = self._labels.classes_, self._labels.transform(y)
+        self.classes_ = self._labels.classes_
+        y = self._labels.transform(y)
         if self._labels.y_type_ == "multiclass":
             return self._fit(X, y.argmax(1), F.cross_entropy, y.shape[1], 1, accuracy_score)
-        loss, count = F.binary_cross_entropy_with_logits, y.shape[1]
+        loss = F.binary_cross_entropy_with_logits
+        count = y.shape[1]
         return self._fit(X, y.astype(np.float32), loss, count, count, accuracy_score)
 
     def _reported(self, loss: float) -> float:

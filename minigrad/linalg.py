@@ -34,7 +34,8 @@ def solve(A: Operand, B: Operand) -> Tensor:
     >>> minigrad.linalg.solve(2 * minigrad.eye(2), minigrad.tensor([2.0, 6.0]))
     tensor([1., 3.])
     """
-    a, b = as_tensor(A), as_tensor(B)
+    a = as_tensor(A)
+    b = as_tensor(B)
     if b.ndim > 1 and b.shape == a.shape[:-1]:  # NumPy would take these vectors for a matrix.
         return apply(matrices.solve, a, b[..., None])[..., 0]
     return apply(matrices.solve, a, b)

@@ -107,7 +107,8 @@ class CustomOp(FunctionOp):
     ) -> None:
         operands = [arg for arg in args if isinstance(arg, Tensor)]
         super().__init__(function.__name__, function.forward, len(operands))
-        self.function, self.made_at = function, tick()
+        self.function = function
+        self.made_at = tick()
         self.is_operand = [isinstance(arg, Tensor) for arg in args]
         self.is_wanted = [operand.requires_grad for operand in operands]
         self.layout = [(result.shape, result.dtype) for result in results]

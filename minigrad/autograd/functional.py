@@ -77,7 +77,8 @@ def _vector(v: Tree, like: Tree) -> list[Tensor]:
 def _pulled(outputs: Tree, inputs: Tree, seeds: Tree, create_graph: bool) -> Tree:
     """Run a backward pass, with zeros for whatever it does not reach."""
     pairs = [pair for pair in zip(leaves(outputs), leaves(seeds)) if pair[0].requires_grad]
-    wanted, found = [x for x in leaves(inputs) if x.requires_grad], {}
+    wanted = [x for x in leaves(inputs) if x.requires_grad]
+    found = {}
     if pairs:
         ends, starts = zip(*pairs)
         found = dict(zip(wanted, grad(ends, wanted, starts, True, create_graph, allow_unused=True)))

@@ -101,7 +101,8 @@ def gradgradcheck(func: Callable[..., Any], inputs: Tensor | Sequence[Any], **op
         return [result for result in as_tuple(func(*values)) if result.requires_grad]
 
     def gradients(*values: Any) -> tuple[Tensor, ...]:
-        given, seeds = values[: len(args)], values[len(args) :]
+        given = values[: len(args)]
+        seeds = values[len(args) :]
         wrt = [value for value in given if isinstance(value, Tensor) and value.requires_grad]
         return tuple(grad(outputs(*given), wrt, seeds, create_graph=True, materialize_grads=True))
 

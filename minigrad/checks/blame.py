@@ -21,7 +21,8 @@ class Fault:
     """The op to blame, and what happened there."""
 
     def __init__(self, node: NotedNode, what: str) -> None:
-        self.node, self.what = node, what
+        self.node = node
+        self.what = what
 
     @functools.cached_property
     def message(self) -> str:

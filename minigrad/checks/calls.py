@@ -42,7 +42,8 @@ def public(function: F, name: str = "") -> F:
     """Wrap a function that users call, to take `out=` and other spellings of its arguments."""
     code = inspect.unwrap(function).__code__
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    accepted, name = set(names), name or function.__name__
+    accepted = set(names)
+    name = name or function.__name__
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -68,7 +69,9 @@ def public_functions(namespace: dict[str, Any], names: Iterable[str]) -> None:
     for name in names:
         if inspect.isfunction(function := namespace.get(name)):
             call = namespace[name] = public(function, name)
-            call.__module__, call.__name__, call.__qualname__ = module, name, name  # for pickle
+            call.__module__ = module
+            call.__name__ = name
+            call.__qualname__ = name  # for pickle
         elif inspect.isclass(function) and inspect.isfunction(init := function.__init__):
             checked = _constructor(getattr(init, "unchecked", init), name)
             function.__init__ = checked  # type: ignore[method-assign]

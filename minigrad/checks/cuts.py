@@ -112,7 +112,8 @@ def check_kind(value: Any) -> None:
 
 def _users_call() -> tuple[str, FrameType, str]:
     """Return the user's running expression, its frame, and the library module that it called."""
-    frame, called = sys._getframe(), ""
+    frame = sys._getframe()
+    called = ""
     while frame.f_back:
         module = frame.f_globals.get("__name__", "")
         package = module.partition(".")[0]

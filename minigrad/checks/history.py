@@ -41,8 +41,12 @@ def note_new(tensor: Any, grad: Array, time: int, fault: str) -> None:
     """Call this when backward() has filled in a `.grad` that was None."""
     if not (history := _histories.get(id(tensor))):
         history = history_of(tensor, grad)
-    history.array, history.begun_at, history.added_at = weakref.ref(grad), time, time
-    history.is_finite, history.fault, history.stale_sums = not fault, fault, 0
+    history.array = weakref.ref(grad)
+    history.begun_at = time
+    history.added_at = time
+    history.is_finite = not fault
+    history.fault = fault
+    history.stale_sums = 0
 
 
 def before_adding(tensor: Any, grad: Array, has_optimizer: bool) -> History:
@@ -61,13 +65,16 @@ def before_adding(tensor: Any, grad: Array, has_optimizer: bool) -> History:
 
 
 def note_added(history: History, grad: Array, fault: str) -> None:
-    history.array, history.added_at, history.is_finite = weakref.ref(grad), tick(), False
+    history.array = weakref.ref(grad)
+    history.added_at = tick()
+    history.is_finite = False
     history.fault = history.fault or fault
 
 
 def check_step(gradients: dict[Any, Array]) -> None:
     """Call this as step() begins, with each parameter's gradient. Raise if one is not finite."""
-    histories, is_stale = [], False
+    histories = []
+    is_stale = False
     for parameter, grad in gradients.items():
         histories.append(history := history_of(parameter, grad))
         is_known = history.is_finite and not (

@@ -28,10 +28,12 @@ class Call:
     calls_made = 0
 
     def __init__(self, outer: "Call | None" = None, module: Any = None) -> None:
-        self.outer, self.module = outer, module
+        self.outer = outer
+        self.module = module
         self.scope: Scope = outer.scope if outer else ()
         if outer and module is not None:
-            self.scope, self.position = (*outer.scope, module), outer.calls_made
+            self.scope = (*outer.scope, module)
+            self.position = outer.calls_made
             outer.calls_made += 1
 
     def chain(self) -> tuple["Call", ...]:

@@ -90,7 +90,9 @@ class Overwritten(Wrapper, NDArrayOperatorsMixin):
     """
 
     def __init__(self, array: Array, describe_op: Callable[[], str]) -> None:
-        self.shape, self.ndim, self.dtype = array.shape, array.ndim, array.dtype
+        self.shape = array.shape
+        self.ndim = array.ndim
+        self.dtype = array.dtype
         self._describe_op = describe_op
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:

@@ -51,7 +51,8 @@ def note_parameter(parameter: Any, is_made_in_forward: bool = False) -> None:
 def note_optimizer(optimizer: Any, parameters: Iterable[Any]) -> None:
     """Call this when an optimizer takes on some parameters."""
     for notes in map(_notes, parameters):
-        notes.optimizer, notes.is_settled = weakref.ref(optimizer), True
+        notes.optimizer = weakref.ref(optimizer)
+        notes.is_settled = True
 
 
 def note_asked_for(tensor: Any) -> None:

@@ -39,8 +39,12 @@ class Marked(Wrapper, NDArrayOperatorsMixin):
     """An array, Tensor or Symbol with its marks. Whatever is done to one is done to the other."""
 
     def __init__(self, value: Value, marks: Array) -> None:
-        self.value, self.marks, self._array = value, marks, unwrap(value)
-        self.shape, self.ndim, self.dtype = value.shape, value.ndim, value.dtype
+        self.value = value
+        self.marks = marks
+        self._array = unwrap(value)
+        self.shape = value.shape
+        self.ndim = value.ndim
+        self.dtype = value.dtype
 
     def __getattr__(self, name: str) -> Any:
         if name in ("T", "mT"):
@@ -74,7 +78,8 @@ def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     def take(side: str) -> Any:
         return map_leaves(lambda x: getattr(x, side) if type(x) is Marked else x, (args, kwargs))
 
-    (values, settings), (marks, marked_settings) = take("value"), take("marks")
+    values, settings = take("value")
+    marks, marked_settings = take("marks")
     result = function(*values, **settings)
     if not hasattr(result, "shape"):
         return result

@@ -20,7 +20,8 @@ class Categorical:
             raise ValueError("Give either probs or logits, and not both.")
         given = as_tensor(logits if probs is None else probs)
         if probs is None:
-            self.probs, self.logits = given.softmax(-1), given.log_softmax(-1)
+            self.probs = given.softmax(-1)
+            self.logits = given.log_softmax(-1)
         else:
             self.probs = given / given.sum(-1, keepdim=True)
             eps = float(np.finfo(self.probs.dtype).eps)  # As in PyTorch, this keeps the log finite.
@@ -40,7 +41,8 @@ class Categorical:
 
     def log_prob(self, value: Operand) -> Tensor:
         """Return the logarithm of each index's probability."""
-        chosen, count = unwrap(as_tensor(value)), self.logits.shape[-1]
+        chosen = unwrap(as_tensor(value))
+        count = self.logits.shape[-1]
         if ((chosen < 0) | (chosen >= count) | (chosen % 1 != 0)).any():
             raise ValueError(f"log_prob takes whole numbers from 0 to {count - 1}.")
         rows = np.indices(self.logits.shape[:-1], sparse=True)

@@ -24,7 +24,9 @@ class Multinomial:
         self, total_count: int = 1, probs: Operand | None = None, logits: Operand | None = None
     ) -> None:
         one = Categorical(probs, logits)
-        self.total_count, self.probs, self.logits = total_count, one.probs, one.logits
+        self.total_count = total_count
+        self.probs = one.probs
+        self.logits = one.logits
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Draw counts, in the shape (*sample_shape, *batch, outcomes)."""

@@ -16,7 +16,8 @@ class Normal:
         first, second = (loc, scale) if isinstance(loc, Tensor) else (scale, loc)
         like = (as_tensor(first).detach() + second).detach() * 1.0  # It has the shape and dtype.
         self.loc, self.scale = (as_tensor(x, like.dtype).expand(like.shape) for x in (loc, scale))
-        self.mean, self.stddev = self.loc, self.scale
+        self.mean = self.loc
+        self.stddev = self.scale
         if not (self.scale > 0).all() or self.loc.isnan().any():
             raise ValueError(
                 "Normal needs a scale above 0, and no NaN. If a model gives the scale, pass it "

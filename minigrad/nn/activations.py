@@ -23,7 +23,8 @@ class LeakyReLU(Module):
     """x where it is positive, and `negative_slope * x` elsewhere."""
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
-        self.negative_slope, self.inplace = negative_slope, inplace
+        self.negative_slope = negative_slope
+        self.inplace = inplace
 
     def forward(self, input: Tensor) -> Tensor:
         return F.leaky_relu(input, self.negative_slope, self.inplace)
@@ -36,7 +37,8 @@ class ELU(Module):
     """x where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
-        self.alpha, self.inplace = alpha, inplace
+        self.alpha = alpha
+        self.inplace = inplace
 
     def forward(self, input: Tensor) -> Tensor:
         return F.elu(input, self.alpha, self.inplace)
@@ -72,7 +74,8 @@ class Softplus(Module):
     """log(1 + exp(beta * x)) / beta: a smooth ReLU."""
 
     def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
-        self.beta, self.threshold = beta, threshold
+        self.beta = beta
+        self.threshold = threshold
 
     def forward(self, input: Tensor) -> Tensor:
         return F.softplus(input, self.beta, self.threshold)
@@ -130,7 +133,8 @@ class Dropout(Module):
     _is_made_in_forward = False  # then it is never told the model's mode
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
-        self.p, self.inplace = p, inplace
+        self.p = p
+        self.inplace = inplace
         self._is_made_in_forward = bool(place.running.scope)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -161,7 +165,8 @@ class Flatten(Module):
     """Merge every dimension after the batch's into one."""
 
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
-        self.start_dim, self.end_dim = start_dim, end_dim
+        self.start_dim = start_dim
+        self.end_dim = end_dim
 
     def forward(self, input: Tensor) -> Tensor:
         return as_tensor(input).flatten(self.start_dim, self.end_dim)

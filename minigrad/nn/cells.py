@@ -49,7 +49,8 @@ class Recurrence(Module):
         w_ih, w_hh = (getattr(self, f"weight_{part}{suffix}") for part in ("ih", "hh"))
         b_ih, b_hh = (getattr(self, f"bias_{part}{suffix}", None) for part in ("ih", "hh"))
         if self._adds_biases and b_hh is not None:  # add them once, and not at every step
-            b_ih, b_hh = b_ih + b_hh, None
+            b_ih = b_ih + b_hh
+            b_hh = None
         return F.linear(x, w_ih, b_ih), w_hh, b_hh
 
     def _first_state(self, x: Tensor, given: Any, shape: tuple[int, ...], fix: str) -> State:
@@ -82,7 +83,8 @@ class RNNStep(Recurrence):
 
 
 class LSTMStep(Recurrence):
-    _gates, _state_names = 4, ("h_0", "c_0")
+    _gates = 4
+    _state_names = ("h_0", "c_0")
 
     def _step(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
         h, c = state
@@ -92,11 +94,14 @@ class LSTMStep(Recurrence):
 
 
 class GRUStep(Recurrence):
-    _gates, _adds_biases = 3, False
+    _gates = 3
+    _adds_biases = False
 
     def _step(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
         u = F.linear(state[0], weight, bias)
-        (h,), (x_r, x_z, x_n), (u_r, u_z, u_n) = state, x.chunk(3, -1), u.chunk(3, -1)
+        (h,) = state
+        x_r, x_z, x_n = x.chunk(3, -1)
+        u_r, u_z, u_n = u.chunk(3, -1)
         r = (x_r + u_r).sigmoid()
         z = (x_z + u_z).sigmoid()
         n = (x_n + r * u_n).tanh()
@@ -114,7 +119,9 @@ class _Cell(Recurrence):
     ) -> None:
         if min(input_size, hidden_size) < 1:
             raise ValueError(f"Sizes must be at least 1, not {input_size} and {hidden_size}.")
-        self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
+        self.input_size = input_size
+        self.hidden_size = hidden_size
+        self.bias = bias
         self._add_weights("", input_size, bias, device=device, dtype=dtype)
         self.reset_parameters()
 

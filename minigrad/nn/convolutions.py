@@ -33,7 +33,9 @@ class _Conv(Module):
         refuse_options(padding_mode=padding_mode != "zeros" and padding_mode)
         if groups < 1 or in_channels % groups or out_channels % groups:
             raise ValueError(f"groups={groups} must divide both {in_channels} and {out_channels}.")
-        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
+        self.in_channels = in_channels
+        self.out_channels = out_channels
+        self.groups = groups
         self.kernel_size = sizes_of("kernel_size", kernel_size, self._axes)
         self.stride = sizes_of("stride", stride, self._axes)
         self.dilation = sizes_of("dilation", dilation, self._axes)
@@ -68,7 +70,8 @@ class _Conv(Module):
 class Conv1d(_Conv):
     """Trained kernels that slide along (batch, channels, length)."""
 
-    _axes, _function = 1, F.conv1d
+    _axes = 1
+    _function = F.conv1d
 
 
 class Conv2d(_Conv):
@@ -78,7 +81,8 @@ class Conv2d(_Conv):
     (4, 8, 26, 26)
     """
 
-    _axes, _function = 2, F.conv2d
+    _axes = 2
+    _function = F.conv2d
 
 
 class ConvTranspose2d(_Conv):
@@ -122,7 +126,9 @@ class ConvTranspose2d(_Conv):
 
 class _Pool(Module):
     def __init__(self, kernel_size: Size, stride: Size | None, padding: Size) -> None:
-        self.kernel_size, self.stride, self.padding = kernel_size, stride or kernel_size, padding
+        self.kernel_size = kernel_size
+        self.stride = stride or kernel_size
+        self.padding = padding
 
     def extra_repr(self) -> str:
         return f"kernel_size={self.kernel_size}, stride={self.stride}, padding={self.padding}"
@@ -162,7 +168,8 @@ class AvgPool2d(_Pool):
     ) -> None:
         refuse_options(ceil_mode=ceil_mode)
         super().__init__(kernel_size, stride, padding)
-        self.count_include_pad, self.divisor_override = count_include_pad, divisor_override
+        self.count_include_pad = count_include_pad
+        self.divisor_override = divisor_override
 
     def forward(self, input: Tensor) -> Tensor:
         counting = False, self.count_include_pad, self.divisor_override

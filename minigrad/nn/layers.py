@@ -26,7 +26,8 @@ class Linear(Module):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        self.in_features, self.out_features = in_features, out_features
+        self.in_features = in_features
+        self.out_features = out_features
         self.weight = Parameter(empty(out_features, in_features, device=device, dtype=dtype))
         self.bias: Any = Parameter(empty(out_features, dtype=dtype)) if bias else None
         self.reset_parameters()
@@ -57,7 +58,8 @@ class Embedding(Module):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        self.num_embeddings = num_embeddings
+        self.embedding_dim = embedding_dim
         self.padding_idx = padding_idx
         self.weight = Parameter(empty(num_embeddings, embedding_dim, device=device, dtype=dtype))
         self.reset_parameters()
@@ -94,7 +96,8 @@ class LayerNorm(_Norm):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        self.normalized_shape, self.eps = shape_of([normalized_shape]), eps
+        self.normalized_shape = shape_of([normalized_shape])
+        self.eps = eps
         scale = ones(self.normalized_shape, device=device, dtype=dtype)
         self.weight: Any = Parameter(scale) if elementwise_affine else None
         self.bias: Any = Parameter(scale * 0) if elementwise_affine and bias else None
@@ -119,9 +122,12 @@ class BatchNorm(_Norm):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        self.num_features = num_features
+        self.eps = eps
+        self.momentum = momentum
         self.track_running_stats = track_running_stats
-        one, zero = ones(num_features, device=device, dtype=dtype), zeros(num_features, dtype=dtype)
+        one = ones(num_features, device=device, dtype=dtype)
+        zero = zeros(num_features, dtype=dtype)
         self.weight: Any = Parameter(one) if affine else None
         self.bias: Any = Parameter(zero) if affine else None
         statistics = {"running_mean": zero, "running_var": one, "num_batches_tracked": tensor(0)}

@@ -22,11 +22,13 @@ class _Lazy(Module):
 
     def __init__(self, *settings: Any, **named: Any) -> None:
         super().__init__(0, *settings, **named)  # type: ignore[call-arg]
-        self._settings, self._built_at = (settings, named), tick()
+        self._settings = (settings, named)
+        self._built_at = tick()
         self._dtypes = [parameter.dtype for parameter in self.parameters()]
 
     def _sized(self, size: int) -> Module:
-        (settings, named), kinds = self._settings, type(self).__mro__
+        settings, named = self._settings
+        kinds = type(self).__mro__
         ordinary: Any = kinds[kinds.index(_Lazy) + 1]
         return ordinary(size, *settings, **named)  # type: ignore[no-any-return]
 
@@ -60,22 +62,26 @@ class _Lazy(Module):
 class LazyLinear(_Lazy, Linear):
     """`LazyLinear(out_features, ...)` is a Linear that finds its own `in_features`."""
 
-    _size_name, _size_dim = "in_features", -1
+    _size_name = "in_features"
+    _size_dim = -1
 
 
 class LazyConv2d(_Lazy, Conv2d):
     """`LazyConv2d(out_channels, kernel_size, ...)` is a Conv2d that finds its own `in_channels`."""
 
-    _size_name, _size_dim = "in_channels", -3
+    _size_name = "in_channels"
+    _size_dim = -3
 
 
 class LazyBatchNorm1d(_Lazy, BatchNorm1d):
     """A BatchNorm1d that finds its own `num_features`."""
 
-    _size_name, _size_dim = "num_features", 1
+    _size_name = "num_features"
+    _size_dim = 1
 
 
 class LazyBatchNorm2d(_Lazy, BatchNorm2d):
     """A BatchNorm2d that finds its own `num_features`."""
 
-    _size_name, _size_dim = "num_features", 1
+    _size_name = "num_features"
+    _size_dim = 1

@@ -38,7 +38,8 @@ class SmoothL1Loss(_Loss):
     """Squared error below `beta`, and absolute error above it."""
 
     def __init__(self, *, reduction: str = "mean", beta: float = 1.0) -> None:
-        self.reduction, self.beta = reduction, beta
+        self.reduction = reduction
+        self.beta = beta
 
     def forward(self, input: Tensor, target: Operand) -> Tensor:
         return F.smooth_l1_loss(input, target, reduction=self.reduction, beta=self.beta)
@@ -51,7 +52,8 @@ class KLDivLoss(Module):
     """
 
     def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
-        self.reduction, self.log_target = reduction, log_target
+        self.reduction = reduction
+        self.log_target = log_target
 
     def forward(self, input: Tensor, target: Operand) -> Tensor:
         return kl_div(input, target, self.reduction, self.log_target)
@@ -112,7 +114,8 @@ class CrossEntropyLoss(_WeightedLoss):
         label_smoothing: float = 0.0,
     ) -> None:
         super().__init__(weight, reduction=reduction)
-        self.ignore_index, self.label_smoothing = ignore_index, label_smoothing
+        self.ignore_index = ignore_index
+        self.label_smoothing = label_smoothing
 
     def forward(self, input: Tensor, target: Operand) -> Tensor:
         return F.cross_entropy(

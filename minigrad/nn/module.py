@@ -166,7 +166,8 @@ class Module:
             if isinstance(value, kind):
                 yield name, value
             elif isinstance(value, _CONTAINERS):
-                direct, found = set(map(id, vars(self).values())), _search(name, value, kind, ())
+                direct = set(map(id, vars(self).values()))
+                found = _search(name, value, kind, ())
                 yield from ((path, item) for path, item in found if id(item) not in direct)
 
     def _walk(self, prefix: str, above: tuple["Module", ...]) -> Iterator[tuple[str, "Module"]]:
@@ -287,7 +288,8 @@ class Module:
             raise TypeError(f"A Module can be converted to float32 or float64, not {wanted}.")
         for value in (*self.parameters(), *self.buffers()):
             if wanted is not None and value.is_floating_point() and value.dtype != wanted:
-                value.data, value.grad = value.detach().to(wanted), value.grad
+                value.data = value.detach().to(wanted)
+                value.grad = value.grad
         return self
 
     def float(self) -> Self:
@@ -332,7 +334,8 @@ class Module:
                 f"Expected a dict of tensors, not {type(state_dict).__name__}. Pass "
                 "minigrad.load(path) or another model's state_dict()."
             )
-        own, grown = self._state(), {}
+        own = self._state()
+        grown = {}
         shapes = {key: value.shape for key, value in own.items()}
         for path, module in self._walk("", ()):
             if (layer := module._sized_for(state_dict, _join(path, ""))) is not None:
@@ -362,7 +365,8 @@ class Module:
                 f"{'; '.join(problems)}. {fix or 'Build the model as it was when it was saved'}."
             )
         if state_dict and own and not values:
-            first, wanted = next(iter(state_dict)), next(iter(own))
+            first = next(iter(state_dict))
+            wanted = next(iter(own))
             place.warn(
                 f"Nothing was loaded, because no key matches: the first is '{first}', and the "
                 f"model's is '{wanted}'. Look for a prefix to add or remove."
@@ -398,7 +402,8 @@ def modes_restored(model: Module) -> Iterator[None]:
         yield
     finally:
         for module, training, is_chosen in before:
-            module.training, module._is_mode_chosen = training, is_chosen
+            module.training = training
+            module._is_mode_chosen = is_chosen
             modes.note_choice(module)
 
 

@@ -43,9 +43,13 @@ class _Recurrent(Recurrence):
                 f"dropout={dropout} acts between layers, so with num_layers=1 it does nothing. Add "
                 "a layer, or put an nn.Dropout after this one."
             )
-        self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
-        self.bias, self.batch_first = bias, batch_first
-        self.dropout, self.bidirectional = dropout, bidirectional
+        self.input_size = input_size
+        self.hidden_size = hidden_size
+        self.num_layers = num_layers
+        self.bias = bias
+        self.batch_first = batch_first
+        self.dropout = dropout
+        self.bidirectional = bidirectional
         for layer, way in itertools.product(range(num_layers), self._ways()):
             width = hidden_size * len(self._ways()) if layer else input_size
             self._add_weights(f"_l{layer}{way}", width, bias, device=device, dtype=dtype)
@@ -79,7 +83,8 @@ class _Recurrent(Recurrence):
         shape = self.num_layers * len(self._ways()), *batch, self.hidden_size
         first = self._first_state(x, hx, shape, _STATE_FIX)
         first = _in_order(first, packed and packed.sorted_indices)
-        starts, ends = zip(*map(Tensor.unbind, first)), []
+        starts = zip(*map(Tensor.unbind, first))
+        ends = []
         if self.dropout and self.num_layers > 1:
             modes.note_run(self, is_grad_enabled())
         for layer in range(self.num_layers):
@@ -97,7 +102,8 @@ class _Recurrent(Recurrence):
     ) -> tuple[Tensor, State]:
         """Run one layer in one direction. A packed input has the `sizes` of its steps."""
         x, w_hh, b_hh = self._prepare(x, suffix)
-        order, hs = -1 if suffix.endswith("reverse") else 1, []
+        order = -1 if suffix.endswith("reverse") else 1
+        hs = []
         ends = list(itertools.accumulate(sizes or [], initial=0))
         count = len(sizes) if sizes else x.shape[time]
         has_one_run = self.num_layers == 1 and not self.bidirectional
@@ -111,7 +117,8 @@ class _Recurrent(Recurrence):
             # Sequences that do not reach this step come last, and keep their state.
             is_short = sizes and sizes[t] < len(state[0])
             old = tuple(part[: ends[t + 1] - ends[t]] for part in state) if is_short else state
-            label, names = f"{which}time step {t + 1} of {count}", ("h before", "c before")
+            label = f"{which}time step {t + 1} of {count}"
+            names = ("h before", "c before")
             new = run_in_box("time step", label, zip(names, old), functools.partial(step, t, old))
             state = tuple(cat([a, b[len(a) :]]) for a, b in zip(new, state)) if is_short else new
             hs.append(new[0])

@@ -23,7 +23,8 @@ class FunctionOp(Op):
         parts = weakref.WeakMethod(self.parts)
 
         def rule(position: int, g: Value, out: Value, *inputs: Value) -> Value:
-            context, undo = copy_context(), list[Callable[[], None]]()
+            context = copy_context()
+            undo: list[Callable[[], None]] = []
             context.run(undo_list.set, undo)
             try:
                 part = context.run(parts(), g, out, *inputs)[position]  # type: ignore[arg-type]

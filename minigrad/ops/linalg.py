@@ -39,7 +39,8 @@ def sum_over(x: Value, axis: tuple[int, ...], factor: Value = None) -> Any:
         terms = x if factor is None else x * factor
         x = add_up(terms.reshape(before * kept, after), (1,))
     elif after != 1:
-        rows, ones = x.reshape(before * kept, after), _ones(after, x.dtype)
+        rows = x.reshape(before * kept, after)
+        ones = _ones(after, x.dtype)
         x = rows.dot(ones) if factor is None else np.vecdot(rows, factor.reshape(rows.shape))
     elif factor is not None:
         x = x * factor

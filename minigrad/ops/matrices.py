@@ -89,7 +89,8 @@ def _eigh(a: Array, upper: bool) -> Any:
 
 def _eigh_rule(g: Value, out: Value, a: Value, upper: bool) -> Value:
     """Two eigenvectors turn towards each other more, the closer their eigenvalues are."""
-    values, vectors = out[..., :1, :], out[..., 1:, :]
+    values = out[..., :1, :]
+    vectors = out[..., 1:, :]
     identity = np.eye(a.shape[-1], dtype=a.dtype)
     gaps = values - values.mT + identity  # The 1s only keep the diagonal from dividing by 0.
     turning = (vectors.mT @ g[..., 1:, :]) * (1 - identity) / gaps

@@ -116,7 +116,8 @@ standardize_by = Op(
 
 def _moved(running: Array, x: Array, momentum: float, is_variance: bool) -> Any:
     """Move a running average towards the mean or the variance of each feature (axis 1) of x."""
-    axis, n = (0, *range(2, x.ndim)), x.size // x.shape[1]
+    axis = (0, *range(2, x.ndim))
+    n = x.size // x.shape[1]
     latest = _variance(x, axis) * (n / (n - 1)) if is_variance else mean_over(x, axis)
     return (1 - momentum) * running + momentum * latest.reshape(-1)
 

@@ -33,7 +33,8 @@ def _normal_cdf(x: Array) -> Any:
     distance = np.clip(x, low, high)
     nearest = np.rint(distance * per_unit)
     distance -= nearest / per_unit
-    column, table = (nearest - low * per_unit).astype(np.intp), _taylor_table(x.dtype)
+    column = (nearest - low * per_unit).astype(np.intp)
+    table = _taylor_table(x.dtype)
     total = table[-1].take(column, mode="clip")  # a NaN has no column
     for row in table[-2::-1]:
         total *= distance

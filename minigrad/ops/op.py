@@ -28,7 +28,8 @@ class Op(engine.Op):
         floating: bool = False,
     ) -> None:
         super().__init__(name, forward, rules)
-        self.label, self.floating = label or name.replace("_", " "), floating
+        self.label = label or name.replace("_", " ")
+        self.floating = floating
 
 
 def label_of(op: engine.Op) -> str:

@@ -33,7 +33,8 @@ class Partial:
     __array_ufunc__ = None  # so that `array + partial` is left to this class
 
     def __init__(self, like: Array, place: Any = None, values: Value = None) -> None:
-        self.shape, self.dtype = like.shape, like.dtype
+        self.shape = like.shape
+        self.dtype = like.dtype
         self.pieces = [] if values is None else [(place, values)]
         self.count: int = 0 if values is None else values.size
         self.factors: list[tuple[Array, Array]] = []
@@ -95,11 +96,14 @@ class PartialRules:
         self._counting = np.arange(0)  # 0, 1, 2, ... as far as has been needed
 
     def __call__(self, node: Any, g: Value) -> Iterator[tuple[Any, Value]]:
-        x, (parent, *others) = node.inputs[0], node.parents
+        x = node.inputs[0]
+        parent, *others = node.parents
         if node.op is shapes.write:
             g = g if isinstance(g, Partial) else Partial(x, (...,), g)
-            flat, at = g.whole().reshape(-1), node.options["at"]
-            taken, flat[at] = flat[at], 0
+            flat = g.whole().reshape(-1)
+            at = node.options["at"]
+            taken = flat[at]
+            flat[at] = 0
             if parent:
                 yield parent, g
             if others[0]:
@@ -113,7 +117,8 @@ class PartialRules:
 
     def _in_operand(self, node: Any, g: Partial) -> tuple[Array, Array]:
         """Find where a view's pieces lie in its operand, by taking that view of 0, 1, 2, ..."""
-        x, positions = node.inputs[0], node.options.get("at")
+        x = node.inputs[0]
+        positions = node.options.get("at")
         if positions is None:
             if self._counting.size < x.size:
                 self._counting = np.arange(2 * x.size)

@@ -13,7 +13,8 @@ from minigrad.ops.op import Op
 
 
 def _part(gates: Value, name: str) -> Value:
-    width, place = gates.shape[-1] // 4, "ifno".index(name)
+    width = gates.shape[-1] // 4
+    place = "ifno".index(name)
     return gates[..., place * width : (place + 1) * width]
 
 

@@ -35,7 +35,8 @@ def _product_of_others(x: Value) -> Value:
     if length % 2:
         x = np.concatenate([x, np.ones_like(x[..., :1])], axis=-1)
     half = x.shape[-1] // 2
-    left, right = x[..., :half], x[..., half:]
+    left = x[..., :half]
+    right = x[..., half:]
     other_pairs = _product_of_others(left * right)
     return np.concatenate([other_pairs * right, other_pairs * left], axis=-1)[..., :length]
 
@@ -109,10 +110,12 @@ def _cumprod_rule(g: Value, out: Value, x: Value, axis: int) -> Value:
     Dividing by x would fail at zeros. So each round doubles the number of terms in these sums.
     """
     g, out, x = (np.swapaxes(value, axis, 0) for value in (g, out, x))
-    factors, span = x[1:], 1
+    factors = x[1:]
+    span = 1
     while span < x.shape[0]:
         g = np.concatenate([g[:-span] + factors * g[span:], g[-span:]])
-        factors, span = factors[:-span] * factors[span:], 2 * span
+        factors = factors[:-span] * factors[span:]
+        span = 2 * span
     return np.swapaxes(np.concatenate([g[:1], g[1:] * out[:-1]]), 0, axis)
 
 

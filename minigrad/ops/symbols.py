@@ -32,8 +32,11 @@ class Symbol(Wrapper, NDArrayOperatorsMixin):
 
     def __init__(self, value: Any, template: str, *parts: Any) -> None:
         self._array = np.asarray(value)
-        self.shape, self.ndim, self.dtype = self._array.shape, self._array.ndim, self._array.dtype
-        self.template, self.parts = template, parts
+        self.shape = self._array.shape
+        self.ndim = self._array.ndim
+        self.dtype = self._array.dtype
+        self.template = template
+        self.parts = parts
 
     @property
     def T(self) -> "Symbol":
@@ -145,11 +148,13 @@ class Writer:
     def __init__(
         self, name_constant: Callable[[Any], str], name_temporary: Callable[[], str]
     ) -> None:
-        self.name_constant, self.name_temporary = name_constant, name_temporary
+        self.name_constant = name_constant
+        self.name_temporary = name_temporary
 
     def lines(self, prefix: str, symbol: Symbol) -> list[str]:
         """Return the assignments to any temporaries, and then `prefix` and the expression."""
-        uses, unexplored = Counter([id(symbol)]), [symbol]
+        uses = Counter([id(symbol)])
+        unexplored = [symbol]
         while unexplored:
             for part in _inside(unexplored.pop().parts):
                 uses[id(part)] += 1

@@ -67,10 +67,12 @@ def _padded_zeros(shape: Sizes, dtype: Any, padding: tuple[Sizes, ...]) -> tuple
 
 def patches_of(x: Array, kernel: Sizes, steps: Steps, samples: int) -> Array:
     """View every window of x, in the shape (blocks, channels, *kernel, *places, samples)."""
-    (stride, padding, dilation, _), x = steps, _in_blocks(x, len(kernel), samples)
+    stride, padding, dilation, _ = steps
+    x = _in_blocks(x, len(kernel), samples)
     if samples > 1 or any(map(any, padding)):
         padded, image = _padded_zeros(x.shape, x.dtype, padding)
-        image[...], x = x, padded
+        image[...] = x
+        x = padded
     axes = tuple(range(2, x.ndim - 1))
     windows = np.lib.stride_tricks.sliding_window_view(x, reach_of(kernel, dilation), axes)
     windows = windows[tuple(slice(None, None, step) for step in (1, 1, *stride, 1, *dilation))]
@@ -79,18 +81,21 @@ def patches_of(x: Array, kernel: Sizes, steps: Steps, samples: int) -> Array:
 
 def _by_group(x: Array, groups: int, row_axes: int) -> Array:
     """Make a matrix for each block and group. Its rows come from the next `row_axes` axes."""
-    rows, columns = math.prod(x.shape[1 : row_axes + 1]), math.prod(x.shape[row_axes + 1 :])
+    rows = math.prod(x.shape[1 : row_axes + 1])
+    columns = math.prod(x.shape[row_axes + 1 :])
     return x.reshape(len(x), groups, rows // groups, columns)
 
 
 def _convolve(x: Array, weight: Array, bias: Any = None, *, steps: Steps) -> Array:
     """Each output is a patch, across its group's channels, times a kernel."""
-    (stride, padding, dilation, groups), kernel = steps, weight.shape[2:]
+    stride, padding, dilation, groups = steps
+    kernel = weight.shape[2:]
     axes = zip(x.shape[-len(kernel) :], padding, reach_of(kernel, dilation), stride)
     places = tuple((n + sum(margins) - reach) // s + 1 for n, margins, reach, s in axes)
     patches = patches_of(x, kernel, steps, samples := _per_block(x, places))
     result = np.empty((len(patches), len(weight), *places, samples), np.result_type(x, weight))
-    kernels, products = _by_group(weight[None], groups, 1), _by_group(result, groups, 1)
+    kernels = _by_group(weight[None], groups, 1)
+    products = _by_group(result, groups, 1)
     for turn in _turns(len(patches), math.prod(patches.shape[1:])):
         np.matmul(kernels, _by_group(patches[turn], groups, weight.ndim - 1), out=products[turn])
     return _from_blocks(result, x, bias)
@@ -98,8 +103,10 @@ def _convolve(x: Array, weight: Array, bias: Any = None, *, steps: Steps) -> Arr
 
 def _convolve_back(g: Array, weight: Array, bias: Any = None, *, shape: Sizes, steps: Steps) -> Any:
     """Make a patch of each element of g times the kernels, and add it back at its place."""
-    (stride, padding, dilation, groups), kernel = steps, weight.shape[2:]
-    places, (channels, *image) = g.shape[-len(kernel) :], shape[-len(kernel) - 1 :]
+    stride, padding, dilation, groups = steps
+    kernel = weight.shape[2:]
+    places = g.shape[-len(kernel) :]
+    channels, *image = shape[-len(kernel) - 1 :]
     # With a stride of 1, it is quicker to pad g by `margins`, and convolve it with the kernels
     # turned round. The weights must be finite for that, or times the padding they would give NaN.
     sides = zip(reach_of(kernel, dilation), padding, image, places)
@@ -110,7 +117,8 @@ def _convolve_back(g: Array, weight: Array, bias: Any = None, *, shape: Sizes, s
         turned = np.flip(turned.reshape(channels, -1, *kernel), tuple(range(2, weight.ndim)))
         return _convolve(g, turned, bias, steps=(stride, margins, dilation, groups))
     blocks = _in_blocks(g, len(kernel), samples := _per_block(g, places))
-    kernels, dtype = _by_group(weight[None], groups, 1).mT, np.result_type(g, weight)
+    kernels = _by_group(weight[None], groups, 1).mT
+    dtype = np.result_type(g, weight)
     padded, result = _padded_zeros((len(blocks), channels, *image, samples), dtype, padding)
     for turn in _turns(len(blocks), channels * math.prod((*kernel, *places, samples))):
         rows = _by_group(blocks[turn], groups, 1)
@@ -126,7 +134,8 @@ def _convolve_back(g: Array, weight: Array, bias: Any = None, *, shape: Sizes, s
 
 def _kernel_sums(g: Array, x: Array, shape: Sizes, steps: Steps) -> Any:
     """For each weight, sum g times the element of x that the weight met there."""
-    samples, groups = _per_block(g, places := g.shape[2 - len(shape) :]), steps[3]
+    samples = _per_block(g, places := g.shape[2 - len(shape) :])
+    groups = steps[3]
     g = _by_group(np.ascontiguousarray(_in_blocks(g, len(places), samples)), groups, 1)
     used: Any = ..., *map(slice, places), slice(None)
     patches = patches_of(x, shape[2:], steps, samples)[used]
@@ -207,7 +216,8 @@ def _average_pool(x: Array, window: tuple[Sizes, ...], divisor: Any) -> Any:
 
 def _spread(g: Array, shape: Sizes, window: tuple[Sizes, ...]) -> Array:
     """Add each element of g to all the elements of its window."""
-    (kernel, stride, (top, left), dilation), (height, width) = window, shape[-2:]
+    kernel, stride, (top, left), dilation = window
+    height, width = shape[-2:]
     padded = np.zeros((*shape[:-2], height + 2 * top, width + 2 * left), g.dtype)
     for view in _shifted_views(padded, 0, (kernel, stride, (0, 0), dilation)):
         view += g
@@ -240,7 +250,8 @@ def _winners(x: Array, out: Array, window: tuple[Sizes, ...]) -> Any:
     """Find where each window's first largest element, or its first NaN, is in the flattened x."""
     pixels = x.shape[-2] * x.shape[-1]
     places = np.array(_shifted_views(np.arange(pixels).reshape(x.shape[-2:]), -1, window))
-    is_open, passed = np.ones(out.shape, bool), np.zeros(out.shape, np.int32)
+    is_open = np.ones(out.shape, bool)
+    passed = np.zeros(out.shape, np.int32)
     has_nan = np.isnan(out).any()
     for view, place in zip(_shifted_views(x, 0, window)[:-1], places):
         loses = (view != out) & (view == view) if has_nan else view != out

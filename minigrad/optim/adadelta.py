@@ -35,7 +35,9 @@ class Adadelta(Optimizer):
 
     def update(self, w: Array, g: Array, state: State, group: Group) -> Quantities:
         g = effective_gradient(w, g, group)
-        rho, eps, u = group["rho"], group["eps"], state.get("acc_delta", 0)
+        rho = group["rho"]
+        eps = group["eps"]
+        u = state.get("acc_delta", 0)
         v = state["square_avg"] = rho * state.get("square_avg", 0) + (1 - rho) * g * g
         delta = g * (u + eps) ** 0.5 / np.sqrt(v + eps)
         u = state["acc_delta"] = rho * u + (1 - rho) * delta * delta

@@ -48,7 +48,8 @@ class Adam(Optimizer, core.Adam):
 
     def update(self, w: Array, g: Array, state: State, group: Group) -> Quantities:
         """Call the core's `update`, which is Adam itself, with PyTorch's options around it."""
-        g, t = effective_gradient(w, g, group), state["step"]
+        g = effective_gradient(w, g, group)
+        t = state["step"]
         if not group["bias_correction"]:
             state["step"] = math.inf  # Then β^t is 0, so the correction divides by 1.
         found = core.Adam.update(self, w, g, state, group)

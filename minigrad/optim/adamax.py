@@ -34,7 +34,8 @@ class Adamax(Optimizer):
 
     def update(self, w: Array, g: Array, state: State, group: Group) -> Quantities:
         g = effective_gradient(w, g, group)
-        (beta1, beta2), t = group["betas"], state["step"]
+        beta1, beta2 = group["betas"]
+        t = state["step"]
         m = state["exp_avg"] = beta1 * state.get("exp_avg", 0) + (1 - beta1) * g
         u = state["exp_inf"] = np.maximum(beta2 * state.get("exp_inf", 0), np.abs(g) + group["eps"])
         m_hat = m / (1 - beta1**t)

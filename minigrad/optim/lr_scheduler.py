@@ -31,7 +31,9 @@ class LRScheduler:
     """The base of all schedules. For one of your own, write `get_lr`."""
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
-        self.optimizer, self.last_epoch, optimizer._is_scheduled = optimizer, last_epoch, True
+        self.optimizer = optimizer
+        self.last_epoch = last_epoch
+        optimizer._is_scheduled = True
         groups = optimizer.param_groups
         if last_epoch != -1 and not all("initial_lr" in group for group in groups):
             raise KeyError(
@@ -62,7 +64,8 @@ class LRScheduler:
             self.optimizer._note_schedule_step()
             self._check_use(self.last_epoch == self._start.epoch)
         self.last_epoch += 1
-        groups, self._last_lr = self.optimizer.param_groups, list(self.get_lr())
+        groups = self.optimizer.param_groups
+        self._last_lr = list(self.get_lr())
         if len(self._last_lr) != len(groups):
             raise ValueError(
                 f"The schedule has {len(self._last_lr)} rates for {len(groups)} parameter groups. "
@@ -110,7 +113,9 @@ class LRScheduler:
         vars(self).update(
             {key: copy.deepcopy(state_dict[key]) for key in own if key not in _NOT_COPIED}
         )
-        start, self._start, self.optimizer._advice = self._start, None, ""
+        start = self._start
+        self._start = None
+        self.optimizer._advice = ""
         if start and start.groups is self.optimizer.param_groups and start.rates_before:
             # The optimizer was loaded first, so making this schedule spoiled its rates.
             for group, before, after in zip(start.groups, start.rates_before, start.rates):
@@ -145,7 +150,8 @@ class StepLR(_Stairs):
             raise ValueError(
                 f"Expected step_size >= 1 and gamma >= 0, not {step_size} and {gamma}."
             )
-        self.step_size, self.gamma = step_size, gamma
+        self.step_size = step_size
+        self.gamma = gamma
         super().__init__(optimizer, last_epoch)
 
     def _stairs_by(self, epoch: int) -> int:
@@ -162,7 +168,8 @@ class MultiStepLR(_Stairs):
         gamma: float = 0.1,
         last_epoch: int = -1,
     ) -> None:
-        self.milestones, self.gamma = Counter(milestones), gamma
+        self.milestones = Counter(milestones)
+        self.gamma = gamma
         if gamma < 0 or any(epoch < 0 or epoch % 1 for epoch in self.milestones):
             raise ValueError("milestones must be whole epochs from 0, and gamma at least 0.")
         super().__init__(optimizer, last_epoch)
@@ -177,7 +184,8 @@ class ExponentialLR(LRScheduler):
     def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
         if gamma < 0:
             raise ValueError(f"gamma must be at least 0, not {gamma}.")
-        self.gamma, self._first_epoch = gamma, last_epoch + 1
+        self.gamma = gamma
+        self._first_epoch = last_epoch + 1
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
@@ -193,7 +201,9 @@ class CosineAnnealingLR(LRScheduler):
     ) -> None:
         if T_max < 1:
             raise ValueError(f"T_max must be at least 1, not {T_max}.")
-        self.T_max, self.eta_min, self._first_epoch = T_max, eta_min, last_epoch + 1
+        self.T_max = T_max
+        self.eta_min = eta_min
+        self._first_epoch = last_epoch + 1
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
@@ -268,11 +278,19 @@ class ReduceLROnPlateau(LRScheduler):
             raise ValueError(
                 "Expected mode 'min' or 'max', threshold_mode 'rel' or 'abs', and a factor below 1."
             )
-        self.optimizer, self.last_epoch, self._start = optimizer, 0, None
+        self.optimizer = optimizer
+        self.last_epoch = 0
+        self._start = None
         optimizer._is_scheduled = True
-        self.mode, self.factor, self.patience, self.eps = mode, factor, patience, eps
-        self.threshold, self.threshold_mode, self.cooldown = threshold, threshold_mode, cooldown
-        self.min_lr, self._last_lr = min_lr, self._current_lrs()
+        self.mode = mode
+        self.factor = factor
+        self.patience = patience
+        self.eps = eps
+        self.threshold = threshold
+        self.threshold_mode = threshold_mode
+        self.cooldown = cooldown
+        self.min_lr = min_lr
+        self._last_lr = self._current_lrs()
         self.best = math.inf if mode == "min" else -math.inf
         self.num_bad_epochs = self.cooldown_counter = 0
 
@@ -281,16 +299,21 @@ class ReduceLROnPlateau(LRScheduler):
         if metrics is None:
             raise TypeError("ReduceLROnPlateau needs the epoch's score, as in step(val_loss).")
         self.optimizer._note_schedule_step()
-        score, sign = float(np.asarray(unwrap(metrics)).item()), 1 if self.mode == "max" else -1
+        score = float(np.asarray(unwrap(metrics)).item())
+        sign = 1 if self.mode == "max" else -1
         margin = sign * self.threshold
         bar = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
-        self.last_epoch, self.num_bad_epochs = self.last_epoch + 1, self.num_bad_epochs + 1
+        self.last_epoch = self.last_epoch + 1
+        self.num_bad_epochs = self.num_bad_epochs + 1
         if sign * score > sign * bar:
-            self.best, self.num_bad_epochs = score, 0
+            self.best = score
+            self.num_bad_epochs = 0
         if self.cooldown_counter:
-            self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
+            self.cooldown_counter = self.cooldown_counter - 1
+            self.num_bad_epochs = 0
         if self.num_bad_epochs > self.patience:
-            self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
+            self.cooldown_counter = self.cooldown
+            self.num_bad_epochs = 0
             groups = self.optimizer.param_groups
             floors = (
                 self.min_lr if isinstance(self.min_lr, Sequence) else [self.min_lr] * len(groups)

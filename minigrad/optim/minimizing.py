@@ -156,20 +156,25 @@ def minimize(
             f"{count:,} variables are more. Take fewer steps, or use minigrad.fit."
         )
     stepper = optimizer(x.tensors, **hyperparameters)
-    label, diverged_at = type(stepper).__name__, None
+    label = type(stepper).__name__
+    diverged_at = None
 
     value, gradients = x.value_and_grad(f)
-    point, gradient = x.joined(x.tensors), x.joined(gradients)
+    point = x.joined(x.tensors)
+    gradient = x.joined(gradients)
     if not (all_finite(point) and np.isfinite(value) and all_finite(gradient)):
         raise ValueError(
             f"At x0, f is {value} and its gradient {gradient}. Start where both are finite."
         )
     if x.is_module and not gradient.any():
         raise ValueError("f's gradient is 0. It must call the copy of the model that it is given.")
-    points, values, records = [point], [value], []
+    points = [point]
+    values = [value]
+    records = []
     counter = range(1, steps + 1)
     for step in tqdm(counter, unit="step", delay=2, leave=False) if progress else counter:
-        record, value = {"step": step, "grad": gradient}, np.nan
+        record = {"step": step, "grad": gradient}
+        value = np.nan
         if all_finite(gradient):
             for t, g in zip(x.tensors, gradients):
                 t.grad = g
@@ -197,7 +202,8 @@ def minimize(
     internals = {name: np.array([record[name] for record in records]) for name in names}
     for t in x.tensors:
         t.requires_grad_(x.is_module).grad = None
-    model, scratch = x.move_to(points[-1]), _Variables(x0)
+    model = x.move_to(points[-1])
+    scratch = _Variables(x0)
     size = float(np.hypot.reduce(gradient.ravel().astype(float)) / np.sqrt(count or 1))
     lr = stepper.param_groups[0].get("lr")
     options = {name: value for name, value in hyperparameters.items() if name != "lr"}

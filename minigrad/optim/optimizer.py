@@ -66,7 +66,8 @@ class Optimizer(core.Optimizer):
         self.state: defaultdict[Tensor, State] = defaultdict(dict)
         self._listed: set[Tensor] = set()
         self._last_steps: dict[Tensor, tuple[int, Quantities]] = {}  # with their times
-        self._built_at, self._known_keys = tick(), {"params", "initial_lr", *defaults}
+        self._built_at = tick()
+        self._known_keys = {"params", "initial_lr", *defaults}
         self._warned_of_no_gradient = self._has_stepped = False
         # The times of the backward passes that a schedule has seen go by with no step().
         self._idle_passes: set[int] = set()
@@ -109,7 +110,8 @@ class Optimizer(core.Optimizer):
     def _check_keys(self, group: Group) -> None:
         """Warn once of a key in a group that looks like a misspelt setting."""
         if not group.keys() <= self._known_keys:
-            new, self._known_keys = group.keys() - self._known_keys, self._known_keys | group.keys()
+            new = group.keys() - self._known_keys
+            self._known_keys = self._known_keys | group.keys()
             settings.check_spelling(new, self.defaults)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -153,7 +155,8 @@ class Optimizer(core.Optimizer):
 
     def _step_parameter(self, param: Tensor, gradient: Array, group: Group, take: Any) -> None:
         """Call `update`, and add its result to the weights. `take` unwraps, and may copy."""
-        w, g = take(param).view(), gradient.copy()
+        w = take(param).view()
+        g = gradient.copy()
         w.setflags(write=False)
         g.setflags(write=False)
         old = self.state[param]
@@ -169,7 +172,9 @@ class Optimizer(core.Optimizer):
 
     def _store(self, param: Tensor, update: Any, state: State, found: Quantities) -> None:
         """Add an update to a parameter, and keep its new state, and what `inspect` will show."""
-        w, kept, last_steps = unwrap(param), self.state[param], self._last_steps
+        w = unwrap(param)
+        kept = self.state[param]
+        last_steps = self._last_steps
         for name, value in state.items():
             if isinstance(value, _NUMPY):
                 state[name] = wrap(np.asarray(value))
@@ -190,12 +195,14 @@ class Optimizer(core.Optimizer):
         if modes.suspects:
             modes.check_step(gradients)
         if self._advice and gradients:
-            advice, self._advice = self._advice, ""
+            advice = self._advice
+            self._advice = ""
             warn(advice)
 
     def _check_idle_step(self) -> None:
         """Warn of a step with no gradient, unless it may only be there to plot a schedule."""
-        has_computed, self._idle_at = history.last_op_at > self._idle_at, tick()
+        has_computed = history.last_op_at > self._idle_at
+        self._idle_at = tick()
         if (has_computed or not self._is_scheduled) and not self._warned_of_no_gradient:
             self._warned_of_no_gradient = True
             warn(
@@ -245,8 +252,10 @@ class Optimizer(core.Optimizer):
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take over saved state and hyperparameters. If they do not fit, change nothing."""
         groups, states = saving.read_state_dict(self, state_dict, self._never_loaded)
-        self.param_groups, self.state = groups, defaultdict(dict, states)
-        self._last_steps, self._advice = {}, ""
+        self.param_groups = groups
+        self.state = defaultdict(dict, states)
+        self._last_steps = {}
+        self._advice = ""
         self._has_stepped |= bool(states)
 
     def __repr__(self) -> str:

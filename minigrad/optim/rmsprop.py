@@ -41,7 +41,9 @@ class RMSprop(Optimizer):
 
     def update(self, w: Array, g: Array, state: State, group: Group) -> Quantities:
         g = effective_gradient(w, g, group)
-        lr, alpha, momentum = group["lr"], group["alpha"], group["momentum"]
+        lr = group["lr"]
+        alpha = group["alpha"]
+        momentum = group["momentum"]
         v = state["square_avg"] = alpha * state.get("square_avg", 0) + (1 - alpha) * g * g
         spread = v
         if group["centered"]:

@@ -17,7 +17,9 @@ _NOT_IN_PYTORCH = ("bias_correction",)
 
 def state_dict(optimizer: Any) -> dict[str, Any]:
     """Return a copy of the state and the groups, with the parameters replaced by numbers."""
-    states, groups, count = {}, [], 0
+    states = {}
+    groups = []
+    count = 0
     for group in optimizer.param_groups:
         numbers = range(count, count := count + len(group["params"]))
         groups.append(group | {"params": list(numbers)})
@@ -64,7 +66,8 @@ def read_state_dict(
     sizes = [[len(group["params"]) for group in groups] for groups in pair]
     if sizes[0] != sizes[1]:
         raise ValueError(f"The saved groups have {sizes[0]} parameters, but these have {sizes[1]}.")
-    groups, states = [], {}
+    groups = []
+    states = {}
     for theirs, own in zip(*pair):
         group = own | theirs | {key: own[key] for key in never_loaded if key in own}
         check_ranges(group)

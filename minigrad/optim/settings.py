@@ -13,7 +13,8 @@ from minigrad.tensors import Tensor
 
 Group: TypeAlias = dict[str, Any]  # "params", and their settings by name
 
-_NUMBERS, _PLAIN = (np.generic, Tensor), {float, int, bool, list, tuple, type(None)}
+_NUMBERS = (np.generic, Tensor)
+_PLAIN = {float, int, bool, list, tuple, type(None)}
 _NEVER_NEGATIVE = ("lr", "eps", "weight_decay", "momentum", "lr_decay", "initial_accumulator_value")
 _OTHER_NAMES = {
     "learning_rate": "lr", "rate": "lr", "epsilon": "eps", "decay": "weight_decay",
@@ -32,7 +33,8 @@ def listed_parameters(given: Tensor | Iterable[Any]) -> Group:
         )
     names = {}
     if params and all(isinstance(pair, tuple) and len(pair) == 2 for pair in params):
-        names, params = {"param_names": [name for name, _ in params]}, [p for _, p in params]
+        names = {"param_names": [name for name, _ in params]}
+        params = [p for _, p in params]
     if not all(isinstance(p, Tensor) for p in params):
         raise TypeError("An optimizer takes tensors only, as model.parameters() gives them.")
     if not all(p.is_leaf for p in params):

@@ -35,7 +35,8 @@ class Experiment:
         return self.typed[max(self.typed)]
 
     def changed(self, typed: dict[str, str]) -> set[str]:
-        old, new = self.choices[max(self.choices)], settings.read(settings.NETWORK, typed)
+        old = self.choices[max(self.choices)]
+        new = settings.read(settings.NETWORK, typed)
         return {name for name in new if new[name] != old[name]}
 
     def can_go_on(self, changed: set[str]) -> bool:
@@ -47,12 +48,14 @@ class Experiment:
 
     def go_on_with(self, typed: dict[str, str]) -> None:
         step = self.steps if self.changed(typed) else max(self.typed)
-        self.typed[step], self.choices[step] = typed, settings.read(settings.NETWORK, typed)
+        self.typed[step] = typed
+        self.choices[step] = settings.read(settings.NETWORK, typed)
 
     def branch(self) -> "Experiment":
         """Return a copy that can go on by itself."""
         other = copy.copy(self)
-        other.typed, other.choices = dict(self.typed), dict(self.choices)
+        other.typed = dict(self.typed)
+        other.choices = dict(self.choices)
         other.runs = [run.branch(other.choices) for run in self.runs]
         return other
 
@@ -85,9 +88,11 @@ class Page:
     """All that a view of the page needs, so that a new view can take over from an old one."""
 
     def __init__(self, own: problems.Problem | None, typed: dict[str, str]) -> None:
-        self.own, self.earlier = own, list[Experiment]()
+        self.own = own
+        self.earlier: list[Experiment] = []
         self.experiment = Experiment(own, settings.as_typed(typed))
-        self.is_playing, self.racer = True, 0
+        self.is_playing = True
+        self.racer = 0
 
     @property
     def shown(self) -> Run:
@@ -115,4 +120,5 @@ class Page:
         if self.earlier:
             if self.experiment.steps:
                 self.earlier.insert(0, self.experiment)
-            self.experiment, self.is_playing = self.earlier.pop(), False
+            self.experiment = self.earlier.pop()
+            self.is_playing = False

@@ -11,7 +11,9 @@ from typing import Any
 
 import minigrad
 
-LONGEST, DEEPEST, LARGEST_EXPONENT = 200, 30, 100
+LONGEST = 200
+DEEPEST = 30
+LARGEST_EXPONENT = 100
 FUNCTIONS = [
     "abs",
     "atan",
@@ -81,12 +83,15 @@ class Formula:
             ):
                 raise ValueError(f"An exponent may be up to {LARGEST_EXPONENT}. Lower it.")
             case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
-                function, parts = _OPERATORS[type(op)], [left, right]
+                function = _OPERATORS[type(op)]
+                parts = [left, right]
             case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
-                function, parts = _OPERATORS[type(op)], [operand]
+                function = _OPERATORS[type(op)]
+                parts = [operand]
             case ast.Call(ast.Name(id=name), [argument], []) if name in FUNCTIONS:
                 self._names.add(name)
-                function, parts = getattr(minigrad, name), [argument]
+                function = getattr(minigrad, name)
+                parts = [argument]
             case _:
                 raise ValueError(f"f cannot have “{ast.unparse(node)[:30]}”. {_HOW}")
         operands = [self._read(part, depth + 1) for part in parts]

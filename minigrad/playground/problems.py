@@ -33,11 +33,15 @@ class Problem:
         loss: scores.Loss,
         code: list[str],
     ) -> None:
-        self.make_model, self.loss, self.objective = make_model, loss, scores.Objective(loss)
+        self.make_model = make_model
+        self.loss = loss
+        self.objective = scores.Objective(loss)
         count = len(x) // 4 if len(x) >= FEWEST_TO_SPLIT else 0
         order = minigrad.randperm(len(x), generator=minigrad.Generator().manual_seed(0))
-        held, rest = order[:count], order[count:]
-        self.training, self.held_out = (x[rest], y[rest]), (x[held], y[held])
+        held = order[:count]
+        rest = order[count:]
+        self.training = (x[rest], y[rest])
+        self.held_out = (x[held], y[held])
         self.warnings: list[str] = []  # about the user's model
         self.code = [
             *code,
@@ -48,7 +52,8 @@ class Problem:
         # The pictures show some of each part, held-out rows first.
         self.held_drawn = min(count, MOST_SCORED // 4)
         drawn = minigrad.cat([held[: self.held_drawn], rest])[:MOST_SCORED]
-        self.x, self.y = x[drawn], y[drawn]
+        self.x = x[drawn]
+        self.y = y[drawn]
 
     def score(self, model: nn.Module, x: Tensor, y: Tensor) -> dict[str, float]:
         """Return the loss and, for a classifier, the accuracy."""
@@ -65,7 +70,8 @@ def chosen(choices: dict[str, Any]) -> Problem:
     """Set up what the page's controls describe."""
     if choices["data"] == "drawn":
         places, labels = settings.points(choices["points"])
-        x, y = minigrad.tensor(places), minigrad.tensor(labels)
+        x = minigrad.tensor(places)
+        y = minigrad.tensor(labels)
         code = [f"x = minigrad.tensor({places})", f"y = minigrad.tensor({labels})"]
     else:
         name, options = settings.DATA[choices["data"]]
@@ -87,7 +93,8 @@ def users_own(model: Any, x: Any, y: Any, loss: Any) -> Problem:
             "Call play(model, x, y) with a Module and its data, as tensors, arrays or tables. "
             "Or call play() with nothing."
         )
-    start, count = copy.deepcopy(model), sum(p.numel() for p in model.parameters())
+    start = copy.deepcopy(model)
+    count = sum(p.numel() for p in model.parameters())
     if count > MOST_WEIGHTS or not any(p.requires_grad for p in model.parameters()):
         raise ValueError(
             f"play takes a model with something to train, and up to {MOST_WEIGHTS:,} weights. This "
@@ -97,7 +104,9 @@ def users_own(model: Any, x: Any, y: Any, loss: Any) -> Problem:
     x, y = tables.dataset(x, y, next(start.parameters()).dtype).tensors
     first = next(m for m in start.modules() if next(m.children(), None) is None)
     x = x.to(first.weight.dtype) if isinstance(first, nn.Linear) else x  # so it can be drawn
-    is_given, loss, given = loss is not None, loss or scores.default_loss(y), y
+    is_given = loss is not None
+    loss = loss or scores.default_loss(y)
+    given = y
     try:
         y = _tried(start.eval(), x[:2], y, loss)  # this also gives a LazyLinear its weights
     except (ValueError, RuntimeError, IndexError) as error:
@@ -123,7 +132,8 @@ def users_own(model: Any, x: Any, y: Any, loss: Any) -> Problem:
 @minigrad.enable_grad()
 def _warnings(problem: Problem) -> list[str]:
     """Take a step now, since a warning that comes while the page trains would not be seen."""
-    model, (x, y) = problem.make_model().train(), (part[:32] for part in problem.training)
+    model = problem.make_model().train()
+    x, y = (part[:32] for part in problem.training)
     errors = contextlib.suppress(Exception)  # the page shows one when it meets it
     with warnings.catch_warnings(record=True, action="always") as caught, errors:
         problem.loss(model(x), y).backward()

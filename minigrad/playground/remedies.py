@@ -18,10 +18,12 @@ WIDE = "32, 32"
 
 def _offers(run: Run, is_own: bool) -> Iterator[tuple[str, str, Choices]]:
     """Yield each change's finding, name and settings."""
-    choices, suffix = run.choices, run.suffix
+    choices = run.choices
+    suffix = run.suffix
     usual = settings.read(settings.NETWORK, {})
     for name in ("decay", "beta1", "beta2", "correction"):
-        label, value = settings.NETWORK[name].label, usual[name]
+        label = settings.NETWORK[name].label
+        value = usual[name]
         words = f"{settings.brief(name, value)} in place of {choices[name + suffix]}"
         yield f"The setting “{label}” holds it back", words, {name + suffix: value}
     for kind, rate in rates_to_try(choices[f"lr{suffix}"]):
@@ -59,7 +61,8 @@ def investigate(run: Run, is_own: bool) -> dict[str, Any]:
         twin.optimizer.param_groups[0].update(run.settings_at(run.steps)[0])
         return Setup(twin.model, twin.optimizer)
 
-    problem, choices = run.problem, run.choices
+    problem = run.problem
+    choices = run.choices
     data = problem.training, problem.held_out
     lab = Lab(lambda: make({}), problem.objective, data, choices["batch"], choices["seed"])
     inquiry = Inquiry(lab, present, "your starting weights" if is_own else "new weights")

@@ -14,7 +14,8 @@ from minigrad.playground import settings
 from minigrad.playground.problems import MOST_SCORED, Problem, keywords
 from minigrad.tensors.random import private_context
 
-LONGEST_CURVE, STEPS_FOLLOWED = 400, 200
+LONGEST_CURVE = 400
+STEPS_FOLLOWED = 200
 STEPS_BETWEEN_CHECKPOINTS = 100
 RUNAWAY = 1e6  # times the first loss
 FEWEST_TO_STALL = 300  # steps
@@ -33,14 +34,18 @@ class Run:
     """`history` has the settings, by the step from which they hold. More may be added to it."""
 
     def __init__(self, problem: Problem, history: dict[int, dict[str, Any]], suffix: str) -> None:
-        self.problem, self.history, self.suffix = problem, history, suffix
+        self.problem = problem
+        self.history = history
+        self.suffix = suffix
         self.label = self.name = history[0][f"optimizer{suffix}"]
         self.context = private_context(history[0]["seed"])  # for random numbers of its own
         self.model = self.context.run(problem.make_model).train()
         self.weights = dict(self.model.named_parameters())
         self.kind, options = settings.optimizer(history[0], suffix)
         self.optimizer = getattr(optim, self.kind)(self.weights.values(), **options)
-        self.steps, self.stopped, self.first_loss = 0, "", 0.0
+        self.steps = 0
+        self.stopped = ""
+        self.first_loss = 0.0
         self.last_tried = 0  # the number of the latest step, or of the one that diverged
         self.before: Checkpoint | None = None  # just before the latest step
         count = STEPS_FOLLOWED // STEPS_BETWEEN_CHECKPOINTS + 2
@@ -70,7 +75,8 @@ class Run:
     def _loss(self) -> Tensor:
         x, y = self.problem.training
         batch = minigrad.randint(len(x), (self.settings_at(self.steps)[1],))
-        loss_fn, model = self.problem.loss, self.model
+        loss_fn = self.problem.loss
+        model = self.model
         return loss_fn(model(x[batch]), y[batch])
 
     def step(self, is_last: bool = False) -> None:
@@ -87,9 +93,13 @@ class Run:
             self._stop(without_lines(str(error).partition(" Check that")[0]))
             return
         except Exception:  # the step has used up random numbers, and may have changed buffers
-            twin, self.before, self.last_tried = self.repeated(self.steps), None, self.steps
-            self.model, self.weights = twin.model, twin.weights
-            self.optimizer, self.context = twin.optimizer, twin.context
+            twin = self.repeated(self.steps)
+            self.before = None
+            self.last_tried = self.steps
+            self.model = twin.model
+            self.weights = twin.weights
+            self.optimizer = twin.optimizer
+            self.context = twin.context
             raise
         self.steps += 1
         if self.steps % STEPS_BETWEEN_CHECKPOINTS == 0:
@@ -127,19 +137,27 @@ class Run:
         twin.model.load_state_dict(start.weights)
         twin.optimizer.load_state_dict(start.optimizer)
         twin.context.run(minigrad.set_rng_state, start.random)
-        twin.steps, twin.first_loss = start.steps, math.inf
-        twin.followed, twin.is_chosen = self.followed, True
+        twin.steps = start.steps
+        twin.first_loss = math.inf
+        twin.followed = self.followed
+        twin.is_chosen = True
         for _ in range(steps - start.steps):
             twin.step()
         return twin
 
     def branch(self, history: dict[int, dict[str, Any]]) -> "Run":
         """Return a copy that can go on by itself, with its own history of settings."""
-        twin, other = self.repeated(self.steps), copy.copy(self)
-        other.model, other.weights = twin.model, twin.weights
-        other.optimizer, other.context, other.history = twin.optimizer, twin.context, history
-        other.checkpoints, other.trail = self.checkpoints.copy(), self.trail.copy()
-        other.curve, other.findings = self.curve.copy(), copy.deepcopy(self.findings)
+        twin = self.repeated(self.steps)
+        other = copy.copy(self)
+        other.model = twin.model
+        other.weights = twin.weights
+        other.optimizer = twin.optimizer
+        other.context = twin.context
+        other.history = history
+        other.checkpoints = self.checkpoints.copy()
+        other.trail = self.trail.copy()
+        other.curve = self.curve.copy()
+        other.findings = copy.deepcopy(self.findings)
         return other
 
     def has_weight(self, name: Any, index: Any) -> bool:
@@ -170,7 +188,8 @@ class Run:
         if not self.curve or self.steps >= self.curve[-1][0] + self.spacing:
             self.curve.append((self.steps, training["loss"], held_out.get("loss")))
         if len(self.curve) > LONGEST_CURVE:  # so that a long run takes no more memory
-            self.curve, self.spacing = self.curve[::2], 2 * self.steps // LONGEST_CURVE
+            self.curve = self.curve[::2]
+            self.spacing = 2 * self.steps // LONGEST_CURVE
         return {"name": self.label, "steps": self.steps, "stopped": self.stopped} | {
             "training": training, "held_out": held_out, "curve": self.curve,
         }  # fmt: skip
@@ -231,7 +250,8 @@ class Run:
 
     def _lines_of_changes(self) -> Iterator[str]:
         for before, step in itertools.pairwise(x for x in self.history if x < self.steps):
-            (old, old_size), (new, size) = self.settings_at(before), self.settings_at(step)
+            old, old_size = self.settings_at(before)
+            new, size = self.settings_at(step)
             options = keywords({name: new[name] for name in new if new[name] != old[name]})
             if (old, old_size) != (new, size):
                 yield f"    if step == {step}:"

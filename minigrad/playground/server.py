@@ -20,7 +20,8 @@ class Server(ThreadingTCPServer):
     """Not an HTTPServer, which asks DNS for its own name first. That can take half a minute."""
 
     allow_reuse_address = os.name != "nt"  # on Windows, this would share a port that is in use
-    daemon_threads, request_queue_size = True, 128
+    daemon_threads = True
+    request_queue_size = 128
 
     def __init__(self, playground: Playground, port: int) -> None:
         try:
@@ -29,14 +30,16 @@ class Server(ThreadingTCPServer):
             raise OSError(
                 f"cannot use port {port} ({error}). Choose another, or 0 for any."
             ) from None
-        self.playground, self.site = playground, files.site("server")
+        self.playground = playground
+        self.site = files.site("server")
         self.server_port = self.server_address[1]
         self.address = f"http://127.0.0.1:{self.server_port}/"
 
 
 class _Handler(BaseHTTPRequestHandler):
     server: Server
-    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
 
     def _is_ours(self) -> bool:
         """Any web site can make a browser call this port, but cannot forge these two headers."""

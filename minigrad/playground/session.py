@@ -14,7 +14,8 @@ from minigrad.playground import problems, remedies, settings, surfaces, views
 from minigrad.playground.experiments import Page
 from minigrad.viz.walkthrough.tiles import Json
 
-MOST_STEPS, SECONDS_PER_FRAME = 100, 0.045  # of training
+MOST_STEPS = 100
+SECONDS_PER_FRAME = 0.045  # of training
 MOST_PAGES = 8  # open at once, each with a run of its own
 
 
@@ -59,7 +60,8 @@ class Playground:
         )
 
     def _answer(self, request: Json) -> Json:
-        ask, given = request["ask"], request.get("settings", {})
+        ask = request["ask"]
+        given = request.get("settings", {})
         if ask == "controls":
             return self._controls()
         if request.get("view") == "function":
@@ -112,13 +114,16 @@ class Playground:
 
 @quietly
 def _frame(page: Page) -> Json:
-    experiment, shown, is_own = page.experiment, page.shown, bool(page.own)
+    experiment = page.experiment
+    shown = page.shown
+    is_own = bool(page.own)
     box = views.extent(shown.problem, is_drawn=not is_own and shown.choices["data"] == "drawn")
     frame: Json = {"runs": []}
     for run in experiment.runs:
         with modes_restored(run.model):
             run.model.eval()
-            found, layers = run.look(), run.diagnose()
+            found = run.look()
+            layers = run.diagnose()
             picture = views.prediction(run, box, "accuracy" in found["training"])
             frame["runs"].append(found | {"picture": picture | {"held": run.problem.held_drawn}})
             if run is shown:

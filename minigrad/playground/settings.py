@@ -3,7 +3,10 @@
 import math
 from typing import Any, NamedTuple
 
-MOST_LAYERS, MOST_UNITS, MOST_POINTS, LARGEST_BATCH = 6, 64, 400, 512
+MOST_LAYERS = 6
+MOST_UNITS = 64
+MOST_POINTS = 400
+LARGEST_BATCH = 512
 LARGEST_RATE = 1e6
 
 DATA = {
@@ -28,7 +31,8 @@ class Control(NamedTuple):
 
 def _racer(suffix: str, group: str, choices: tuple[str, ...], lr: str) -> dict[str, Control]:
     key = f"optimizer{suffix}"
-    anyone, adam = (key, *OPTIMIZERS), (key, "Adam")
+    anyone = (key, *OPTIMIZERS)
+    adam = (key, "Adam")
     controls = {
         "optimizer": Control(group, "Optimizer", choices[0], choices),
         "lr": Control(group, "Learning rate", lr, (), (0.0, LARGEST_RATE), anyone),

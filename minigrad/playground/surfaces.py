@@ -11,7 +11,9 @@ from minigrad.playground import settings
 from minigrad.playground.formulas import Formula
 from minigrad.playground.problems import keywords
 
-STEPS, CELLS, FARTHEST = 150, 120, 20
+STEPS = 150
+CELLS = 120
+FARTHEST = 20
 
 
 # Each function, the range to draw, a start, and rates that suit Adam, SGD, Momentum and RMSprop.
@@ -42,7 +44,8 @@ def _around(paths: list[Any]) -> list[list[float]]:
     """Return a square that holds the paths, as far as they stay near their start."""
     points = np.concatenate(paths)
     points = points[abs(points - points[0]).max(1) <= FARTHEST]
-    middle, half = (points.min(0) + points.max(0)) / 2, max(1, 0.65 * np.ptp(points, axis=0).max())
+    middle = (points.min(0) + points.max(0)) / 2
+    half = max(1, 0.65 * np.ptp(points, axis=0).max())
     return [[at - half, at + half] for at in middle.tolist()]
 
 
@@ -68,7 +71,8 @@ def _racers(choices: dict[str, Any]) -> dict[str, tuple[str, dict[str, Any]]]:
 
 def race(choices: dict[str, Any]) -> dict[str, Any]:
     """Return the function's heights, and each optimizer's whole path."""
-    (formula, start), paths = _chosen(choices), []
+    formula, start = _chosen(choices)
+    paths = []
     value, slope = minigrad.value_and_grad(formula)(np.array(start))
     if not np.isfinite([value, *slope]).all():
         raise ValueError("At the start, f or its slope is not a finite number. Move the start.")

@@ -13,8 +13,11 @@ from minigrad.playground.runs import Run
 from minigrad.viz.formatting import number, size
 from minigrad.viz.walkthrough.tiles import Json
 
-CELLS, UNIT_CELLS = 56, 14  # across the square, and across one unit's picture
-UNITS_DRAWN, LAYERS_DRAWN, MOST_CLASSES = 8, 14, 20
+CELLS = 56
+UNIT_CELLS = 14  # across the square, and across one unit's picture
+UNITS_DRAWN = 8
+LAYERS_DRAWN = 14
+MOST_CLASSES = 20
 DRAWN_SQUARE = [[-2.0, 2.0], [-2.0, 2.0]]
 
 
@@ -50,7 +53,8 @@ def _classes(run: Run, x: Tensor) -> tuple[Any, Any]:
 @minigrad.no_grad()
 def prediction(run: Run, box: list[list[float]] | None, is_classifier: bool) -> Json:
     """Choose the picture that suits the data, and return what it shows."""
-    x, y = run.problem.x, run.problem.y.numpy().reshape(len(run.problem.x), -1)
+    x = run.problem.x
+    y = run.problem.y.numpy().reshape(len(run.problem.x), -1)
     shape = run.model(x[:2]).shape[1:]
     has_one_label = y.shape[1] == 1 or run.problem.objective.has_classes
     if is_classifier and has_one_label and len(shape) <= 1:
@@ -106,7 +110,8 @@ def network(run: Run, box: list[list[float]] | None) -> Json | None:
     if not (is_chain and 0 < len(calls) <= 8 and calls[0][1].ndim == 2):
         return None
     is_part = sum(w.ndim > 1 for w in run.weights.values()) > len(linears)
-    names, columns = {id(w): name for name, w in run.weights.items()}, []
+    names = {id(w): name for name, w in run.weights.items()}
+    columns = []
     for values in [*(x for _, x, _ in calls), calls[-1][2]]:
         shown = values[:, :UNITS_DRAWN].T.numpy()
         shown = shown / np.abs(shown).max(axis=1, keepdims=True, initial=1e-30)
@@ -131,7 +136,8 @@ def equations(run: Run) -> list[list[str]]:
     """Write the latest step for the followed weight: each formula, its numbers and its result."""
     if not (run.before and run.trail):
         return []
-    (name, index), (options, _) = run.followed, run.settings_at(run.before.steps)
+    name, index = run.followed
+    options, _ = run.settings_at(run.before.steps)
     now = {key: number(value, 4) for key, value in run.trail[-1].items()}
     state = run.before.optimizer["state"].get(list(run.weights).index(name), {})
 
@@ -142,7 +148,9 @@ def equations(run: Run) -> list[list[str]]:
         formula = f"{beta}·{letter} + (1 − {beta})·{term}"
         return [letter, formula, f"{rate:g}·{_b(old(key))} + {1 - rate:g}·{value}", now[letter]]
 
-    g, lr, t = _b(now["grad"]), f"{options['lr']:g}", int(run.trail[-1]["step"])
+    g = _b(now["grad"])
+    lr = f"{options['lr']:g}"
+    t = int(run.trail[-1]["step"])
     source = "∂loss/∂w" + " + decay·w" * bool(options["weight_decay"])
     lines = [["g", source, "", now["grad"]]]
     if run.name == "Adam":

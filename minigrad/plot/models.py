@@ -17,7 +17,8 @@ from minigrad.training.tables import as_read_by, table_columns
 from minigrad.viz.diagnose.diagnosis import diagnose
 from minigrad.viz.formatting import size
 
-GRID, MOST_LAYERS = 200, 100
+GRID = 200
+MOST_LAYERS = 100
 
 
 def _is_one_run(history: Any) -> bool:
@@ -45,7 +46,8 @@ def history(histories: Any, ax: Any = None, log: bool = False) -> Any:
         for name, h in histories.items()
     }
     scores = ["loss"] + ["accuracy"] * any("accuracy" in found for found in named.values())
-    is_crowded, has_validation = len(named) > 3, any("val_loss" in h for h in named.values())
+    is_crowded = len(named) > 3
+    has_validation = any("val_loss" in h for h in named.values())
     # Many runs are hard enough to tell apart, so their validation gets panels of its own.
     is_split = is_crowded and ax is None and has_validation
     lines = ["--" if is_split and i >= len(COLOURS) else "-" for i in range(len(named))]
@@ -149,7 +151,8 @@ def decision_boundary(
     """
     x = as_read_by(model, x)
     names = table_columns(x) or ["x[0]", "x[1]"]
-    points, labels = as_tensor(x).detach(), as_tensor(y).detach().flatten().numpy()
+    points = as_tensor(x).detach()
+    labels = as_tensor(y).detach().flatten().numpy()
     if points.ndim != 2 or points.shape != (len(labels), 2) or not len(labels):
         raise ValueError(
             f"Expected points of shape (n, 2) and n labels, not {points.shape} and {len(labels)}."
@@ -159,15 +162,18 @@ def decision_boundary(
     grid = np.meshgrid(*np.linspace(xy.min(0) - margin, xy.max(0) + margin, GRID).T)
     with no_grad():
         scores = _outputs(model, np.stack(grid, axis=-1).reshape(-1, 2)).numpy()
-    classes, title = np.unique(labels), "class"
+    classes = np.unique(labels)
+    title = "class"
     if scores.shape[1] == 1:
         middle = classes.mean() if len(classes) > 1 else 0
         if threshold is None:
             threshold = _likely_threshold(model, xy, labels, middle)
-        predicted, shades = scores[:, 0] > threshold, (classes > middle).astype(int)
+        predicted = scores[:, 0] > threshold
+        shades = (classes > middle).astype(int)
         title = f"class (cut at {threshold:g})"
     else:
-        predicted, shades = scores.argmax(1), classes.astype(int)
+        predicted = scores.argmax(1)
+        shades = classes.astype(int)
 
     (ax,) = panels(ax)
     for shade in np.unique(predicted).astype(int):

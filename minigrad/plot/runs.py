@@ -12,7 +12,8 @@ from minigrad.tensors.random import private_context
 
 Runs: TypeAlias = Trajectory | Sequence[Trajectory] | Mapping[str, Trajectory]
 
-GRID, PLANE_GRID = 90, 41  # A network's loss takes longer to compute.
+GRID = 90
+PLANE_GRID = 41  # A network's loss takes longer to compute.
 MOST_STRETCH = 8  # The paths may be this much wider than tall, and still have one scale.
 MAX_FRAMES = 120
 _SYMBOLS = {"grad": "g", "m_hat": r"$\hat{m}$", "v_hat": r"$\hat{v}$"}
@@ -53,7 +54,8 @@ def _in_view(runs: list[Trajectory]) -> list[tuple[Array, Array]]:
 
 def values(runs: Runs, ax: Any = None, log: bool = False) -> Any:
     """Plot f against the step for a run, or a list or dict of runs. Returns the axes."""
-    labelled, (ax,) = _labelled(runs), panels(ax)
+    labelled = _labelled(runs)
+    (ax,) = panels(ax)
     ax.set(xlabel="step", ylabel="f(x)", yscale="log" if log else "linear")
     if any(run.diverged_at for _, run in labelled):
         for _, f in _in_view([run for _, run in labelled]):
@@ -68,7 +70,8 @@ def values(runs: Runs, ax: Any = None, log: bool = False) -> Any:
 
 def sweep(runs: Runs, ax: Any = None) -> Any:
     """Plot the final value against the rate, with a line for each optimizer. Returns the axes."""
-    listed, (ax,) = [run for _, run in _labelled(runs)], panels(ax)
+    listed = [run for _, run in _labelled(runs)]
+    (ax,) = panels(ax)
     if not all(run.lr and run.lr > 0 for run in listed):
         raise ValueError("plot.sweep needs runs whose optimizers have an lr above 0.")
     ends = [run.f[-1] for run in listed if not run.diverged_at]
@@ -87,7 +90,8 @@ def sweep(runs: Runs, ax: Any = None) -> Any:
 
 
 def _span(points: Array, count: int, shortest: float = 0) -> Array:
-    middle, half = (points.max() + points.min()) / 2, max(0.7 * np.ptp(points), shortest / 2) or 1
+    middle = (points.max() + points.min()) / 2
+    half = max(0.7 * np.ptp(points), shortest / 2) or 1
     return np.linspace(middle - half, middle + half, count)
 
 
@@ -98,7 +102,8 @@ def _heights(run: Trajectory, points: Iterable[Array]) -> Array:
 
 def _plane(paths: Sequence[Array]) -> tuple[Array, Array, float]:
     """Return the plane through the start that holds most of the movement, and that share."""
-    start, gap = paths[0][0].astype(float), 1 + sum(map(len, paths)) // 500
+    start = paths[0][0].astype(float)
+    gap = 1 + sum(map(len, paths)) // 500
     moves = np.concatenate([x[::-gap] for x in paths]) - start
     _, sizes, directions = np.linalg.svd(np.vstack([moves, 0 * start]), full_matrices=False)
     return start, directions[:2], np.sum(sizes[:2] ** 2) / (np.sum(sizes**2) or 1)
@@ -109,7 +114,8 @@ def _draw_contours(ax: Any, run: Trajectory, seen: Array, lift: Callable[[Array]
     widths = np.ptp(seen, axis=0)
     is_plane = run.x[0].size > 2
     has_one_scale = is_plane or widths.max() <= MOST_STRETCH * widths.min()
-    count, shortest = PLANE_GRID if is_plane else GRID, 0.7 * widths.max() * has_one_scale
+    count = PLANE_GRID if is_plane else GRID
+    shortest = 0.7 * widths.max() * has_one_scale
     grid = np.stack(np.meshgrid(*(_span(x, count, shortest) for x in seen.T)), axis=-1)
     heights = _heights(run, map(lift, grid.reshape(-1, 2)))
     # Levels at quantiles show a narrow valley as clearly as the walls around it.
@@ -150,7 +156,8 @@ def _draw_paths(runs: Runs, ax: Any) -> tuple[Any, list[Any]]:
         raise ValueError("Paths need runs that all have the same variables. Use plot.values.")
     is_crowded = len(listed) > 5 and ax is None
     (ax,) = panels(ax, margin=2 * is_crowded)
-    paths, lines = _draw_landscape(ax, list(listed)), []
+    paths = _draw_landscape(ax, list(listed))
+    lines = []
     ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
     for i, (label, points) in enumerate(zip(labels, paths)):
         xy = np.clip(points.T, -1e100, 1e100)

@@ -45,9 +45,12 @@ def backward(
     def checked_walk(root: NotedNode, seed: Value) -> Gradients:
         """Walk the graph, trace any inf or NaN, and return the gradients to add to each `.grad`."""
         nodes, gradients, culprits = _run_pass(root, seed, targets, retain_graph, create_graph)
-        found, leaves, tracer = {}, [], Tracer() if culprits else None
+        found = {}
+        leaves = []
+        tracer = Tracer() if culprits else None
         # A rule may hand its own g on to several operands, but each `.grad` needs its own array.
-        taken, undo = {id(g) for node, g in gradients.items() if node.op}, undo_list.get()
+        taken = {id(g) for node, g in gradients.items() if node.op}
+        undo = undo_list.get()
         for node, g in gradients.items():
             if not node.tensor or not (targets is None or node in targets or node.op):
                 continue
@@ -63,7 +66,8 @@ def backward(
             if undo is not None:
                 undo.append(functools.partial(setattr, tensor, "_grad", tensor._grad))
                 tensor._grad = None
-            fault, earlier = "", None
+            fault = ""
+            earlier = None
             if tracer and node in culprits and not all_finite(g):
                 fault = tracer.gradient(g, culprits[node]).message
             if (old := tensor._grad) is not None:
@@ -77,7 +81,8 @@ def backward(
         strays.note_backward(leaves, nodes)
         return found
 
-    seed, start = _seed(output, gradient, create_graph), tick()
+    seed = _seed(output, gradient, create_graph)
+    start = tick()
     node_of(output)  # a leaf, or a view of a tensor that has been written, may need a new node
     core.Tensor.backward(output, seed, checked_walk)
     is_uncleared = False
@@ -106,7 +111,8 @@ def differentiate(
     starts = [_seed(*pair, create_graph) for pair in zip(outputs, seeds, strict=True)]
     if len(outputs) > 1:  # the engine starts from one node
         grad_enabled.set(True)
-        outputs, starts = [shapes.join(outputs, axis=None)], [shapes.join(starts, axis=None)]
+        outputs = [shapes.join(outputs, axis=None)]
+        starts = [shapes.join(starts, axis=None)]
     return _run_pass(node_of(outputs[0]), starts[0], targets, retain_graph, create_graph)[1]
 
 
@@ -119,7 +125,8 @@ def _run_pass(
 ) -> tuple[list[NotedNode], Gradients, dict[NotedNode, NotedNode]]:
     """Choose the nodes, `walk` them, and mark them as spent. Return them, and what `walk` found."""
     nodes = lifetime.nodes_to_walk(root, targets)
-    is_large, lift = lifetime.is_large(nodes), wrap if create_graph else None
+    is_large = lifetime.is_large(nodes)
+    lift = wrap if create_graph else None
     grad_enabled.set(create_graph)
     gradients, culprits = walk(root, seed, nodes, targets, lift, keep_all=not is_large)
     # The nodes keep this record, for drawings. Making it releases the previous step's graph.
@@ -180,7 +187,8 @@ def add_to_grad(tensor: Tracked, g: Value) -> None:
     """Do `tensor.grad += g`, in place unless either is part of a graph."""
     try:
         with _grad_lock:
-            old, dtype = tensor._grad, tensor._array.dtype
+            old = tensor._grad
+            dtype = tensor._array.dtype
             if old is None and type(g) is np.ndarray and g.base is None and g.flags.carray:
                 tensor._grad = wrap(g.astype(dtype, copy=False))  # the usual case, with no copy
             elif isinstance(g, Tracked) or (old is not None and old._requires_grad):

@@ -22,7 +22,9 @@ def run_in_box(
         if isinstance(operand, Tracked):
             node = node_of(operand)
             names[node] = f"{names[node]}, {name}" if names.get(node, name) != name else name
-    call.kind, call.label, call.operands = kind, label, names
+    call.kind = kind
+    call.label = label
+    call.operands = names
     try:
         running.call = call
         return action()

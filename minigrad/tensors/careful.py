@@ -31,7 +31,8 @@ def walk_carefully(
 
     A gradient that goes to a `.grad` or a target is finite, unless it is among those blamed.
     """
-    visit, chosen = CarefulVisit(root, seed, nodes, targets, lift), targets or ()
+    visit = CarefulVisit(root, seed, nodes, targets, lift)
+    chosen = targets or ()
     gradients = visit.walk(chosen, keep_all)
     bad = [n for n, g in gradients.items() if (n.tensor or n in chosen) and not all_finite(g)]
     return gradients, dict.fromkeys(bad, root) | visit.culprits
@@ -52,7 +53,10 @@ class CarefulVisit:
         ends: Collection[NotedNode] | None = None,
         lift: Lift | None = None,
     ) -> None:
-        self.root, self.seed, self.nodes, self.lift = root, seed, nodes, lift
+        self.root = root
+        self.seed = seed
+        self.nodes = nodes
+        self.lift = lift
         self.wanted = None if ends is None else {*nodes, *ends}
         self.hooked: Gradients = {}
         # Recording the pass, or taking notes of it, needs the plain rules for reads and writes too.
@@ -79,7 +83,9 @@ class CarefulVisit:
                 yield parent, part
 
     def __call__(self, node: NotedNode, g: Value) -> Iterable[tuple[Any, Value]]:
-        g, values, parents = self.after_hooks(node, g), self.values(node), self.parents(node)
+        g = self.after_hooks(node, g)
+        values = self.values(node)
+        parents = self.parents(node)
         parts = self.function_parts(node, g, values)
         if parts is not None:
             parents = [None if part is None else parent for parent, part in zip(parents, parts)]

@@ -90,7 +90,8 @@ class _TypedConstructor:
         return copy_as(data_or_sizes(data), self.dtype)
 
 
-FloatTensor, LongTensor = _TypedConstructor(dtypes.float32), _TypedConstructor(dtypes.int64)
+FloatTensor = _TypedConstructor(dtypes.float32)
+LongTensor = _TypedConstructor(dtypes.int64)
 
 
 _checked_tensor = public(tensor, "A tensor's constructor")
@@ -175,7 +176,8 @@ def normal(
             "normal() passes no gradient back to mean or std. To keep it, write "
             "mean + std * randn(...). If you want none, detach() them."
         )
-    mean, std = unwrap(mean), unwrap(std)
+    mean = unwrap(mean)
+    std = unwrap(std)
     return _new(random.source(generator).normal(mean, std, size), dtype, options)
 
 

@@ -99,9 +99,11 @@ def promote(values: Sequence[Value], is_tensor: Sequence[bool], floating: bool) 
     candidates = []
     for value, from_tensor in zip(values, is_tensor):
         if isinstance(value, np.ndarray):
-            dtype, say = value.dtype, (1 if not from_tensor else 2 if value.ndim == 0 else 3)
+            dtype = value.dtype
+            say = 1 if not from_tensor else 2 if value.ndim == 0 else 3
         else:
-            dtype, say = _default_float if isinstance(value, float) else np.dtype(type(value)), 0
+            dtype = _default_float if isinstance(value, float) else np.dtype(type(value))
+            say = 0
         candidates.append(((_RANK[dtype.kind], say), dtype))
     strongest = max(strength for strength, _ in candidates)
     dtype = np.result_type(*[dtype for strength, dtype in candidates if strength == strongest])

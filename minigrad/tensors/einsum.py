@@ -42,7 +42,8 @@ def einsum(equation: str, *operands: Any) -> Tensor:
 
     # The order of the products decides the cost, so let NumPy choose it.
     stand_ins = [np.broadcast_to(0.0, [sizes[letter] or 1 for letter in term]) for term in terms]
-    spec, waiting = f"{','.join(terms)}->{wanted}", list(zip(tensors, terms))
+    spec = f"{','.join(terms)}->{wanted}"
+    waiting = list(zip(tensors, terms))
     path = [range(len(terms))]
     if len(terms) > 2:
         path = np.einsum_path(spec, *stand_ins, optimize=("greedy", sys.maxsize))[0][1:]
@@ -66,7 +67,8 @@ def _product(
         later = wanted + "".join(terms[i + 1 :])
         other, term = _tidied(*group[i], held + later, sizes)
         kept = "".join(letter for letter in dict.fromkeys(later) if letter in held + term)
-        result, held = apply(linalg.einsum, result, other, spec=f"{held},{term}->{kept}"), kept
+        result = apply(linalg.einsum, result, other, spec=f"{held},{term}->{kept}")
+        held = kept
     return result, held
 
 
@@ -79,12 +81,14 @@ def _parse(equation: str, ndims: list[int]) -> tuple[list[str], str]:
     terms = left.split(",")
     if len(terms) != len(ndims):
         raise ValueError(f"it has {len(terms)} terms. Write one for each operand.")
-    spare, widest = "".join(c for c in string.ascii_letters if c not in text), 0
+    spare = "".join(c for c in string.ascii_letters if c not in text)
+    widest = 0
     for i, (term, ndim) in enumerate(zip(terms, ndims)):
         extra = ndim - len(term.replace("...", ""))
         if extra < 0 or (extra and "..." not in term):
             raise ValueError(f"'{term}' does not fit {ndim} dimensions. Give each one letter.")
-        terms[i], widest = term.replace("...", spare[:extra][::-1]), max(widest, extra)
+        terms[i] = term.replace("...", spare[:extra][::-1])
+        widest = max(widest, extra)
     if not arrow:
         once = (c for c, count in Counter(left).items() if count == 1 and c.isalpha())
         wanted = "..." + "".join(sorted(once))

@@ -39,16 +39,19 @@ class _GradMode:
         def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
             # A generator's body runs at each next(), and the caller's code runs in between.
             body = function(*args, **kwargs)
-            resume, sent = body.send, None
+            resume = body.send
+            sent = None
             while True:
                 try:
                     item = _GradMode(self._mode)(resume)(sent)
                 except StopIteration as end:
                     return end.value
                 try:
-                    resume, sent = body.send, (yield item)
+                    resume = body.send
+                    sent = yield item
                 except BaseException as error:  # from throw() or close()
-                    resume, sent = body.throw, error
+                    resume = body.throw
+                    sent = error
 
         wrapper = generate if inspect.isgeneratorfunction(function) else call
         return cast(F, functools.wraps(function)(wrapper))

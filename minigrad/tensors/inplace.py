@@ -56,7 +56,8 @@ def _for_writing(value: Any, dtype: dtypes.DType) -> Any:
 
 def overwrite(target: Tracked, result: Tracked) -> None:
     """Make `target` hold `result`, the outcome of an op that was asked for in place."""
-    old, new = target._array, result._array
+    old = target._array
+    new = result._array
     if new.shape != old.shape:
         raise ShapeError(f"A result of shape {new.shape} does not fit in place into {old.shape}.")
     if not np.can_cast(new.dtype, old.dtype, "same_kind"):
@@ -76,7 +77,8 @@ def overwrite(target: Tracked, result: Tracked) -> None:
     else:
         result = result if new.dtype == old.dtype else elementwise.cast(result, dtype=old.dtype)
         end_watches(old)
-        target._array, target._memory = result._array, None
+        target._array = result._array
+        target._memory = None
         move_to(target, result)
 
 
@@ -119,7 +121,8 @@ def _check_writable(array: Array) -> None:
 def alias(tensor: Tracked) -> Value:
     """Return a tensor outside the graph that shares this one's memory."""
     twin = wrap(tensor._array)
-    twin._is_alias, twin._memory = True, tensor._memory
+    twin._is_alias = True
+    twin._memory = tensor._memory
     if tensor._memory:
         tensor._memory.aliases[id(twin)] = twin
     return twin
@@ -145,11 +148,14 @@ def replace_array(target: Tracked, array: Array) -> None:
     for member in family(target):
         set_free(member)
     end_watches(target._array)
-    target._array, target._is_alias, target._memory = array, False, None
+    target._array = array
+    target._is_alias = False
+    target._memory = None
     # Earlier graphs need a node of the old shape, so the tensor gets a new node.
     if array.shape != node.value.shape:
         target._node = None
-        node_of(target).name, node_of(target).hooks = node.name, node.hooks
+        node_of(target).name = node.name
+        node_of(target).hooks = node.hooks
     elif not node.op:
         node.value = array
     stamp(array)
@@ -160,7 +166,8 @@ def holding(tensor: Tracked, array: Array) -> Iterator[None]:
     """Let a tensor have other values for a while, with no write to its own memory."""
     own = tensor._array, tensor._memory
     try:
-        tensor._array, tensor._memory = array, None
+        tensor._array = array
+        tensor._memory = None
         yield
     finally:
         tensor._array, tensor._memory = own
@@ -174,4 +181,5 @@ def set_free(view: Tracked) -> None:
             view._memory.aliases[id(view)] = view
         views = view._base._views
         views -= {weak for weak in weakref.getweakrefs(view) if weak.__callback__ == views.discard}
-        view._base, view._is_alias = None, True
+        view._base = None
+        view._is_alias = True

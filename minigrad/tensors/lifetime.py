@@ -46,7 +46,8 @@ class BackwardPass:
         self.culprits = {node.number: culprits[node].number for node in culprits}
         self._walked = list(map(weakref.ref, walked))
         for node in walked:
-            node.backward_pass, node.spent = self, not retain_graph
+            node.backward_pass = self
+            node.spent = not retain_graph
         if retain_graph:
             return
         for time, reference in sorted(_kept.items()):
@@ -75,17 +76,22 @@ def _release(time: int) -> None:
     if not (reference := _kept.pop(time, None)) or not (old := reference()):
         return
     nodes = [node for weak in old._walked if (node := weak()) and node.backward_pass is old]
-    links, numbers = array.array("q"), {node.number for node in nodes}
+    links = array.array("q")
+    numbers = {node.number for node in nodes}
     for node in nodes:
-        parents, node.backward_pass = [parent for parent in node.parents if parent], None
+        parents = [parent for parent in node.parents if parent]
+        node.backward_pass = None
         for parent in parents:
             is_known = not parent.op or parent.number in numbers
             links.extend((node.number, parent.number if is_known else 0))
         if node.op not in _REPEATABLE or any(parent.released for parent in parents):
-            node.released, node.former_links, node.options = True, links, _NO_OPTIONS
+            node.released = True
+            node.former_links = links
+            node.options = _NO_OPTIONS
             node.inputs = node.parents = node.sources = ()
             node.call = OUTSIDE
-    old.gradients, old._walked = {}, []
+    old.gradients = {}
+    old._walked = []
 
 
 def nodes_to_walk(root: NotedNode, targets: Collection[NotedNode] | None) -> list[NotedNode]:
@@ -96,7 +102,8 @@ def nodes_to_walk(root: NotedNode, targets: Collection[NotedNode] | None) -> lis
     if targets is None:
         nodes = [node for node in ancestors(root) if node.op]
     else:
-        on_path, nodes = set(targets), []
+        on_path = set(targets)
+        nodes = []
         for node in ancestors(root, since=min((target.number for target in targets), default=0)):
             if not on_path.isdisjoint(node.parents) or (node.released and _led_to(node, targets)):
                 on_path.add(node)

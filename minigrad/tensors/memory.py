@@ -24,7 +24,8 @@ class WrittenMemory:
     """The memory of a base that has had a recorded write. Its views and aliases point here too."""
 
     def __init__(self, base: Tracked) -> None:
-        self._base, self._written_at = weakref.ref(base), 0
+        self._base = weakref.ref(base)
+        self._written_at = 0
         self._counted_since = self._copied = 0  # elements copied for ops, since the last write
         self._shared_copy: Array | None = None
         self.aliases = weakref.WeakValueDictionary[int, Tracked]()  # made by detach()
@@ -41,7 +42,9 @@ class WrittenMemory:
         if base is None or base._is_alias or owner(part) is not owner(base._array):
             return part.copy()
         if written_since(part, self._counted_since):
-            self._counted_since, self._copied, self._shared_copy = tick(), 0, None
+            self._counted_since = tick()
+            self._copied = 0
+            self._shared_copy = None
         self._copied += part.size
         if self._copied < base._array.size:
             return part.copy()
@@ -58,7 +61,8 @@ class WrittenMemory:
 
     def write(self, base: Tracked, target: Tracked, key: shapes.Key, piece: Any) -> None:
         """Do `target[key] = piece`, for the base or one of its views."""
-        at, values = np.asarray(self._positions_of(target)[key]), piece._array
+        at = np.asarray(self._positions_of(target)[key])
+        values = piece._array
         at, piece = _last_of_repeats(at, key, piece)
         written = record(base._array, shapes.write, [base, piece], at=at)
         if not self._written_at and not base._is_alias:  # an alias must go on sharing its memory
@@ -72,7 +76,8 @@ class WrittenMemory:
         for member in (target,) if self._written_at else family(base):
             member._requires_grad = True
         move_to(base, written)
-        written._node.value, self._written_at = base._array, tick()
+        written._node.value = base._array
+        self._written_at = tick()
         if target._node and target._node.op and target._node.tensor:  # it retains its gradient
             self.catch_up(target)
 
@@ -96,13 +101,16 @@ def move_to(tensor: Tracked, result: Tracked) -> None:
     if old := tensor._node:
         node.name = old.name
         if old.op:
-            node.tensor, old.tensor = old.tensor, None
-    tensor._node, tensor._requires_grad = node, True
+            node.tensor = old.tensor
+            old.tensor = None
+    tensor._node = node
+    tensor._requires_grad = True
 
 
 def give_new_memory(base: Tracked) -> None:
     """Move a tensor and its views to a copy of their memory, in the same layout."""
-    old, members = base._array, family(base)
+    old = base._array
+    members = family(base)
     if base._is_alias and len(members) == 1:  # it may be a column of something far larger
         base._array = old.copy()
         return

@@ -61,7 +61,8 @@ class Handle:
     """Adds a hook to a list. `remove()` takes it off again."""
 
     def __init__(self, hooks: list[Any], hook: Callable[..., Any]) -> None:
-        self._hooks, self._hook = hooks, functools.partial(hook)  # its own, if it is added twice
+        self._hooks = hooks
+        self._hook = functools.partial(hook)  # its own, if it is added twice
         hooks.append(self._hook)
 
     def remove(self) -> None:
@@ -70,7 +71,9 @@ class Handle:
 
 
 def _named(method: F, op: Op, doc: str) -> F:
-    method.__name__, method.__qualname__, method.__doc__ = op.name, f"Tensor.{op.name}", doc
+    method.__name__ = op.name
+    method.__qualname__ = f"Tensor.{op.name}"
+    method.__doc__ = doc
     return method
 
 
@@ -112,8 +115,10 @@ class Tensor(Tracked):
 
     def __init__(self, *data: Any, requires_grad: Bool = False, name: str | None = None) -> None:
         copied = copy_as(data_or_sizes(data), dtypes.get_default_dtype())
-        self._array, self._node = copied._array, copied._node
-        self.requires_grad, self.name = requires_grad or copied._requires_grad, name
+        self._array = copied._array
+        self._node = copied._node
+        self.requires_grad = requires_grad or copied._requires_grad
+        self.name = name
 
     if not TYPE_CHECKING:  # a type checker should still report a name that is missing
 
@@ -491,9 +496,13 @@ class Tensor(Tracked):
         def relu(self) -> Tensor: ...
 
     else:  # named again only so that `public_methods` finds them
-        exp, log, tanh, relu = Tracked.exp, Tracked.log, Tracked.tanh, Tracked.relu
+        exp = Tracked.exp
+        log = Tracked.log
+        tanh = Tracked.tanh
+        relu = Tracked.relu
 
-    __mod__, __rmod__ = _binary(elementwise.remainder), _binary(elementwise.remainder, swap=True)
+    __mod__ = _binary(elementwise.remainder)
+    __rmod__ = _binary(elementwise.remainder, swap=True)
     __floordiv__ = _binary(elementwise.floor_divide)
     __rfloordiv__ = _binary(elementwise.floor_divide, swap=True)
     matmul = _binary(core_ops.matmul, "Multiply matrices, vectors or batches of them.")
@@ -841,7 +850,8 @@ class Tensor(Tracked):
             sorted(range(ordered.ndim), key=lambda i: i != axis_of(dim or 0, ordered.ndim))
         )
         place = shares * (len(rows) - 1)
-        below, above = rows[np.floor(place).astype(np.intp)], rows[np.ceil(place).astype(np.intp)]
+        below = rows[np.floor(place).astype(np.intp)]
+        above = rows[np.ceil(place).astype(np.intp)]
         share = (place % 1).reshape(place.shape + (1,) * (rows.ndim - 1))
         found = (below * (1 - share) + above * share).where(share > 0, below)
         found = rows[-1].where(rows[-1].isnan(), found)  # sorting puts any NaN last
@@ -901,7 +911,8 @@ class Tensor(Tracked):
 
     def flatten(self, start_dim: Int = 0, end_dim: Int = -1) -> Tensor:
         """Merge the dimensions from `start_dim` to `end_dim` into one."""
-        start, stop = axis_of(start_dim, self.ndim), axis_of(end_dim, self.ndim) + 1
+        start = axis_of(start_dim, self.ndim)
+        stop = axis_of(end_dim, self.ndim) + 1
         if start >= stop:
             raise ShapeError(f"start_dim {start_dim} comes after end_dim {end_dim}.")
         return self.reshape(
@@ -926,7 +937,8 @@ class Tensor(Tracked):
 
     def transpose(self, dim0: Int, dim1: Int) -> Tensor:
         """Swap two dimensions."""
-        first, second = axis_of(dim0, self.ndim), axis_of(dim1, self.ndim)
+        first = axis_of(dim0, self.ndim)
+        second = axis_of(dim1, self.ndim)
         swapped = {first: second, second: first}
         return self.permute([swapped.get(axis, axis) for axis in range(self.ndim)])
 
@@ -970,7 +982,8 @@ class Tensor(Tracked):
 
     def repeat_interleave(self, repeats: Int | Tensor, dim: Int | None = None) -> Tensor:
         """Repeat each element along `dim`, or in the flat tensor: all as often, or each its own."""
-        x, counts = self.flatten() if dim is None else self, np.asarray(unwrap(repeats))
+        x = self.flatten() if dim is None else self
+        counts = np.asarray(unwrap(repeats))
         length = x.size(dim or 0)
         if counts.dtype.kind == "f" or counts.size not in (1, length) or (counts < 0).any():
             raise ValueError(f"repeats must be one whole number from 0, or {length} of them.")
@@ -1037,13 +1050,15 @@ class Tensor(Tracked):
 
     def split(self, split_size: Size, dim: Int = 0) -> tuple[Tensor, ...]:
         """Cut along `dim` into pieces of one length, or of each of the listed lengths."""
-        length, sizes = self.size(dim), shape_of([split_size])
+        length = self.size(dim)
+        sizes = shape_of([split_size])
         if not isinstance(split_size, Sequence) and 0 < sizes[0] != length:
             whole, rest = divmod(length, sizes[0])
             sizes = sizes * whole + ((rest,) if rest or not whole else ())
         if builtins.sum(sizes) != length or builtins.min(sizes) < 0:
             raise ShapeError(f"Cannot split a length of {length} into pieces of {split_size}.")
-        before, ends = (slice(None),) * axis_of(dim, self.ndim), itertools.accumulate(sizes)
+        before = (slice(None),) * axis_of(dim, self.ndim)
+        ends = itertools.accumulate(sizes)
         keys = [(*before, slice(end - size, end)) for size, end in zip(sizes, ends)]
         return tuple(apply(shapes.index, self, key=key) for key in keys)
 
@@ -1098,7 +1113,8 @@ class Tensor(Tracked):
         return self.clone().scatter_(dim, index, src, value=value)
 
     def _along(self, dim: Int, index: Tensor) -> tuple[Array, ...]:
-        axis, positions = axis_of(dim, self.ndim), np.asarray(unwrap(index))
+        axis = axis_of(dim, self.ndim)
+        positions = np.asarray(unwrap(index))
         if builtins.max(positions.ndim, 1) != builtins.max(self.ndim, 1):
             raise ShapeError(f"Expected a {self.ndim}-D index, not shape {positions.shape}.")
         if (positions < 0).any():
@@ -1124,13 +1140,14 @@ class Tensor(Tracked):
         inplace.overwrite(self, result)
         return self
 
-    __iadd__, __isub__ = _in_place(core_ops.add), _in_place(core_ops.subtract)
-    __ipow__, __imod__ = _in_place(core_ops.power), _in_place(elementwise.remainder)
-    __iand__, __ior__ = _in_place(elementwise.bitwise_and), _in_place(elementwise.bitwise_or)
-    __ixor__, __ifloordiv__ = (
-        _in_place(elementwise.bitwise_xor),
-        _in_place(elementwise.floor_divide),
-    )
+    __iadd__ = _in_place(core_ops.add)
+    __isub__ = _in_place(core_ops.subtract)
+    __ipow__ = _in_place(core_ops.power)
+    __imod__ = _in_place(elementwise.remainder)
+    __iand__ = _in_place(elementwise.bitwise_and)
+    __ior__ = _in_place(elementwise.bitwise_or)
+    __ixor__ = _in_place(elementwise.bitwise_xor)
+    __ifloordiv__ = _in_place(elementwise.floor_divide)
     __imul__ = mul_ = _in_place(core_ops.multiply, "Multiply in place.")
     __itruediv__ = div_ = _in_place(core_ops.divide, "Divide in place.")
 
@@ -1218,7 +1235,8 @@ def _scaled(value: Operand, factor: float) -> Value:
 def _mask(condition: Operand, masked: Operand) -> Operand:
     if (dtype := np.asarray(unwrap(condition)).dtype).kind != "b":
         raise TypeError(f"A mask must be bool, not {dtype}. Use a comparison, or .bool().")
-    mask, shape = np.shape(unwrap(condition)), np.shape(unwrap(masked))
+    mask = np.shape(unwrap(condition))
+    shape = np.shape(unwrap(masked))
     if any(1 not in pair and pair[0] != pair[1] for pair in zip(mask[::-1], shape[::-1])):
         raise ShapeError(
             f"A mask of shape {mask} does not fit a tensor of shape {shape}. Counting from the "

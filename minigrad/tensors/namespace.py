@@ -74,7 +74,8 @@ def where(condition: Operand, input: Any = None, other: Any = None) -> Any:
 @one_box("tensordot")
 def tensordot(a: Operand, b: Operand, dims: Any = 2) -> Tensor:
     """Multiply, and sum over a's last `dims` dimensions and b's first, or over two lists."""
-    x, y = as_tensor(a), as_tensor(b)
+    x = as_tensor(a)
+    y = as_tensor(b)
     pair = (range(-dims, 0), range(dims)) if isinstance(dims, int | np.integer) else dims
     ours = [axis_of(dim, x.ndim) for dim in np.ravel(pair[0])]
     theirs = [axis_of(dim, y.ndim) for dim in np.ravel(pair[1])]
@@ -83,7 +84,8 @@ def tensordot(a: Operand, b: Operand, dims: Any = 2) -> Tensor:
         raise ShapeError(f"tensordot needs equal lengths along dims={dims}: {x.shape}, {y.shape}.")
     rows = x.permute([axis for axis in range(x.ndim) if axis not in ours] + ours)
     columns = y.permute(theirs + [axis for axis in range(y.ndim) if axis not in theirs])
-    before, after = rows.shape[: x.ndim - len(ours)], columns.shape[len(theirs) :]
+    before = rows.shape[: x.ndim - len(ours)]
+    after = columns.shape[len(theirs) :]
     rows = rows.reshape(math.prod(before), math.prod(summed))
     columns = columns.reshape(math.prod(summed), math.prod(after))
     return (rows @ columns).reshape(before + after)
@@ -121,7 +123,8 @@ def histogram(
     density: bool = False,
 ) -> Histogram:
     """Count the elements in equal bins, or between the given edges. Counts have no gradient."""
-    x, weights = as_tensor(input), None if weight is None else weight.numpy()
+    x = as_tensor(input)
+    weights = None if weight is None else weight.numpy()
     found = np.histogram(unwrap(x), unwrap(bins), range, density, weights)
     dtype = x.dtype if x.is_floating_point() else get_default_dtype()
     return Histogram(*[as_tensor(part, dtype) for part in found])

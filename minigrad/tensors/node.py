@@ -88,7 +88,9 @@ class DeepNode(NotedNode):
 
     def __del__(self) -> None:
         links = self.parents, self.sources, self.call
-        self.parents, self.sources, self.call = (), (), place.OUTSIDE
+        self.parents = ()
+        self.sources = ()
+        self.call = place.OUTSIDE
         if (waiting := getattr(_freeing, "waiting", None)) is not None:
             waiting.append(links)
             return

@@ -20,7 +20,8 @@ _originals = ById[tuple[Watch, Tracked]]()
 
 def take(tensors: Collection[Tracked]) -> dict[Any, Any]:
     """Return a copy of each tensor, by that tensor."""
-    watch, copies = Watch(), {tensor: wrap(tensor._array.copy()) for tensor in tensors}
+    watch = Watch()
+    copies = {tensor: wrap(tensor._array.copy()) for tensor in tensors}
     for tensor, twin in copies.items():
         watch.add(tensor._array)
         twin._is_alias = True

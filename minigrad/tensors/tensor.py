@@ -30,10 +30,15 @@ _PRODUCTS = (linalg.linear, core_ops.matmul, windows.convolution)
 def apply(op: Op, /, *operands: Value, **options: Any) -> Any:
     """Run an op through the core's `apply`, which gives the result a node if it needs one."""
     # 1. Bring the operands to one dtype, and decide whether to record.
-    inputs, is_recorded, dtype, is_mixed, ruled = [], False, None, False, len(op.rules)
+    inputs = []
+    is_recorded = False
+    dtype = None
+    is_mixed = False
+    ruled = len(op.rules)
     for operand in operands:
         if isinstance(operand, Tracked):
-            value, is_recorded = operand._array, is_recorded or operand._requires_grad
+            value = operand._array
+            is_recorded = is_recorded or operand._requires_grad
         elif isinstance(operand, StandIn):
             return apply(op, *_without_stand_ins(operands), **options)
         else:
@@ -132,27 +137,34 @@ def _for_the_graph(
 
     The core takes any tensor with a node to need a gradient, so a constant goes as a plain array.
     """
-    given, depth = inputs.copy(), 0
+    given = inputs.copy()
+    depth = 0
     sources: list[NotedNode | None] = []
     for i, operand in enumerate(operands):
         if not isinstance(operand, Tracked):
             sources.append(None)
             continue
-        node, memory = operand._node, operand._memory
+        node = operand._node
+        memory = operand._memory
         sources.append(node := node_of(operand) if memory or not node else node)
         if memory and op not in shapes.MOVES:  # a later write would change what the op saves
             given[i] = memory.copy_of(inputs[i])
             operand = wrap(given[i], node if operand._requires_grad else None)
         if operand._requires_grad:
-            given[i], depth = operand, node.depth if node.depth > depth else depth
+            given[i] = operand
+            depth = node.depth if node.depth > depth else depth
     return given, sources, depth
 
 
 def _note(result: Any, sources: Sequence[NotedNode | None], depth: int) -> None:
     """Add to a new node what the checks and the drawings need."""
-    node, frame = result._node, place.user_frame(3)
-    node.value, node.sources, node.depth = result._array, sources, depth + 1
-    node.call, node.line = place.running.call, (frame.f_code.co_filename, frame.f_lineno)
+    node = result._node
+    frame = place.user_frame(3)
+    node.value = result._array
+    node.sources = sources
+    node.depth = depth + 1
+    node.call = place.running.call
+    node.line = (frame.f_code.co_filename, frame.f_lineno)
     history.last_op_at = node.number
     if lifetime.large_passes:
         lifetime.release_large_graphs(node)
@@ -179,7 +191,9 @@ def wrap(array: Array, node: NotedNode | None = None) -> Any:
     Given a node, the tensor requires grad and stands at that place in the graph.
     """
     tensor = object.__new__(Tracked._result_type)
-    tensor._array, tensor._node, tensor._requires_grad = array, node, node is not None
+    tensor._array = array
+    tensor._node = node
+    tensor._requires_grad = node is not None
     return tensor
 
 
@@ -197,7 +211,8 @@ def node_of(tensor: Tracked) -> NotedNode:
 
 def note_origin(result: Tracked, op: Op, operands: Sequence[Value]) -> None:
     """Note which of a model's inputs a constant came from, so that a drawing can start at those."""
-    model, inputs = place.running.call.chain()[0], dict[NotedNode, None]()
+    model = place.running.call.chain()[0]
+    inputs: dict[NotedNode, None] = {}
     layer = place.running.call if hasattr(place.running.scope[-1], "reset_parameters") else model
     for operand in operands:
         if any(operand is given for given in place.running.given if isinstance(given, Tracked)):
@@ -244,7 +259,8 @@ def _in_one_dtype(
     """Convert the operands. Where a gradient must come back, the conversion is an op too."""
     count = len(op.rules) or len(inputs)
     is_tensor = [isinstance(operand, Tracked) for operand in operands]
-    values, converted = dtypes.promote(inputs[:count], is_tensor, is_floating(op)), list(operands)
+    values = dtypes.promote(inputs[:count], is_tensor, is_floating(op))
+    converted = list(operands)
     for i, value in enumerate(values):
         if is_recorded and op in _PRODUCTS and getattr(inputs[i], "dtype", None) == dtypes.uint8:
             check_pixels(inputs[i])

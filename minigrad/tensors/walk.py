@@ -70,7 +70,8 @@ def backpropagate_keeping(
     With `keep_all`, return also every other that was made as a whole array. The shortcut, if there
     is one, visits the reads and writes of large tensors.
     """
-    kept, shortcut = {root: seed}, None
+    kept = {root: seed}
+    shortcut = None
 
     def keeping(node: NotedNode, g: Value) -> Iterable[tuple[Any, Value]]:
         """Visit one node: note its gradient, and then apply the chain rule."""

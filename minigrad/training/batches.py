@@ -81,7 +81,8 @@ def refuses_a_lone_row(model: nn.Module) -> bool:
 
 def pairs(model: nn.Module, loader: DataLoader) -> Iterator[Pair]:
     """Yield one epoch. For batch norm, a batch of one row is joined to the one before."""
-    dtype, must_join = _dtype_of(model), len(loader) > 1 and refuses_a_lone_row(model)
+    dtype = _dtype_of(model)
+    must_join = len(loader) > 1 and refuses_a_lone_row(model)
     waiting: list[Pair] = []
     for x, y in (_pair(batch, dtype) for batch in loader):
         if waiting and len(x) == 1 < len(waiting[0][0]) and x.shape[1:] == waiting[0][0].shape[1:]:

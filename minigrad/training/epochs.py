@@ -45,8 +45,12 @@ class Epochs:
         watched: Callable[[Iterable[Any]], Iterable[Any]] = iter,
         may_change: bool = False,
     ) -> None:
-        self.model, self.optimizer, self.watched = model, optimizer, watched
-        self.objective, self.loss, self.may_change = objective, objective.loss, may_change
+        self.model = model
+        self.optimizer = optimizer
+        self.watched = watched
+        self.objective = objective
+        self.loss = objective.loss
+        self.may_change = may_change
         self.replay: Replay | None = None
         self.after_first_step: Callable[[], None] | None = None
         self.has_given_up = False
@@ -86,7 +90,8 @@ class Epochs:
         """Learn from the data. `epochs_left` includes this one."""
         tally = Tally(self.objective)
         if self.may_change:
-            self.replay, self.has_given_up = None, False
+            self.replay = None
+            self.has_given_up = False
         if not self.replay and not self.has_given_up:
             if len(loader) * (1 if self.may_change else epochs_left) < FEWEST_STEPS:
                 self._give_up("the run is too short to gain")
@@ -98,9 +103,11 @@ class Epochs:
             return tally.scores()
 
         # Fetch many batches at once, in the loader's own order.
-        chunks, size = copy.copy(loader), int(loader.batch_size)
+        chunks = copy.copy(loader)
+        size = int(loader.batch_size)
         widest = max(t.numel() for t in loader.dataset[0])
-        chunks.batch_size, chunks.drop_last = size * max(1, CHUNK // (size * widest or 1)), False
+        chunks.batch_size = size * max(1, CHUNK // (size * widest or 1))
+        chunks.drop_last = False
         left = samples_per_epoch(loader)
         turns = iter(self.watched(itertools.count()))
         for x, y in batches.pairs(self.model, chunks):
@@ -118,7 +125,8 @@ class Epochs:
 
     def _give_up(self, reason: str) -> None:
         log.debug("fit runs eagerly, because %s.", reason)
-        self.replay, self.has_given_up = None, True
+        self.replay = None
+        self.has_given_up = True
 
     def _chunk(
         self, x: Tensor, y: Tensor, cuts: Iterable[slice], eager_cut: slice | None, tally: Tally
@@ -140,12 +148,15 @@ class Epochs:
                 outputs.clear()
                 answers.clear()
 
-        inputs, targets, run = unwrap(x), None, quietly(contextvars.copy_context)().run
+        inputs = unwrap(x)
+        targets = None
+        run = quietly(contextvars.copy_context)().run
         for cut in cuts:
             if (replay := self.replay) and cut is not eager_cut:
                 if targets is None:
                     targets = unwrap(self.objective.target((len(y), *replay.output_shape[1:]), y))
-                batch, wanted = inputs[cut], targets[cut]
+                batch = inputs[cut]
+                wanted = targets[cut]
                 if (batch.shape, wanted.shape) == replay.shapes:
                     if (output := run(replay.step, batch, wanted)) is not None:
                         self.replayed += 1

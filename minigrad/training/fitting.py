@@ -74,7 +74,8 @@ def fit(
             raise ValueError(f"epochs must be at least 0, not {epochs}.")
         if patience is not None and (validation is None or patience < 0):
             raise ValueError("patience must be at least 0, and needs validation= to watch.")
-        x, y = tables.as_read_by(model, x), tables.matched(y, model._target_columns)
+        x = tables.as_read_by(model, x)
+        y = tables.matched(y, model._target_columns)
         training, held_out = batches.loaders(model, x, y, validation, batch_size)
         loss = default_loss(batches.some_targets(model, training)) if loss is None else loss
         objective = Objective(loss)
@@ -190,8 +191,10 @@ class _Best:
     """The weights with the lowest validation loss so far, if `patience` asks for them."""
 
     def __init__(self, model: nn.Module, patience: int | None) -> None:
-        self.model, self.patience = model, patience
-        self.loss, self.waited = math.inf, 0
+        self.model = model
+        self.patience = patience
+        self.loss = math.inf
+        self.waited = 0
         self.weights: dict[str, Tensor] | None = None
 
     def note(self, loss: float) -> bool:
@@ -199,7 +202,9 @@ class _Best:
         if self.patience is None:
             return False
         if loss < self.loss:
-            self.loss, self.waited, self.weights = loss, 0, self.model.state_dict()
+            self.loss = loss
+            self.waited = 0
+            self.weights = self.model.state_dict()
             return False
         self.waited += 1
         return self.waited >= self.patience

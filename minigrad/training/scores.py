@@ -66,7 +66,8 @@ class Objective:
     """A loss, and what is known of it. `kind` is a key of `_KINDS`, or "" for the user's own."""
 
     def __init__(self, loss: Loss) -> None:
-        self.loss, function = loss, loss
+        self.loss = loss
+        function = loss
         if isinstance(loss, functools.partial) and not loss.args:
             function = loss.func
         elif isinstance(loss, nn.Module) and not loss._hooks:
@@ -124,14 +125,16 @@ class Objective:
                 "pairs, give the other a first axis with [None]."
             )
         self._seen.add((output.shape[1:], y.shape[1:]))
-        labels, ignored = np.empty(0), -100
+        labels = np.empty(0)
+        ignored = -100
         for event in tape:
             if isinstance(event, Called) and event.function is has_ignored:
                 labels, _, ignored = event.args
             elif isinstance(event, Ran) and event.op is core_ops.cross_entropy:
                 is_of_output = event.operands[0] is unwrap(output)
                 if is_of_output and np.array_equal(labels, unwrap(y)):
-                    self.has_classes, self._ignored = True, ignored
+                    self.has_classes = True
+                    self._ignored = ignored
 
     def _grows_with_the_batch(self, output: Tensor, y: Tensor) -> bool:
         """Try one more row, since another length, such as a count of classes, may just be equal."""
@@ -148,7 +151,8 @@ class Objective:
             return None
         if self.kind != "classes" or y.dtype.kind == "f":
             return y.size if self.kind else len(y)
-        labels, weight = y[y != self._ignored], self._setting("weight")
+        labels = y[y != self._ignored]
+        weight = self._setting("weight")
         return labels.size if weight is None else float(np.take(unwrap(weight), labels).sum())
 
     def right_answers(self, output: Array, y: Array) -> Array | None:
@@ -194,9 +198,11 @@ class Tally:
         self.has_accuracy = True
 
     def add(self, loss: Tensor, output: Tensor, y: Tensor) -> None:
-        value, share = loss.item(), self.objective.share(unwrap(y))
+        value = loss.item()
+        share = self.objective.share(unwrap(y))
         if share:  # a running mean, which cannot overflow as a running sum could
-            old, self.weight = self.weight, self.weight + share
+            old = self.weight
+            self.weight = self.weight + share
             self.mean = self.mean * (old / self.weight) + value * (share / self.weight)
         else:  # a mean over weights that are all 0 is returned as a sum too
             self.summed += value

@@ -21,7 +21,8 @@ _ENCODE = {
 
 def dataset(x: Any, y: Any, dtype: DType, which: str = "") -> TensorDataset:
     """Pair inputs with targets, with their floats in the model's `dtype`."""
-    x, y = _numbers(x, dtype, f"{which}x"), _numbers(y, dtype, f"{which}y")
+    x = _numbers(x, dtype, f"{which}x")
+    y = _numbers(y, dtype, f"{which}y")
     if len(x) != len(y):
         raise ValueError(
             f"{which}x has {len(x)} rows but {which}y has {len(y)}. Give one y for each x."

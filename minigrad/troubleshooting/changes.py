@@ -15,8 +15,10 @@ Edit: TypeAlias = Callable[[Setup], Setup]
 
 RATES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 MILD_DROPOUT = 0.1
-TOO_HIGH, TOO_LOW = "The learning rate is too high", "The learning rate is too low"
-SEVERAL, EXTREME = "Several changes together do better", "The inputs have extreme values"
+TOO_HIGH = "The learning rate is too high"
+TOO_LOW = "The learning rate is too low"
+SEVERAL = "Several changes together do better"
+EXTREME = "The inputs have extreme values"
 
 
 class Change(NamedTuple):
@@ -121,7 +123,8 @@ def _preparations(lab: Lab, setup: Setup) -> Iterator[_Idea]:
     """Yield the changes to the data and the model. They can all be made together."""
     x, y = lab.training
     if x.is_floating_point():
-        clipping, scaling = Clipping(x), Scaling(x, "x")
+        clipping = Clipping(x)
+        scaling = Scaling(x, "x")
         if clipping.extreme is not None:
             edit = _fields(inputs=clipping.apply)
             yield _Idea(EXTREME, "clipped inputs", clipping.advice("x"), edit, is_of_inputs=True)
@@ -153,14 +156,16 @@ def changes(lab: Lab, setup: Setup) -> Iterator[Change]:
 
     def change(*ideas: _Idea, is_last_resort: bool = False) -> Change:
         """Join some ideas. The last one names the finding."""
-        name, fix = " and ".join(x.name for x in ideas), " ".join(x.fix for x in ideas)
+        name = " and ".join(x.name for x in ideas)
+        fix = " ".join(x.fix for x in ideas)
 
         def make() -> Setup:
             return reduce(lambda setup, idea: idea.edit(setup), ideas, lab.new())
 
         return Change(ideas[-1].kind, name, f"{fix} Start from new weights.", make, is_last_resort)
 
-    prepared, group = list(_preparations(lab, setup)), setup.optimizer.param_groups[0]
+    prepared = list(_preparations(lab, setup))
+    group = setup.optimizer.param_groups[0]
     for idea in *_usual_settings(setup.optimizer), *prepared:
         yield change(idea, is_last_resort=idea.kind == SEVERAL)
     note = "A schedule sets your rate, so first check how often it steps. "

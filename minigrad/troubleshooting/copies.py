@@ -57,7 +57,8 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 
 def _bindings_of(function: FunctionType) -> Iterator[Binding]:
-    code, scope = function.__code__, function.__globals__
+    code = function.__code__
+    scope = function.__globals__
     for name in {x.argval for x in _instructions(code) if "GLOBAL" in x.opname} & scope.keys():
         yield Binding(scope, name, scope[name], name)
     for name, cell in zip(code.co_freevars, function.__closure__ or ()):
@@ -69,10 +70,14 @@ def _bindings_of(function: FunctionType) -> Iterator[Binding]:
 
 def _reach(roots: Any) -> tuple[list[Any], list[Binding]]:
     """List the objects that can be reached from `roots`, and the user's names on the way."""
-    seen, bindings, unexplored = dict[int, Any](), dict[tuple[int, str], Binding](), [roots]
-    owners, used = list[Any](), {"forward", "update", "__call__"}
+    seen: dict[int, Any] = {}
+    bindings: dict[tuple[int, str], Binding] = {}
+    unexplored = [roots]
+    owners: list[Any] = []
+    used = {"forward", "update", "__call__"}
     while unexplored:
-        x, found = unexplored.pop(), list[Binding]()
+        x = unexplored.pop()
+        found: list[Binding] = []
         if id(x) not in seen:
             seen[id(x)] = x
             if isinstance(x, FunctionType | type | ModuleType):
@@ -137,7 +142,8 @@ def copier(*roots: Any) -> Iterator[Callable[[], Any]]:
                 ) from error
         return copy.deepcopy(roots, memo)
 
-    numpy_state, python_state = np.random.get_state(), random.getstate()  # noqa: NPY002
+    numpy_state = np.random.get_state()  # noqa: NPY002
+    python_state = random.getstate()
     try:
         yield copy_all
     finally:

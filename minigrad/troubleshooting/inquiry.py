@@ -15,8 +15,10 @@ from minigrad.viz.diagnose.findings import NOT_FINITE, Finding
 
 LONGER = 4  # times the usual steps
 MOST_SEARCHED = 64  # batches, for a NaN
-MORE_STEPS, NEW_WEIGHTS = "It needs more steps", "New weights learn better than these"
-STUCK, OVERFITS = "These weights no longer learn, and new ones do", "It overfits"
+MORE_STEPS = "It needs more steps"
+NEW_WEIGHTS = "New weights learn better than these"
+STUCK = "These weights no longer learn, and new ones do"
+OVERFITS = "It overfits"
 CHECK_THE_LOOP = (
     "Check that each batch gets zero_grad(), backward() and step(), in that order, with this "
     "model, loss and data, and with the rows shuffled and each x beside its own y."
@@ -43,7 +45,8 @@ class Inquiry:
     """Scores a model as it is, trains on from there, and trains from new weights."""
 
     def __init__(self, lab: Lab, present: Make, start: str = "new weights") -> None:
-        self.lab, self.guess = lab, lab.guess
+        self.lab = lab
+        self.guess = lab.guess
         self.now = lab.run("your model as it is", present, steps=0)
         self.on = lab.run(f"{lab.steps:,} more steps", present)
         self.new = lab.run(start, lab.new)
@@ -52,7 +55,8 @@ class Inquiry:
 
     def findings(self, changes: Iterable[Change]) -> Iterator[Finding]:
         """Yield the findings, with the one to act on first."""
-        lab, now = self.lab, self.now
+        lab = self.lab
+        now = self.now
         seen = [*probes.mixed_samples(lab), *self._about_the_loss(), *probes.cancelling_errors(lab)]
         if seen:
             yield from seen
@@ -90,7 +94,8 @@ class Inquiry:
 
         if lab.is_near_zero(min(self.now, self.on, self.new, key=_loss)) and lab.predicts(self.new):
             return attempt(x for x in changes if x.kind == EXTREME), None
-        rows, mlp = attempt(x for x in changes if not x.is_last_resort), None
+        rows = attempt(x for x in changes if not x.is_last_resort)
+        mlp = None
         if lab.suits_any_model:
             name = f"a plain MLP with hidden layers of {HIDDEN}"
             mlp = lab.run(name, lambda: plain_mlp(lab.objective, lab.output, *lab.training))
@@ -104,7 +109,10 @@ class Inquiry:
 
     def _causes(self, rows: list[Trial], mlp: Trial | None) -> Iterator[Finding]:
         """Of the trials that beat the model, report those that did about as well as the best."""
-        lab, now, on, new = self.lab, self.now, self.on, self.new
+        lab = self.lab
+        now = self.now
+        on = self.on
+        new = self.new
         # A model can learn extreme values by heart, so only held-out rows show their harm.
         for row in (x for x in rows if self.tried[x.name].kind == EXTREME):
             if lab.predicts_better(row, new) and not any(lab.beats(x, row) for x in rows):
@@ -138,7 +146,8 @@ class Inquiry:
             yield compare(MORE_STEPS, now, on if is_learning else new, TRAIN_ON)
 
     def _better_than_the_model(self, rows: list[Trial], mlp: Trial | None) -> list[Trial]:
-        lab, now = self.lab, self.now
+        lab = self.lab
+        now = self.now
         found = [x for x in rows if lab.beats(x, now)]
         if mlp and not found and lab.beats(mlp, now):  # Some may have missed only narrowly.
             found = [x for x in rows if lab.leads(x, now) and not lab.beats(mlp, x)]
@@ -147,7 +156,9 @@ class Inquiry:
 
     def _about_the_changes(self, rows: list[Trial]) -> Iterator[Finding]:
         """Give the best of each kind that beats new weights alone. If none does, name no cause."""
-        lab, new, by_kind = self.lab, self.new, dict[str, list[Trial]]()
+        lab = self.lab
+        new = self.new
+        by_kind: dict[str, list[Trial]] = {}
         for row in (x for x in rows if lab.leads(x, new) or lab.predicts_better(x, new)):
             by_kind.setdefault(self.tried[row.name].kind, []).append(row)
         for kind, alike in by_kind.items():
@@ -164,7 +175,8 @@ class Inquiry:
         return not is_beyond and not (has_learned and any(map(self.lab.predicts, fresh)))
 
     def _about_no_signal(self, fresh: list[Trial]) -> Finding:
-        lab, y = self.lab, self.lab.training[1]
+        lab = self.lab
+        y = self.lab.training[1]
         if not len(lab.held_out[0]) or any(map(lab.predicts, fresh)):
             fix = (
                 "Check the loss and the data. The pattern may also need more steps than were tried."
@@ -188,7 +200,8 @@ class Inquiry:
 
     def _about_the_loss(self) -> Iterator[Finding]:
         """Without a sound loss, no two trials can be compared."""
-        lab, guess = self.lab, self.guess
+        lab = self.lab
+        guess = self.guess
         if math.isinf(guess.loss):
             fix = "Check the loss, and look for inf or NaN in the data."
             found = self._first_nan(self.new, guess)
@@ -204,7 +217,8 @@ class Inquiry:
 
     def _about_overfitting(self, model: Trial) -> Iterator[Finding]:
         """The model may have seen the held-out rows, so train new weights to the same loss."""
-        lab, new = self.lab, self.new
+        lab = self.lab
+        new = self.new
         margin = max((self.guess.held_out - new.lowest_held_out) / 2, lab.luck)
         if not (lab.predicts(new) and new.held_out - new.lowest_held_out > margin):
             return

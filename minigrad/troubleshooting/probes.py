@@ -83,7 +83,8 @@ def _is_linear(lab: Lab) -> bool:
 
 def limit_of_the_model(lab: Lab, make: Make) -> Finding:
     """Say what was seen in a set-up that a plain MLP beats."""
-    op, y = producer(lab.output.grad_fn), lab.training[1]
+    op = producer(lab.output.grad_fn)
+    y = lab.training[1]
     if op in RANGES:
         low, high = RANGES[op]
         seen = f"The output comes from {label_of(op)}, so it lies between {low} and {high}, but"

@@ -43,7 +43,8 @@ class Clipping:
     def __init__(self, values: Tensor) -> None:
         low, high = (values.quantile(q, _columns(values)) for q in (0.25, 0.75))
         room = (3 * (high - low)).where(high > low, math.inf)  # A one-hot column has no such range.
-        self.low, self.high = low - room, high + room
+        self.low = low - room
+        self.high = high + room
         beyond = ((values - self.apply(values)).abs() / room).flatten()
         self.extreme = values.flatten()[beyond.argmax()].item() if beyond.max() > 1 else None
 
@@ -67,10 +68,12 @@ class Scaling:
 
     def __init__(self, values: Tensor, name: str) -> None:
         dim = _columns(values)
-        self.mean, deviation = values.mean(dim), values.std(dim, correction=0)
+        self.mean = values.mean(dim)
+        deviation = values.std(dim, correction=0)
         is_constant = deviation <= 1e-5 * self.mean.abs()  # Rounding may leave a little.
         self.std = deviation + is_constant
-        axis, guard = "" if dim is None else dim, " + 1e-8" * bool(is_constant.any())
+        axis = "" if dim is None else dim
+        guard = " + 1e-8" * bool(is_constant.any())
         divisor = f"({name}.std({axis}){guard})" if guard else f"{name}.std({axis})"
         self.line = f"{name} = ({name} - {name}.mean({axis})) / {divisor}"
 
@@ -92,7 +95,8 @@ def plain_mlp(objective: Objective, output: Tensor, x: Tensor | None, y: Tensor)
     """Return an MLP that answers in the form of `output`. With no `x`, it can only guess."""
     inputs = (lambda x: zeros(len(x), 1, dtype=output.dtype)) if x is None else _features(x, output)
     sizes = [1] if x is None else [inputs(x[:1]).shape[1], *HIDDEN]
-    shape, last = output.shape[1:], _last_step(objective, output, y)
+    shape = output.shape[1:]
+    last = _last_step(objective, output, y)
     mlp = nn.MLP([*sizes, math.prod(shape)]).to(output.dtype)
     model = nn.Sequential(mlp, Activation(lambda scores: last(scores.reshape(-1, *shape))))
     rate = 0.03 if x is None else 0.01 if sizes[0] <= MANY_INPUTS else 0.001

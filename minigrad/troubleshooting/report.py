@@ -21,7 +21,8 @@ from minigrad.troubleshooting.trials import HEADER, Lab, Trial, seeded
 from minigrad.utils.data import DataLoader, Subset
 from minigrad.viz.diagnose.findings import Finding
 
-MOST_ROWS, FEWEST_TO_SPLIT = 10_000, 40
+MOST_ROWS = 10_000
+FEWEST_TO_SPLIT = 40
 
 
 @dataclass(repr=False)

@@ -24,7 +24,9 @@ from minigrad.viz.diagnose.diagnosis import diagnose
 from minigrad.viz.diagnose.findings import Finding
 from minigrad.viz.formatting import number
 
-MOST_STEPS, FEWEST_STEPS, LOOKS = 1000, 200, 10  # It looks at its held-out loss on the way.
+MOST_STEPS = 1000
+FEWEST_STEPS = 200
+LOOKS = 10  # It looks at its held-out loss on the way.
 MOST_WORK = 5e8  # in a trial: about how many numbers it may compute
 MOST_SCORED = 1024  # rows
 CLEAR = 0.25  # a lead, as a share of the better trial's gain
@@ -64,12 +66,16 @@ class Lab:
     def __init__(
         self, new: Make, objective: Objective, data: tuple[Pair, Pair], size: int, seed: int = SEED
     ) -> None:
-        self.new, self.objective, (self.training, self.held_out) = new, objective, data
-        self.batch_size, self.seed = min(size, len(self.training[0])), seed
+        self.new = new
+        self.objective = objective
+        self.training, self.held_out = data
+        self.batch_size = min(size, len(self.training[0]))
+        self.seed = seed
         self.trials: list[Trial] = []
         self.on_trial: Callable[[], object] = lambda: None
         tape: Tape = []
-        model, x = seeded(new).model.eval(), self.training[0][:size]
+        model = seeded(new).model.eval()
+        x = self.training[0][:size]
         self.output = one_tensor(seeded(lambda: run_taped(tape, model, x)), "troubleshoot")
         # The work is counted and not timed, so that the same call gives the same answer.
         self.ops = [event for event in tape if isinstance(event, Ran)]
@@ -97,7 +103,8 @@ class Lab:
 
     def blind(self) -> Setup:
         """Return the user's model, set up to see one and the same input for every sample."""
-        model, first = self.new().model, self.training[0][:1]
+        model = self.new().model
+        first = self.training[0][:1]
         return Setup(model, optim.Adam(model.parameters(), 0.01), lambda x: first[[0] * len(x)])
 
     def run(
@@ -105,7 +112,8 @@ class Lab:
     ) -> Trial:
         """Train what `make` returns, for so many steps or until its loss falls to `goal`."""
         self.on_trial()
-        setup, looks = seeded(make, self.seed), list[tuple[float, float]]()
+        setup = seeded(make, self.seed)
+        looks: list[tuple[float, float]] = []
         try:
             count = self.steps if steps is None else steps
             seeded(lambda: looks.extend(self._train(setup, count, goal)), self.seed)
@@ -118,7 +126,8 @@ class Lab:
 
     def _train(self, setup: Setup, steps: int, goal: float) -> Iterator[tuple[float, float]]:
         """Yield the held-out scores on the way, more often at the start."""
-        (x, y), done = self.training, 0
+        x, y = self.training
+        done = 0
         rows = TensorDataset(setup.inputs(x), setup.targets(y))
         run = Epochs(setup.model, self.objective, setup.optimizer)
         size = min(setup.batch_size, len(x)) or self.batch_size

@@ -18,7 +18,9 @@ COLOUR_BY_EXPONENT = {
     -10: (130, 175, 228), -8: (160, 200, 238), -6: (191, 221, 243), -4: (221, 238, 242),
     -2: (253, 246, 205), 0: (254, 220, 146), 2: (252, 171, 104), 4: (240, 122, 90),
 }  # fmt: skip
-NO_GRADIENT, ZERO_GRADIENT, BAD_GRADIENT = "#ffffff", "#d5d7dc", "#f6b8d8"
+NO_GRADIENT = "#ffffff"
+ZERO_GRADIENT = "#d5d7dc"
+BAD_GRADIENT = "#f6b8d8"
 
 # What an op is called when its first, or its second, operand is a plain number.
 _WITH_NUMBER = {
@@ -76,7 +78,8 @@ def value_range(array: Array) -> str:
     """Summarize an array by its least and greatest elements."""
     if not array.size:
         return "empty"
-    least, greatest = array.min().item(), array.max().item()
+    least = array.min().item()
+    greatest = array.max().item()
     if math.isnan(least):
         return f"{np.count_nonzero(np.isnan(array)):,} of {array.size:,} NaN"
     if least == greatest:

@@ -203,7 +203,8 @@ class Snapshot:
 
     def _add_leaf(self, node: NotedNode, value: Array, user: Item, position: int) -> Item:
         is_parameter = position >= 0 and bool(user.node.parents[position]) and not node.released
-        name, function = node.name or self._member_names.get(node), user.function
+        name = node.name or self._member_names.get(node)
+        function = user.function
         origin = node.origin
         role = (function or user.calls[-1]).operands.get(node) if user.calls else None
         if node.released:
@@ -235,7 +236,9 @@ class Snapshot:
 
     def _add_unrecorded_operands(self) -> None:
         """A function may have used a constant only in ops that were not recorded."""
-        listed, self.items, used = self.items, [], dict[Call, tuple[Item, set[NotedNode]]]()
+        listed = self.items
+        self.items = []
+        used: dict[Call, tuple[Item, set[NotedNode]]] = {}
         for item in self.results:
             if function := item.function:
                 nodes = used.setdefault(function, (item, set()))[1]

@@ -8,15 +8,19 @@ from typing import TypeAlias
 
 Edits: TypeAlias = list[tuple[str, ...]]  # a mistake, and then pairs of old and new text
 
-_RISE, _WALK = "f(x + h) - f(x - h)", "reversed(ancestors(root))"
+_RISE = "f(x + h) - f(x - h)"
+_WALK = "reversed(ancestors(root))"
 _ADD = "gradients[parent] = gradients.get(parent, 0) + part"
 _IN_PLACE = """if parent in gradients: gradients[parent] += part
                 else: gradients[parent] = part"""
 _NO_REPEATS = "list(dict.fromkeys(parents))"
 _KNOWN = "gradients[node]", "gradients.get(node, 0)"
-_SHIFT, _SUM = "z - z.max(axis=1, keepdims=True)", "powers.sum(axis=1, keepdims=True)"
+_SHIFT = "z - z.max(axis=1, keepdims=True)"
+_SUM = "powers.sum(axis=1, keepdims=True)"
 _LOG_P = "shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))"
-_M_HAT, _V_HAT, _ROOT = "m / (1 - beta1**t)", "v / (1 - beta2**t)", "(np.sqrt(v_hat) + self.eps)"
+_M_HAT = "m / (1 - beta1**t)"
+_V_HAT = "v / (1 - beta2**t)"
+_ROOT = "(np.sqrt(v_hat) + self.eps)"
 _COUNT = 'state["step"] = state.get("step", 0) + 1'
 _FIRST_LINE = "    def update(self, g, state):\n"
 _ONE_STATE = "shared-state", _FIRST_LINE, f"{_FIRST_LINE}        state = self.states[0]\n"

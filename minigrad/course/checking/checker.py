@@ -63,7 +63,8 @@ def finish(progress: Progress) -> Progress:
 
 def _run_worker(progress: Progress, scratch: Path) -> list[dict[str, Any]]:
     """It runs in `scratch`, so that stray files land there."""
-    job, log = scratch / "job", scratch / "log"
+    job = scratch / "job"
+    log = scratch / "log"
     job.write_text(json.dumps(dataclasses.asdict(progress)))
     log.touch()
     paths = [str(PACKAGE.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
@@ -81,7 +82,9 @@ def _run_worker(progress: Progress, scratch: Path) -> list[dict[str, Any]]:
         ) as worker,
     ):
         try:
-            unread, is_running, deadline = "", True, time.monotonic() + 300  # to start in
+            unread = ""
+            is_running = True
+            deadline = time.monotonic() + 300  # to start in
             while is_running and time.monotonic() < deadline:
                 time.sleep(0.02)
                 is_running = worker.poll() is None
@@ -97,7 +100,8 @@ def _run_worker(progress: Progress, scratch: Path) -> list[dict[str, Any]]:
 
 def watch(given: Path | None, hint: bool, step: int | None, seed: int | None) -> Iterator[Report]:
     """Check now, and again whenever a file is saved, until the check passes."""
-    folder, checked = set_up(given), None
+    folder = set_up(given)
+    checked = None
     while True:
         saved = [path.stat().st_mtime_ns for path in folder.glob("*.py") if path.exists()]
         if saved != checked:

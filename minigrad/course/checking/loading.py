@@ -76,7 +76,9 @@ class StudentsCode(Code):
         self, folder: Path, stand_ins: frozenset[str] = frozenset(), is_marked: bool = True
     ) -> None:
         super().__init__()
-        self.folder, self.stand_ins, self.is_marked = folder, stand_ins, is_marked
+        self.folder = folder
+        self.stand_ins = stand_ins
+        self.is_marked = is_marked
 
     def _import(self, name: str, *arguments: Any, **keywords: Any) -> Any:
         if self.is_marked and name.partition(".")[0] in PLOTTING:
@@ -89,12 +91,14 @@ class StudentsCode(Code):
         return file in FILES or is_own
 
     def _fill(self, module: ModuleType) -> None:
-        file, path = module.__name__, self.folder / f"{module.__name__}.py"
+        file = module.__name__
+        path = self.folder / f"{module.__name__}.py"
         if path.name in self.stand_ins:
             return super()._fill(module)
         if not path.is_file():
             raise Missing(f"There is no {path.name}.")
-        module.__file__, sys.modules[file] = str(path), module  # dataclasses look there
+        module.__file__ = str(path)
+        sys.modules[file] = module  # dataclasses look there
 
         # Replace each definition in place, because later lines of the file may use it as they run.
         tree = ast.parse(path.read_bytes(), path)
@@ -117,7 +121,8 @@ class _StandInNames(dict[str, Any]):
 
     def __init__(self, code: StudentsCode, file: str) -> None:
         super().__init__(__name__=file)
-        self.code, self.file = code, file
+        self.code = code
+        self.file = file
 
     def __missing__(self, name: str) -> Any:
         if name in HOMES and hasattr(home := self.code.module(HOMES[name]), name):

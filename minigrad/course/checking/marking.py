@@ -75,7 +75,9 @@ class Marker:
     def __init__(
         self, part: Part, code: StudentsCode, seed: int, announce: Callable[[str], None]
     ) -> None:
-        self.part, self.code, self.announce = part, code, announce
+        self.part = part
+        self.code = code
+        self.announce = announce
         path = code.folder / f"{part.file}.py"
         self.source = path.read_bytes() if path.is_file() else b""
         # By default the inputs depend on the file's text. So the same file gets the same mark
@@ -146,7 +148,8 @@ class Marker:
         right = Outcome(None, None, {}, {}) if self.part.judge else self._right(case, found)
         for text, (before, after) in () if self.part.trains else found.changed.items():
             if text not in right.changed:
-                expected, got = f"{text} as it was: {show(before)}", show(after)
+                expected = f"{text} as it was: {show(before)}"
+                got = show(after)
                 return Failure("wrong", case, expected, got).because("input-changed")
         if self.part.judge:
             if not (wrong := self.part.judge(found.value, found.names)):
@@ -256,7 +259,8 @@ class Marker:
         later = [case for case in self.cases[i + 1 :] if not is_slow(case)]
         seen = {case: self._run(case) for case in tried[:-1] + later} | {tried[-1]: found}
         failed = [case for case in seen if self._failure(case, seen[case])]
-        best, best_score = None, (0, 0)
+        best = None
+        best_score = (0, 0)
         for mistake, *edits in EDITS.get(self.part.name, ()):
             code = edited(self.part.file, *edits)
             alike = {case for case in seen if self._agree(seen[case], run(case, code))}
@@ -264,7 +268,8 @@ class Marker:
             # The same exception says much less than the same wrong number.
             is_close = len(alike) == len(seen) or (not found.error and 2 * score[0] > len(failed))
             if alike.issuperset(tried) and is_close and score > best_score:
-                best, best_score = mistake, score
+                best = mistake
+                best_score = score
         return best
 
     def _agree(self, one: Outcome, other: Outcome) -> bool:

@@ -47,7 +47,8 @@ class Report:
         self.failure: Failure | None
         self.part, self.failure = self.progress.first_failure() or (None, None)
         last = [{}, *(event for event in self.progress.events if "printed" in event)][-1]
-        self.printed, self.printed_at = last.get("printed", ""), last.get("printed_at", "")
+        self.printed = last.get("printed", "")
+        self.printed_at = last.get("printed_at", "")
 
     def __bool__(self) -> bool:
         return self.part is None
@@ -124,7 +125,8 @@ class Report:
         if not (self.part and self.failure):
             everything = f"All {len(self.progress.steps)} steps pass. Your own engine runs a GPT."
             return f"Step {self.progress.step} passes." if self.progress.step else everything
-        part, kind = self.part, self.failure.kind
+        part = self.part
+        kind = self.failure.kind
         if self.failure.is_from_import and kind in _WHILE_LOADING:
             words = VERDICTS["error" if kind == "unwritten" else kind]
             return f"Step {part.step}: {part.file}.py, while it was being imported, {words}"

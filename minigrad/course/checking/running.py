@@ -80,7 +80,8 @@ def _prepared(case: str) -> tuple[CodeType, list[str]]:
 
 def _noted(argument: ast.expr) -> ast.expr:
     text = argument.id if isinstance(argument, ast.Name) else "the list"
-    function, label = ast.Name("_note", ast.Load()), ast.Constant(text)
+    function = ast.Name("_note", ast.Load())
+    label = ast.Constant(text)
     call = ast.Call(function, [label, argument], [])
     for node in (function, label, call):
         ast.copy_location(node, argument)
@@ -140,7 +141,8 @@ def are_equal(one: Any, other: Any, tolerance: float = 1e-6, are_wrong: bool = F
         return one is other or (isinstance(one, str) and isinstance(other, str) and one == other)
     if np.shape(one) != np.shape(other):
         return False
-    one, other = np.asarray(one, float), np.asarray(other, float)
+    one = np.asarray(one, float)
+    other = np.asarray(other, float)
     if (one == other).all():
         return True
     scale = np.abs(other[np.isfinite(other)]).max(initial=0 if are_wrong else 0.01)

@@ -4,7 +4,8 @@ import math
 import time
 
 # A sample of work takes this many seconds on the machine for which the limits were set.
-SAMPLE_TURNS, SAMPLE_SECONDS = 300_000, 0.015
+SAMPLE_TURNS = 300_000
+SAMPLE_SECONDS = 0.015
 PATIENCE = 10  # code that waits, and so uses no processor time, gets this many times its limit
 TICK = 0.25  # seconds
 # Python is about this much slower in a browser, so the limits are longer there. `--mark` allows the
@@ -14,9 +15,11 @@ SLACK = 3
 
 def slowness() -> tuple[float, float]:
     """Measure how many times slower this machine is now, in processor time and by the clock."""
-    processor, clock = time.thread_time(), time.perf_counter()
+    processor = time.thread_time()
+    clock = time.perf_counter()
     sum(i * i for i in range(SAMPLE_TURNS))
-    processor, clock = time.thread_time() - processor, time.perf_counter() - clock
+    processor = time.thread_time() - processor
+    clock = time.perf_counter() - clock
     return max(1, processor / SAMPLE_SECONDS), max(1, clock / SAMPLE_SECONDS)
 
 
@@ -24,7 +27,9 @@ class Stopwatch:
     """Times one case, from another thread than the one that runs it."""
 
     def __init__(self, limit: float = math.inf) -> None:
-        self.limit, self.computed, self.waited = limit, 0.0, 0.0
+        self.limit = limit
+        self.computed = 0.0
+        self.waited = 0.0
 
     def tick(self) -> str | None:
         """Wait a moment. If the case is then over its limit, return the kind of failure."""

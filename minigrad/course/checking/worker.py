@@ -30,7 +30,10 @@ class Printed(io.BytesIO):
 
     def __init__(self, folder: Path, limit: int = LAST_PRINTED) -> None:
         super().__init__()
-        self.folder, self.limit, self.end, self.line = folder, limit, b"", ""
+        self.folder = folder
+        self.limit = limit
+        self.end = b""
+        self.line = ""
 
     def write(self, data: Any) -> int:
         self.end = (self.end + bytes(data))[-self.limit :]
@@ -77,8 +80,10 @@ def work(progress: Progress, printed: Printed, tell: Callable[[Event], None]) ->
 
 def main(job: Path, log: Path) -> None:
     progress = Progress(**json.loads(job.read_text()))
-    folder, file = Path(progress.folder), log.open("a", buffering=1)
-    printed, stopwatch = Printed(folder), Stopwatch()
+    folder = Path(progress.folder)
+    file = log.open("a", buffering=1)
+    printed = Printed(folder)
+    stopwatch = Stopwatch()
     sys.path.append(progress.folder)
 
     def tell(event: Event) -> None:

@@ -17,7 +17,8 @@ FAULTS = {
     5: "vanishing gradient",
 }
 NAMES = sorted([*FAULTS.values(), "model too small", "rate too low"])
-NOISY, PASS_LOSS = 4, 0.62  # this run's labels are partly wrong, so it is marked by its loss
+NOISY = 4
+PASS_LOSS = 0.62  # this run's labels are partly wrong, so it is marked by its loss
 
 
 def broken_run(number: int) -> tuple[nn.Module, optim.Optimizer]:

@@ -12,7 +12,8 @@ import numpy as np
 
 # A case that ends in these words is compared with finite differences, and not with our solution.
 MEASURED = "# against finite differences"
-LONG_CHAIN, MANY_FORKS = "for _ in range(3000):", "for _ in range(50):  # 2**50 paths"
+LONG_CHAIN = "for _ in range(3000):"
+MANY_FORKS = "for _ in range(50):  # 2**50 paths"
 SECONDS = 4  # of processor time for one case, after which it counts as an endless loop
 
 Shape: TypeAlias = tuple[int, ...]
@@ -66,7 +67,9 @@ class Draw:
     def graphs(self, forms: Sequence[str], shapes: Sequence[Shape]) -> Iterator[str]:
         """Write 20 random graphs, from small to large. In a form, each {} stands for a node."""
         for size in np.repeat(range(2, 7), 4):
-            names, unused, lines = ["x", "y"], ["x", "y"], []
+            names = ["x", "y"]
+            unused = ["x", "y"]
+            lines = []
             for name in "abcdef"[:size]:
                 form = str(self.rng.choice(forms))
                 operands = self.rng.choice(names, form.count("{}")).tolist()

@@ -14,7 +14,8 @@ def order(listed: list[Any], names: dict[str, Any]) -> Wrong | None:
     if not all(isinstance(node, type(loss)) for node in listed):
         other = next(node for node in listed if not isinstance(node, type(loss)))
         return Wrong("a list of Nodes", f"a list with a {type(other).__name__} in it", "not-nodes")
-    wanted, places = all_nodes(loss), {node: i for i, node in enumerate(listed)}
+    wanted = all_nodes(loss)
+    places = {node: i for i, node in enumerate(listed)}
     if len(places) < len(listed):
         mistake = "node-listed-twice"
     elif places.keys() - wanted:
@@ -63,7 +64,9 @@ def _random_arrays(arrays: Any, shapes: list[Shape], count: int, redo: Any) -> W
 
 
 def starting_weights(layer: Any, names: dict[str, Any]) -> Wrong | None:
-    n_in, n_out, make = names["n_in"], names["n_out"], names["make_layer"]
+    n_in = names["n_in"]
+    n_out = names["n_out"]
+    make = names["make_layer"]
     shapes = [(n_in, n_out), (n_out,)]
     if wrong := _random_arrays(layer, shapes, 1, lambda rng: make(n_in, n_out, rng)):
         return wrong
@@ -97,7 +100,8 @@ def starting_gpt(weights: Any, names: dict[str, Any]) -> Wrong | None:
 
 
 def spirals(right: Any, names: dict[str, Any]) -> Wrong | None:
-    weights, loop = names["weights"], names["loop"]
+    weights = names["weights"]
+    loop = names["loop"]
     if not (isinstance(weights, list | tuple) and all(isinstance(w, np.ndarray) for w in weights)):
         return Wrong("a list of arrays from train", f"{weights!r}"[:70], "not-arrays")
     if wrong := _training(right, problems.PASS_ACCURACY, "of new points right", names):
@@ -125,7 +129,8 @@ def _training(right: float, mark: float, words: str, names: dict[str, Any]) -> W
     # Scoring alone takes fewer ops than this, so weights that were pasted in do not pass.
     if right >= mark and loop.ops > 200:
         return None
-    got, cause = f"{right:.1%}. {loop.summary()}", loop.cause(names["weights"])
+    got = f"{right:.1%}. {loop.summary()}"
+    cause = loop.cause(names["weights"])
     return Wrong(f"at least {mark:.0%} {words}", got, cause, is_near=right > mark - 0.25)
 
 

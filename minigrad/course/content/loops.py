@@ -30,13 +30,16 @@ class Loop:
     def watching(self, code: Any) -> Iterator[None]:
         """Wrap the methods that every loop on the student's engine calls."""
         try:
-            loss_op, optimizer_type = code.lookup("cross_entropy"), code.lookup("Optimizer")
+            loss_op = code.lookup("cross_entropy")
+            optimizer_type = code.lookup("Optimizer")
             walk = code.lookup("backpropagate")
         except Exception:  # the case will run into this too, and report it
             yield
             return
         op_type = type(loss_op)
-        call, rules, step = op_type.__call__, loss_op.rules, optimizer_type.step
+        call = op_type.__call__
+        rules = loss_op.rules
+        step = optimizer_type.step
 
         def noting_call(op: Any, *operands: Any) -> Any:
             node = call(op, *operands)
@@ -69,12 +72,15 @@ class Loop:
                 vars(module).update({name: new for name, x in vars(module).items() if x is old})
 
         swap(walk, rounding_walk)
-        op_type.__call__, optimizer_type.step = noting_call, noting_step
+        op_type.__call__ = noting_call
+        optimizer_type.step = noting_step
         loss_op.rules = [noting_rule, *rules[1:]]
         try:
             yield
         finally:
-            op_type.__call__, loss_op.rules, optimizer_type.step = call, rules, step
+            op_type.__call__ = call
+            loss_op.rules = rules
+            optimizer_type.step = step
             swap(rounding_walk, walk)
 
     def fault(self) -> Wrong | None:
@@ -91,7 +97,8 @@ class Loop:
 
     def cause(self, weights: Any) -> str:
         """Name the reason why the network learned too little."""
-        steps, last = self.steps.total(), [*self.optimizers.values()][-1:]
+        steps = self.steps.total()
+        last = [*self.optimizers.values()][-1:]
         if not all(np.isfinite(w).all() for w in weights):
             return "training-overflowed"
         if not self.losses:
@@ -129,7 +136,8 @@ class Loop:
 
     def about_batches(self, x: Any, labels: Any) -> str | None:
         """Name any mistake in how the first batches were taken from the points `x`."""
-        row_of, taken = {point.tobytes(): row for row, point in enumerate(x)}, []
+        row_of = {point.tobytes(): row for row, point in enumerate(x)}
+        taken = []
         for loss in self.graphs:
             targets = loss.parents[1].value
             for node in all_nodes(loss):
@@ -152,7 +160,8 @@ def _rounded(g: Any) -> Any:
 
 
 def all_nodes(root: Any) -> set[Any]:
-    found, unexplored = {root}, [root]
+    found = {root}
+    unexplored = [root]
     while unexplored:
         new = set(unexplored.pop().parents) - found
         found |= new

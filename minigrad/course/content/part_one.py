@@ -91,7 +91,8 @@ def _relu(draw: Draw) -> Iterator[str]:
 def _graphs(draw: Draw) -> Iterator[str]:
     """Each has a leaf x, and ends in a loss."""
     a, b = draw.numbers(2)
-    x, h = f"x = Node({a / 10})\n", f"h = multiply(x, {b / 10})\n"
+    x = f"x = Node({a / 10})\n"
+    h = f"h = multiply(x, {b / 10})\n"
     yield f"{x}loss = tanh(x)"
     yield f"{x}{h}loss = tanh(h)"
     yield f"{x}loss = multiply(x, x)"
@@ -200,7 +201,9 @@ def _array_graphs(draw: Draw) -> Iterator[str]:
 )
 def _matmul(draw: Draw) -> Iterator[str]:
     for n, k, m in [(1, 1, 1), (1, 2, 1), (2, 2, 2), (2, 3, 1), (2, 3, 4)]:
-        g, a, b = draw.array(n, m), draw.array(n, k), draw.array(k, m)
+        g = draw.array(n, m)
+        a = draw.array(n, k)
+        b = draw.array(k, m)
         yield from (draw.rule("matmul", i, g, a=a, b=b) for i in (0, 1))
 
 
@@ -218,7 +221,8 @@ def _make_layer(draw: Draw) -> Iterator[str]:
 @part(5, "layers.mlp", "Take the weights two at a time. Use matmul, add and relu, not @ and +.")
 def _mlp(draw: Draw) -> Iterator[str]:
     a, b, c = draw.numbers(3)
-    x, w = f"x = np.array([[{a}], [{-a}]])\n", f"Node(np.array([[{b}]])), Node(np.array([{c}]))"
+    x = f"x = np.array([[{a}], [{-a}]])\n"
+    w = f"Node(np.array([[{b}]])), Node(np.array([{c}]))"
     yield f"{x}weights = [{w}]\nmlp(x, weights).value"
     yield f"{x}weights = [{w}, {w}]\nmlp(x, weights).value"
     yield f"{x}weights = [{w}, {w}]\nweights[0] in backpropagate(total(mlp(x, weights)))"
@@ -277,7 +281,8 @@ def _loss_graphs(draw: Draw) -> Iterator[str]:
 
 @part(7, "optimizers.compute_gradient", "Keep the leaves that you make: they are the dict's keys.")
 def _compute_gradient(draw: Draw) -> Iterator[str]:
-    one, other = draw.array(2), draw.array(2)
+    one = draw.array(2)
+    other = draw.array(2)
     yield f"compute_gradient(lambda w: total(multiply(w[0], w[0])), [{one}])"
     yield f"compute_gradient(lambda w: total(multiply(w[0], w[1])), [{one}, {other}])"
     yield f"compute_gradient(lambda w: total(w[1]), [{one}, {other}])  # w[0] is not used"

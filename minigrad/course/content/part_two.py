@@ -133,7 +133,9 @@ def _transpose(draw: Draw) -> Iterator[str]:
 @part(12, "attention.bmm", "These are your matmul's rules, with .mT in the place of .T.")
 def _bmm(draw: Draw) -> Iterator[str]:
     for batch, n, k, m in [((), 2, 2, 2), ((2,), 2, 2, 2), ((2,), 1, 3, 2)]:
-        g, a, b = draw.array(*batch, n, m), draw.array(*batch, n, k), draw.array(*batch, k, m)
+        g = draw.array(*batch, n, m)
+        a = draw.array(*batch, n, k)
+        b = draw.array(*batch, k, m)
         yield from (draw.rule("bmm", i, g, a=a, b=b) for i in (0, 1))
     yield draw.gradients("return total(tanh(bmm(x, y)))", (2, 2, 3), (3, 2))
 

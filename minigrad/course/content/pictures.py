@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 COLOURS = "#0072b2", "#d55e00"
-BOX, GAP = np.array([112, 70]), np.array([26, 22])  # pixels
-CELLS, SIDE = 120, 480
+BOX = np.array([112, 70])
+GAP = np.array([26, 22])  # pixels
+CELLS = 120
+SIDE = 480
 
 
 def _save(path: str | Path, size: Any, shapes: list[str]) -> None:
@@ -30,13 +32,16 @@ def _brief(value: Any) -> str:
 def draw_graph(gradients: Mapping[Any, Any], path: str | Path) -> None:
     """Draw the graph, given what the student's `backpropagate` returned for it."""
     users = Counter(parent for node in gradients for parent in node.parents)
-    ready, steps_back = [node for node in gradients if not users[node]], Counter[Any]()
+    ready = [node for node in gradients if not users[node]]
+    steps_back = Counter[Any]()
     for node in ready:  # the list grows, so that each node comes after all that use it
         for parent in node.parents:
             steps_back[parent] = max(steps_back[parent], steps_back[node] + 1)
             users[parent] -= 1
             ready += [parent] * (not users[parent])
-    last, rows, corners = max(steps_back.values(), default=0), Counter[int](), {}
+    last = max(steps_back.values(), default=0)
+    rows = Counter[int]()
+    corners = {}
     for node in sorted(ready, key=lambda node: node.op is None):
         column = last - steps_back[node]
         corners[node] = GAP + (BOX + GAP) * (column, rows[column])
@@ -45,7 +50,8 @@ def draw_graph(gradients: Mapping[Any, Any], path: str | Path) -> None:
     shapes = []
     for node, (x, y) in corners.items():
         for parent in node.parents:
-            (x1, y1), y2 = corners[parent] + BOX * (1, 0.5), y + BOX[1] / 2
+            x1, y1 = corners[parent] + BOX * (1, 0.5)
+            y2 = y + BOX[1] / 2
             shapes.append(
                 f'<path d="M{x1},{y1} C{x},{y1} {x1},{y2} {x - 7},{y2}" '
                 'fill="none" stroke="#566070"/>'
@@ -55,7 +61,8 @@ def draw_graph(gradients: Mapping[Any, Any], path: str | Path) -> None:
         shapes.append(
             f'<rect x="{x}" y="{y}" width="{BOX[0]}" height="{BOX[1]}" {look} stroke="#1c2430"/>'
         )
-        title, shape = node.op.name if node.op else "leaf", np.shape(node.value) or ""
+        title = node.op.name if node.op else "leaf"
+        shape = np.shape(node.value) or ""
         lines = title, shape, f"value {_brief(node.value)}", f"grad {_brief(gradients[node])}"
         for i, line in enumerate(lines):
             place = f'x="{x + BOX[0] / 2}" y="{y + 17 + 15 * i}" font-weight="{400 if i else 700}"'
@@ -65,7 +72,8 @@ def draw_graph(gradients: Mapping[Any, Any], path: str | Path) -> None:
 
 def draw_boundary(predict: Callable[[Any], Any], x: Any, labels: Any, path: str | Path) -> None:
     """Shade the plane by the class, 0 or 1, that `predict` gives, under the points `x`."""
-    reach, cell = 1.1 * np.abs(x).max(), SIDE // CELLS
+    reach = 1.1 * np.abs(x).max()
+    cell = SIDE // CELLS
     centres = (np.arange(CELLS) + 0.5) / CELLS * 2 * reach - reach
     grid = np.stack(np.meshgrid(centres, -centres), axis=-1).reshape(-1, 2)
     shapes = []
@@ -87,18 +95,22 @@ def draw_boundary(predict: Callable[[Any], Any], x: Any, labels: Any, path: str 
 def draw_attention(shares: Any, tokens: Any, path: str | Path) -> None:
     """Draw a square table of attention, with a row for each position and a column for each that it
     looks at. `tokens` labels both."""
-    cell, margin, count = 40, 70, len(tokens)
+    cell = 40
+    margin = 70
+    count = len(tokens)
     middle = margin + count * cell / 2
     shapes = [
         f'<text x="{middle}" y="22" font-size="14">looks at this token</text>',
         f'<text transform="translate(22 {middle}) rotate(-90)" font-size="14">this token</text>',
     ]
     for i, token in enumerate(tokens):
-        along, label = margin + (i + 0.5) * cell, html.escape(str(token))
+        along = margin + (i + 0.5) * cell
+        label = html.escape(str(token))
         for x, y in [(along, margin - 12), (margin - 18, along + 5)]:
             shapes.append(f'<text x="{x}" y="{y}" font-size="16" font-weight="700">{label}</text>')
     for (row, column), share in np.ndenumerate(np.asarray(shares, float)):
-        x, y = margin + column * cell, margin + row * cell
+        x = margin + column * cell
+        y = margin + row * cell
         shapes.append(
             f'<rect x="{x}" y="{y}" width="{cell}" height="{cell}" fill="{COLOURS[0]}" '
             f'fill-opacity="{share:.3f}" stroke="#d5dae1"/>'

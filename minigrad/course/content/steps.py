@@ -91,7 +91,8 @@ def solution(step: int | str) -> str:
             f"We have no solution for {step!r}. Give a step from 1 to {len(STEPS)}, or the name of "
             "one of their parts."
         )
-    file, found = parts[0].file, definitions(solution_source(parts[0].file))
+    file = parts[0].file
+    found = definitions(solution_source(parts[0].file))
     texts = [found[part.name] for part in parts if part.name in found]
     if not texts:  # this part tests the whole file, and has no definition of its own
         texts = [found[p.name] for p in PARTS if p.step <= parts[0].step and p.name in found]

@@ -51,16 +51,21 @@ def _is_theirs(frame: traceback.FrameSummary) -> bool:
 def _handout(name: str, source: str, seed: int | list[int]) -> Handout:
     if not name.isidentifier() or name in _TAKEN:
         raise ValueError(f"Python cannot import a new file as {name!r}. Give it another name.")
-    tree, defined = ast.parse(source), definitions(source)
+    tree = ast.parse(source)
+    defined = definitions(source)
     if not (lesson := ast.get_docstring(tree)) or "cases" not in defined:
         raise ValueError("It needs a docstring, which is the lesson, and a function cases(rng).")
-    starter, code = _starter(tree, source), Code({name: source})
-    module, answers, is_checked = code.module(name), [], False
+    starter = _starter(tree, source)
+    code = Code({name: source})
+    module = code.module(name)
+    answers = []
+    is_checked = False
     for text in module.cases(np.random.default_rng(seed)):
         words = {node.id for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Name)}
         used = ", ".join(word for word in defined if word in words)
         case = f"from {name} import {used}\n" * bool(used) + text.strip()
-        right, unwritten = run(case, code), run(case, Code({name: starter}))
+        right = run(case, code)
+        unwritten = run(case, Code({name: starter}))
         if right.error:
             raise right.error
         answers.append([case, _as_json(right.value), [*right.changed]])

@@ -101,7 +101,8 @@ def _is_ours(file: str, text_without_spaces: bytes) -> bool:
 
 
 def _as_csv(marked: Sequence[Marked], step_count: int) -> bytes:
-    steps, table = range(1, step_count + 1), csv.writer(text := io.StringIO(), lineterminator="\n")
+    steps = range(1, step_count + 1)
+    table = csv.writer(text := io.StringIO(), lineterminator="\n")
     table.writerow(
         ["folder", "steps_passed", *(f"step_{n}" for n in steps), "first_mistake", "note"]
     )
@@ -132,7 +133,8 @@ def _mistakes(report: Report | None, only_begun: bool = False) -> dict[str, str]
     results = report.results if report is not None else {}
     written = [part for part, x in results.items() if not (x and x.kind in NOT_BEGUN)]
     begun = {part.step for part in written if part.name in HOMES or part.answer}
-    found, unloadable = {}, set()
+    found = {}
+    unloadable = set()
     for part, failure in results.items():
         is_wanted = not only_begun or (part in written and part.step in begun)
         if failure and is_wanted and id(failure) not in unloadable:

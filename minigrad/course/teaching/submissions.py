@@ -18,8 +18,10 @@ from minigrad.course.content.steps import FILES
 Entry: TypeAlias = Path | dict[str, Any] | Callable[[], IO[bytes]]
 Folder: TypeAlias = dict[str, Entry]
 
-LARGEST_FILE, LARGEST_ZIP = 5_000_000, 200_000_000  # bytes; the second is for a zip in a zip
-MOST_FILES, DEEPEST = 500, 10
+LARGEST_FILE = 5_000_000
+LARGEST_ZIP = 200_000_000  # bytes; the second is for a zip in a zip
+MOST_FILES = 500
+DEEPEST = 10
 NOTHING = "It has none of the course's files."
 # Both platforms put the student in front of the name of what was handed in.
 _MOODLE = re.compile(r"(?P<student>.+)_assignsubmission_(?P<kind>[a-z]+)_?(?P<file>.*)")

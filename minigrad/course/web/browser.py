@@ -28,9 +28,11 @@ from minigrad.course.checking.progress import Event, Progress
 from minigrad.course.checking.report import Report
 from minigrad.course.checking.timing import SLACK
 
-FOLDER, CHECKED = Path("/course"), Path("/checked")
+FOLDER = Path("/course")
+CHECKED = Path("/checked")
 LAST_PRINTED = 20_000  # bytes
-MOST_PICTURES, SECONDS_PER_WRITE = 12, 1e-4
+MOST_PICTURES = 12
+SECONDS_PER_WRITE = 1e-4
 
 tqdm.monitor_interval = 0  # or it would start a thread, and a browser has none
 sys.path[:] = filter(None, sys.path)  # or a student's random.py could be imported by our own code
@@ -41,7 +43,8 @@ class _Live(worker.Printed):
 
     def __init__(self, folder: Path, tell: Callable[[Event], None]) -> None:
         super().__init__(folder, LAST_PRINTED)
-        self.tell_page, self.next_time = tell, 0.0
+        self.tell_page = tell
+        self.next_time = 0.0
 
     def write(self, data: Any) -> int:
         while time.monotonic() < self.next_time:  # or a loop that prints would flood the page
@@ -76,7 +79,8 @@ def answer(text: str, tell: Callable[[str], None]) -> str:
 def _leaving_no_trace() -> Iterator[None]:
     """One Python serves every request, so undo a slip such as `np.exp = 2.718` afterwards."""
     modules = np, np.random, np.linalg, math, random, itertools, builtins
-    saved, limit = [dict(vars(module)) for module in modules], sys.getrecursionlimit()
+    saved = [dict(vars(module)) for module in modules]
+    limit = sys.getrecursionlimit()
     imported = dict(sys.modules)
     try:
         with np.errstate(), np.printoptions():
@@ -93,7 +97,9 @@ def _leaving_no_trace() -> Iterator[None]:
 
 def _check(request: dict[str, Any], printed: _Live) -> dict[str, Any]:
     """The request has the events so far, if an earlier worker hung or crashed on this check."""
-    step, added, events = request["step"], request["exercises"], request["events"]
+    step = request["step"]
+    added = request["exercises"]
+    events = request["events"]
     progress = Progress(str(CHECKED), 0, step, step is None, added, events, SLACK)
     worker.work(progress, printed, printed.tell_page)
     report = Report(progress, CHECKED)
@@ -110,7 +116,9 @@ def _check(request: dict[str, Any], printed: _Live) -> dict[str, Any]:
 
 def _run(arguments: list[str], printed: _Live) -> dict[str, Any]:
     """Run a file as `python file.py ...` would, and return the pictures that it saved."""
-    path, sys.argv, error = FOLDER / arguments[0], arguments, ""
+    path = FOLDER / arguments[0]
+    sys.argv = arguments
+    error = ""
     files = StudentsCode(FOLDER, is_marked=False)
     names = {"__name__": "__main__", "__file__": str(path)}
     with printed.capturing():

@@ -26,7 +26,8 @@ _NOT_BUILT_ON = {"slopes.py", "train.py", "repairs.py"}
 
 def add_course(page: Path, site: Path, added: list[Handout]) -> None:
     """Write the page into a folder of the site. `building.add_python` writes the rest."""
-    files, progress = dict(handouts(added)), Progress("", exercises=added)
+    files = dict(handouts(added))
+    progress = Progress("", exercises=added)
     texts = {x: files.pop(x).decode() for x in list(files) if x.endswith((".py", ".md"))}
     file_of = {part.step: f"{part.file}.py" for part in progress.parts}
     steps = []

@@ -168,7 +168,8 @@ def cross_entropy(
     >>> minigrad.nn.functional.cross_entropy(logits, [1])
     tensor(0.6931)
     """
-    logits, labels = as_tensor(input), as_tensor(target)
+    logits = as_tensor(input)
+    labels = as_tensor(target)
     warn_if_applied_twice(core_ops.softmax, logits.grad_fn, "cross_entropy")
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}.")
@@ -198,7 +199,8 @@ def nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """Score log-probabilities of shape (N, C) against N class numbers."""
-    scores, labels = as_tensor(input), as_tensor(target)
+    scores = as_tensor(input)
+    labels = as_tensor(target)
     rows, flat, ignored = _rows_and_labels(scores, labels, ignore_index)
     taped(check_log_probabilities, unwrap(rows), producer(scores.grad_fn))
     losses, row_weights = _by_class(-_picked(rows, flat), weight, rows, flat)
@@ -227,7 +229,8 @@ def _rows_and_labels(
     scores: Tensor, labels: Tensor, ignore_index: int
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """Check the labels. Return the rows, a label for each, and a mask of any to ignore."""
-    given, wanted = labels.shape, _sample_shape(scores)
+    given = labels.shape
+    wanted = _sample_shape(scores)
     if scores.ndim == 0 or (given != wanted and _squeezed(given) != _squeezed(wanted)):
         raise ShapeError(
             f"The scores have shape {scores.shape}, and the labels have shape {labels.shape}. "
@@ -237,7 +240,8 @@ def _rows_and_labels(
     if labels.dtype.kind == "f":
         other = " For yes or no from one score, use BCEWithLogitsLoss." * (scores.shape[1:] == (1,))
         raise TypeError(not_integers("Class labels", unwrap(labels)) + other)
-    rows, flat = _as_rows(scores), labels
+    rows = _as_rows(scores)
+    flat = labels
     if labels.ndim != 1 or labels.dtype is not int64:
         flat = labels.flatten().long()
     if not taped(has_ignored, unwrap(flat), rows.shape[1], ignore_index):
@@ -247,7 +251,8 @@ def _rows_and_labels(
 
 
 def _labels_fix(scores: Tensor, labels: Tensor) -> str:
-    given, wanted = labels.shape, _sample_shape(scores)
+    given = labels.shape
+    wanted = _sample_shape(scores)
     if not scores.is_floating_point() and labels.is_floating_point():
         return "The first is integers and the second floats: pass the scores first."
     if scores.ndim > 2 and given in (scores.shape[:-1], (math.prod(scores.shape[:-1]),)):
@@ -325,7 +330,8 @@ def _reduce_rows(
 def _soft_cross_entropy(
     logits: Tensor, target: Tensor, weight: Operand | None, reduction: str, smoothing: float
 ) -> Tensor:
-    rows, probabilities = _as_rows(logits), _as_rows(target)
+    rows = _as_rows(logits)
+    probabilities = _as_rows(target)
     if rows.shape[1] == 1 and (target != 1).any():
         raise ShapeError(
             "With one score for each sample, cross_entropy is always 0. Give the model one output "

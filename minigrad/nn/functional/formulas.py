@@ -31,7 +31,8 @@ def linear(input: Operand, weight: Tensor, bias: Tensor | None = None) -> Tensor
             operands = (input, weight) if bias is None else (input, weight, bias)
             return apply(linalg.linear, *operands)
     except ShapeError:
-        shape, features = np.shape(input), weight.shape[1]
+        shape = np.shape(input)
+        features = weight.shape[1]
         if shape[-1:] != (features,):
             expected = f"{features} feature{'s' * (features != 1)} in the last dimension"
             raise wrong_input("linear", expected, shape, _linear_fix(shape, features)) from None
@@ -104,7 +105,8 @@ def silu(input: Tensor, inplace: bool = False) -> Tensor:
 @one_box("softplus")
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """Compute log(1 + exp(beta * x)) / beta, or just x where beta * x exceeds `threshold`."""
-    x, beta = as_tensor(input), number_of(beta, "beta")
+    x = as_tensor(input)
+    beta = number_of(beta, "beta")
     scaled = x if beta == 1 else x * beta
     smooth = apply(activations.softplus, scaled)
     return x.where(scaled > threshold, smooth if beta == 1 else smooth / beta)
@@ -188,7 +190,8 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Standardize each sample over its last dimensions, then scale and shift."""
-    x, shape = as_tensor(input), shape_of([normalized_shape])
+    x = as_tensor(input)
+    shape = shape_of([normalized_shape])
     if x.shape[-len(shape) :] != shape:
         raise wrong_input("layer_norm", f"a shape that ends in {shape}", x.shape)
     axes = tuple(range(x.ndim - len(shape), x.ndim))

@@ -65,14 +65,16 @@ def _convolve(
             f"{who} needs a weight of shape (out_channels, in_channels / groups, *kernel_size), "
             f"with out_channels a multiple of groups={groups}, not {weight.shape}."
         )
-    (outputs, width), channels = weight.shape[:2], x.shape[-count - 1]
+    outputs, width = weight.shape[:2]
+    channels = x.shape[-count - 1]
     if channels != width * groups:
         wanted = width * groups
         expected = f"{wanted} channel{'s' * (wanted != 1)}, for its weight of shape {weight.shape}"
         raise wrong_input(who, expected, x.shape, _channels_fix(x.shape, wanted, count))
     if bias is not None and bias.shape != (outputs,):
         raise ShapeError(f"{who} needs a bias of shape {(outputs,)}, not {bias.shape}.")
-    stride, dilation = sizes_of("stride", steps[0], count), sizes_of("dilation", steps[2], count)
+    stride = sizes_of("stride", steps[0], count)
+    dilation = sizes_of("dilation", steps[2], count)
     reach = windows.reach_of(weight.shape[2:], dilation)
     _check_room(who, x, reach, margins := _margins(steps[1], reach, stride))
     operands = (x, weight) if bias is None else (x, weight, bias)
@@ -126,7 +128,8 @@ def conv_transpose2d(
     input: Tensor, weight: Tensor, bias: Tensor | None, groups: int, *steps: Sizes
 ) -> Tensor:
     """Run a convolution backwards: make a patch of each pixel, and add the patches up."""
-    x, (stride, padding, dilation, extra) = _images("ConvTranspose2d", input, 2), steps
+    x = _images("ConvTranspose2d", input, 2)
+    stride, padding, dilation, extra = steps
     if x.shape[-3] != len(weight):
         fix = _channels_fix(x.shape, len(weight), 2)
         raise wrong_input("ConvTranspose2d", f"{len(weight)} channels", x.shape, fix)
@@ -134,7 +137,8 @@ def conv_transpose2d(
     size = [(n - 1) * s + reach - 2 * p + e for n, s, reach, p, e in axes]
     if min(size) < 1:
         raise wrong_input("ConvTranspose2d", "an image larger than its padding cuts off", x.shape)
-    shape, margins = (*x.shape[:-3], weight.shape[1] * groups, *size), tuple(zip(padding, padding))
+    shape = (*x.shape[:-3], weight.shape[1] * groups, *size)
+    margins = tuple(zip(padding, padding))
     operands = (x, weight) if bias is None else (x, weight, bias)
     steps_back = stride, margins, dilation, groups
     return apply(windows.transposed_convolution, *operands, shape=shape, steps=steps_back)
@@ -156,8 +160,10 @@ def pad(
     for dim, before, after in zip(reversed(range(x.ndim)), pad[::2], pad[1::2]):
         if mode == "circular" and min(before, after) < 0:  # PyTorch cuts first, in this mode alone.
             x = x.narrow(dim, max(-before, 0), x.shape[dim] + min(before, 0) + min(after, 0))
-            before, after = max(before, 0), max(after, 0)
-        length, added = x.shape[dim], (max(before, 0), max(after, 0))
+            before = max(before, 0)
+            after = max(after, 0)
+        length = x.shape[dim]
+        added = (max(before, 0), max(after, 0))
         most = {"reflect": length - 1, "circular": length}.get(mode, math.inf)
         if max(added) > most or length + min(before, 0) + min(after, 0) < 0:
             raise ShapeError(f"Dimension {dim} of {x.shape} is too short for {mode} padding {pad}.")
@@ -179,11 +185,13 @@ def _pool_window(
     who: str, input: Tensor, kernel: Size, stride: Size | None, padding: Size, dilation: Size = 1
 ) -> tuple[Tensor, tuple[Sizes, ...]]:
     """Return the input, and then the kernel's size, the stride, the padding and the dilation."""
-    x, kernel = _images(who, input, 2), sizes_of("kernel_size", kernel, 2)
+    x = _images(who, input, 2)
+    kernel = sizes_of("kernel_size", kernel, 2)
     margins = sizes_of("padding", padding, 2, 0)
     if any(2 * p > k for p, k in zip(margins, kernel)):
         raise ValueError(f"padding={padding} is over half of kernel_size={kernel}. Use less.")
-    stride, dilation = sizes_of("stride", stride or kernel, 2), sizes_of("dilation", dilation, 2)
+    stride = sizes_of("stride", stride or kernel, 2)
+    dilation = sizes_of("dilation", dilation, 2)
     _check_room(who, x, windows.reach_of(kernel, dilation), list(zip(margins, margins)))
     return x, (kernel, stride, margins, dilation)
 
@@ -246,10 +254,13 @@ def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None]) 
 
 def _averaged(x: Tensor, dim: int, new: int) -> Tensor:
     """Cut a dimension into `new` equal stretches, and average the elements that overlap each."""
-    old, before, after = x.shape[dim], x.shape[:dim], x.shape[dim + 1 :]
+    old = x.shape[dim]
+    before = x.shape[:dim]
+    after = x.shape[dim + 1 :]
     if old % new == 0:
         return x.reshape(*before, new, old // new, *after).mean(dim + 1)
-    starts, stops = np.arange(new) * old // new, -(-np.arange(1, new + 1) * old // new)
+    starts = np.arange(new) * old // new
+    stops = -(-np.arange(1, new + 1) * old // new)
     places = starts[:, None] + np.arange((stops - starts).max())
     inside = (places < stops[:, None]).reshape(*places.shape, *[1] * len(after))
     patches = x[(slice(None),) * dim + (np.minimum(places, old - 1),)]

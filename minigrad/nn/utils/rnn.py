@@ -40,7 +40,8 @@ def pad_sequence(
     real = [x for x in listed if len(x)] or listed
     if len(steps := {x.shape[1:] for x in real}) != 1:
         raise ShapeError(f"pad_sequence needs sequences with one shape of step, not {list(steps)}.")
-    length, dtype = max(map(len, listed)), cat([x.detach()[:1] for x in real]).dtype
+    length = max(map(len, listed))
+    dtype = cat([x.detach()[:1] for x in real]).dtype
     padding = _padding((length, *steps.pop()), padding_value, dtype)
     return stack([cat([x.to(dtype), padding[len(x) :]]) for x in listed], int(not batch_first))
 
@@ -58,7 +59,8 @@ def pack_padded_sequence(
     """Take the padding out of a batch. The lengths may come in any order."""
     if not isinstance(input, Tensor) or input.ndim < 2:
         raise TypeError("pack_padded_sequence takes a padded batch, as pad_sequence(list) gives.")
-    x, counts = input.transpose(0, 1) if batch_first else input, unwrap(as_tensor(lengths).long())
+    x = input.transpose(0, 1) if batch_first else input
+    counts = unwrap(as_tensor(lengths).long())
     if counts.shape != x.shape[1:2] or counts.min() < 1 or counts.max() > len(x):
         raise ValueError(
             f"With batch_first={batch_first}, shape {input.shape} holds {x.shape[1]} sequences of "
@@ -81,7 +83,8 @@ def pad_packed_sequence(
     """Return the padded batch and the lengths."""
     if not isinstance(sequence, PackedSequence):
         raise TypeError(f"Expected a PackedSequence, but got a {type(sequence).__name__}.")
-    data, sizes = sequence.data, unwrap(sequence.batch_sizes)
+    data = sequence.data
+    sizes = unwrap(sequence.batch_sizes)
     if total_length is not None and total_length < len(sizes):
         raise ValueError(f"total_length must be at least {len(sizes)}, the longest sequence's.")
     # For each step of each sequence, its row of `data`, or else a last row that holds the padding.

@@ -40,11 +40,13 @@ def moving(function: Callable[..., Any], data: slice = slice(None)) -> Callable[
     def move(*args: Any, **kwargs: Any) -> Value:
         if kwargs:  # This puts data that was given by name in its place.
             bound = _signature(function).bind(*args, **kwargs)
-            args, kwargs = bound.args, bound.kwargs
+            args = bound.args
+            kwargs = bound.kwargs
             if bound.arguments.get("out") is not None or "dtype" in bound.arguments:
                 return NotImplemented
         # Position 0 holds a zero, so the zeros that NumPy fills in, as `np.tril` does, stay zeros.
-        parts, ends = [np.zeros(1, bool)], [1]
+        parts = [np.zeros(1, bool)]
+        ends = [1]
 
         def positions(part: Value) -> Array:
             parts.append(part := part if hasattr(part, "shape") else np.asarray(part))
@@ -75,7 +77,8 @@ def _axes(a: Value, axis: Any) -> tuple[int, ...]:
 
 
 def _dot(a: Value, b: Value) -> Value:
-    a, b = gathered(a), gathered(b)
+    a = gathered(a)
+    b = gathered(b)
     if not (np.ndim(a) and np.ndim(b)):
         return np.multiply(a, b)
     return np.matmul(a, b) if np.ndim(b) < 3 else np.tensordot(a, b, (-1, -2))

@@ -73,7 +73,8 @@ def stand_in_for(value: Any, tensor: Tracked) -> Any:
     """Return what acts as `value` does. The tensor has the same numbers, as floats."""
     kind = type(value)
     result = object.__new__(StandIn._array_type if kind is np.ndarray else StandIn._scalar_type)
-    result._tensor, result._kind = tensor, kind
+    result._tensor = tensor
+    result._kind = kind
     result._integers = None if kind is np.float64 or _is_float(value) else value
     return result
 

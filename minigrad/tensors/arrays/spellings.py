@@ -124,7 +124,8 @@ def _polyval(p: Value, x: Value) -> Value:
 
 
 def _linspace(start: Value, stop: Value, num: int = 50, endpoint: bool = True) -> Value:
-    start, stop = gathered(start), gathered(stop)
+    start = gathered(start)
+    stop = gathered(stop)
     return start + np.multiply.outer(np.linspace(0, 1, num, endpoint), stop - start)
 
 
@@ -147,7 +148,8 @@ def _tensordot(a: Value, b: Value, axes: Any = 2) -> Value:
 
 
 def _inner(a: Value, b: Value) -> Value:
-    a, b = _as_array(a), _as_array(b)
+    a = _as_array(a)
+    b = _as_array(b)
     return _tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
 
 
@@ -159,17 +161,20 @@ def _vecdot(a: Value, b: Value) -> Value:
 
 def _kron(a: Value, b: Value) -> Value:
     """Run NumPy's own on positions, to find which element of each factor goes where."""
-    a, b = _as_array(a), _as_array(b)
+    a = _as_array(a)
+    b = _as_array(b)
     left = moving(lambda x: np.kron(x, np.ones(b.shape, int)))(a)
     right = moving(lambda x: np.kron(np.ones(a.shape, int), x))(b)
     return left * right
 
 
 def _cross(a: Value, b: Value) -> Value:
-    a, b = gathered(a), gathered(b)
+    a = gathered(a)
+    b = gathered(b)
     if a.shape[-1] != 3 or b.shape[-1] != 3:
         return NotImplemented
-    second, third = [1, 2, 0], [2, 0, 1]
+    second = [1, 2, 0]
+    third = [2, 0, 1]
     return a[..., second] * b[..., third] - a[..., third] * b[..., second]
 
 

@@ -343,7 +343,8 @@ class ArrayStandIn(_Numeric):
         return value_of(value) in value_of(self)
 
 
-StandIn._scalar_type, StandIn._array_type = ScalarStandIn, ArrayStandIn
+StandIn._scalar_type = ScalarStandIn
+StandIn._array_type = ArrayStandIn
 
 
 class _Flat:

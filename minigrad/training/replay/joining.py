@@ -17,7 +17,8 @@ class Joined:
     """Flat copies of some parameters' weights, `w`, and of their optimizer's `state`."""
 
     def __init__(self, optimizer: Optimizer, params: list[Tensor]) -> None:
-        self.optimizer, self.params = optimizer, params
+        self.optimizer = optimizer
+        self.params = params
         ends = itertools.pairwise(itertools.accumulate((p.numel() for p in params), initial=0))
         self._shares = [(slice(*pair), p.shape) for pair, p in zip(ends, params)]
         self.w = np.concatenate(list(map(unwrap, params)), axis=None)

@@ -42,9 +42,11 @@ class Replay:
     def __init__(
         self, tape: Tape, x: Tensor, y: Tensor, output: Tensor, loss: Tensor, optimizer: Optimizer
     ) -> None:
-        self.shapes, self.output_shape = (x.shape, y.shape), output.shape
+        self.shapes = (x.shape, y.shape)
+        self.output_shape = output.shape
         self.draws = any(isinstance(e, Called) and isinstance(e.answer, np.ndarray) for e in tape)
-        self.optimizer, self.joined = optimizer, list[Joined]()
+        self.optimizer = optimizer
+        self.joined: list[Joined] = []
         # The optimizer's count of steps, or 0 while the joined copies are out of date.
         self.count = 0
         self.names: list[list[str]] = []  # of what `update` returns, for each group
@@ -56,7 +58,8 @@ class Replay:
         self.function = self._link()
 
     def _write(self, trace: Trace, output: Tensor, loss: Tensor) -> None:
-        program, writes = trace.program, list(trace.writes.values())
+        program = trace.program
+        writes = list(trace.writes.values())
         self.buffers = [array for array, _ in writes]
         by_node = trace.gradients(node_of(loss))
         gradients = {node.tensor(): g for node, g in by_node.items() if node.tensor}
@@ -67,7 +70,8 @@ class Replay:
         if len({id(owner(unwrap(p))) for p in gradients}) < len(gradients):
             raise CannotReplay("two weights share their memory")
         # The loss is not computed here, so it takes finite outputs to rule out a loss of NaN.
-        returned, updates = [out := trace.symbol_of(unwrap(output))], []
+        returned = [out := trace.symbol_of(unwrap(output))]
+        updates = []
         program.statement("if not {}(np.vdot({}, {})): return", math.isfinite, out, out)
         for group in self.optimizer.param_groups:
             if params := [p for p in group["params"] if p in gradients]:
@@ -90,13 +94,15 @@ class Replay:
         for update in updates:
             program.statement("np.add({}, {}, out={})", *update)
         program.statement("return {}", returned)
-        self.source, self.constants = program.source(), program.constants
+        self.source = program.source()
+        self.constants = program.constants
 
     def _trace_update(
         self, joined: Joined, gradient: Array, group: Group
     ) -> tuple[State, Quantities]:
         """Run `update` on Symbols. Return the new state, and what it returned."""
-        w, g = as_symbol(joined.w), as_symbol(gradient)
+        w = as_symbol(joined.w)
+        g = as_symbol(gradient)
         state = {name: as_symbol(flat) for name, flat in joined.state.items()}
         state["step"] = Symbol(joined.w.dtype.type(joined.read() + 1), "t")
         found = self.optimizer.update(w, g, state, group)  # type: ignore[arg-type]
@@ -128,7 +134,8 @@ class Replay:
                 flush_subnormals(joined.state)
         before = random.source().bit_generator.state if self.draws else None
         if results := self.function(x, y, self.count + 1):
-            self.count, self.returned = self.count + 1, results[1:]
+            self.count = self.count + 1
+            self.returned = results[1:]
             return results[0]  # type: ignore[no-any-return]
         if before:
             random.source().bit_generator.state = before
@@ -140,7 +147,8 @@ class Replay:
             joined.write_back(self.count, dict(zip(names, values)))
         for buffer in self.buffers if self.returned else ():
             stamp(buffer)
-        self.count, self.returned = 0, []
+        self.count = 0
+        self.returned = []
 
     def __str__(self) -> str:
         """Return the source, and what each of its constants is."""

@@ -193,7 +193,8 @@ class Program:
 
 def _with_less_overhead(symbol: Symbol) -> tuple[str, Sequence[Any]]:
     """Swap an expression for an equal one that NumPy starts on sooner. This is only tuning."""
-    template, parts = symbol.template, symbol.parts
+    template = symbol.template
+    parts = symbol.parts
     arrays = [part for part in parts if isinstance(part, Symbol) and part.ndim]
     if not arrays or arrays[0].dtype.kind != "f":
         return template, parts

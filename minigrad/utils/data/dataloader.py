@@ -71,8 +71,12 @@ class DataLoader:
                 "weights for the classes, that is class_weights[labels]."
             )
         self.sampler: Any = sampler
-        self.dataset, self.batch_size, self.shuffle = dataset, batch_size, shuffle
-        self.drop_last, self.collate_fn, self.generator = drop_last, collate_fn, generator
+        self.dataset = dataset
+        self.batch_size = batch_size
+        self.shuffle = shuffle
+        self.drop_last = drop_last
+        self.collate_fn = collate_fn
+        self.generator = generator
 
     def __len__(self) -> int:
         whole, rest = divmod(samples_per_epoch(self), self.batch_size)
@@ -90,8 +94,10 @@ class DataLoader:
             yield np.array(batch, np.intp)
 
     def __iter__(self) -> Iterator[Any]:
-        in_one_go, count = self.collate_fn is None and _takes_index_arrays(self.dataset), 0
-        collate, is_empty = self.collate_fn or default_collate, True
+        in_one_go = self.collate_fn is None and _takes_index_arrays(self.dataset)
+        count = 0
+        collate = self.collate_fn or default_collate
+        is_empty = True
         for indices in self._index_batches():
             if (count := len(indices)) == self.batch_size or not self.drop_last:
                 is_empty = False

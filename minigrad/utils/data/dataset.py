@@ -46,7 +46,8 @@ class Subset(Dataset):
         numbers = np.asarray(indices)
         if numbers.size and numbers.dtype.kind not in "iu":
             raise TypeError("Subset takes sample numbers. For a mask, use np.flatnonzero(mask).")
-        self.dataset, self.indices = dataset, numbers.tolist()
+        self.dataset = dataset
+        self.indices = numbers.tolist()
 
     def __len__(self) -> int:
         return len(self.indices)

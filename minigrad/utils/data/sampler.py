@@ -43,8 +43,10 @@ class RandomSampler(Sampler):
         num_samples: int | None = None,
         generator: Generator | None = None,
     ) -> None:
-        self.data_source, self.replacement = data_source, replacement
-        self._count, self.generator = num_samples, generator
+        self.data_source = data_source
+        self.replacement = replacement
+        self._count = num_samples
+        self.generator = generator
         if not len(data_source) or (num_samples is not None and num_samples < 1):
             raise ValueError("RandomSampler needs some data, and num_samples of at least 1.")
 
@@ -62,7 +64,8 @@ class SubsetRandomSampler(Sampler):
     """The given sample numbers, shuffled anew each time."""
 
     def __init__(self, indices: Sequence[int], generator: Generator | None = None) -> None:
-        self.indices, self.generator = indices, generator
+        self.indices = indices
+        self.generator = generator
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -81,8 +84,10 @@ class WeightedRandomSampler(Sampler):
         replacement: bool = True,
         generator: Generator | None = None,
     ) -> None:
-        self.weights, self.num_samples = tensor(weights, np.float64), num_samples
-        self.replacement, self.generator = replacement, generator
+        self.weights = tensor(weights, np.float64)
+        self.num_samples = num_samples
+        self.replacement = replacement
+        self.generator = generator
         if self.weights.ndim != 1 or num_samples < 1:
             raise ValueError("Give one weight for each sample, and num_samples of at least 1.")
         if not (self.weights.isfinite().all() and (self.weights >= 0).all() and self.weights.any()):

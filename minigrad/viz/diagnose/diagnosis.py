@@ -19,7 +19,8 @@ from minigrad.viz.diagnose import findings
 from minigrad.viz.formatting import heading, printable, size_text
 from minigrad.viz.snapshot import Item, Snapshot
 
-MAX_ROWS, MAX_FINDINGS = 50, 10
+MAX_ROWS = 50
+MAX_FINDINGS = 10
 ALL_CLEAR = (
     "No problems found in this batch. That says nothing of the learning rate, the model's size,\n"
     "the labels or your loop. If it is not learning, run minigrad.troubleshoot(model, x, y)."
@@ -136,7 +137,8 @@ def _row(layer: Layer, items: list[Item]) -> list[str]:
 
 
 def _table(layers: list[list[str]]) -> str:
-    half, hidden = MAX_ROWS // 2, len(layers) - MAX_ROWS
+    half = MAX_ROWS // 2
+    hidden = len(layers) - MAX_ROWS
     rows = [_HEADER, *(layers[:half] + layers[-half:] if hidden > 0 else layers)]
     widths = [max(map(len, column)) for column in zip(*rows)]
     lines = [

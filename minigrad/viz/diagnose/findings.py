@@ -18,7 +18,9 @@ SMALLEST_TELLING_BATCH = 16
 FLAT_SLOPE = 0.01  # of the activation's steepest
 LOPSIDED = 1e4  # one layer's gradient size over another's
 HUGE = 1e4
-NOT_FINITE, UNREACHED, VANISHING = "inf or NaN", "Unreached parameters", "Vanishing gradients"
+NOT_FINITE = "inf or NaN"
+UNREACHED = "Unreached parameters"
+VANISHING = "Vanishing gradients"
 
 
 class Finding(NamedTuple):
@@ -64,7 +66,8 @@ def dead_relus(snapshot: Snapshot) -> Iterator[Finding]:
 
 def _units_last(relu: Item) -> Any:
     """After a convolution, the units are the channels."""
-    before, source = relu.node.inputs[0], relu.sources[0].node
+    before = relu.node.inputs[0]
+    source = relu.sources[0].node
     if source.op is windows.convolution:
         return np.moveaxis(before, 1 - source.inputs[1].ndim, -1)
     return np.moveaxis(before, 1, -1) if before.ndim == 4 else before
@@ -150,7 +153,8 @@ def gradient_sizes(snapshot: Snapshot) -> Iterator[Finding]:
     ]
     if not sizes or not all(math.isfinite(found) for found, _ in sizes):
         return
-    (first, first_name), (last, last_name) = sizes[0], sizes[-1]
+    first, first_name = sizes[0]
+    last, last_name = sizes[-1]
     largest, largest_name = max(sizes)
     is_layered = len(sizes) > 1 and any(item.value.ndim > 1 for item in known)
 

@@ -66,7 +66,8 @@ class _Painter:
     """Places a layout's boxes: in a row, in rows like text if it is a long chain, or downwards."""
 
     def __init__(self, snapshot: Snapshot, layout: Layout) -> None:
-        self.snapshot, self.layout = snapshot, layout
+        self.snapshot = snapshot
+        self.layout = layout
         self.ids = {box: f"n{i}" for i, box in enumerate(layout.boxes)}
         self.cluster_numbers = itertools.count()
 
@@ -74,10 +75,12 @@ class _Painter:
         layout = self.layout
         previous_row = self.ids[layout.main_edges[0][0]] if layout.breaks else ""
         for source, target in layout.main_edges:
-            tail, head = self.ids[source], self.ids[target]
+            tail = self.ids[source]
+            head = self.ids[target]
             if (source, target) in layout.breaks:
                 # The arrow leaves this row at a numbered mark, and comes back at its twin.
-                leaves, returns = f"{tail}_end", f"{head}_start"
+                leaves = f"{tail}_end"
+                returns = f"{head}_start"
                 number = layout.breaks.index((source, target)) + 1
                 for mark in (leaves, returns):
                     drawing.node(mark, str(number), **labels.ROW_MARK)
@@ -92,7 +95,8 @@ class _Painter:
             drawing.edge(tail, head, label, weight=weight)
         flanks = Counter[Box]()
         for source, target in layout.beside.items():
-            tail, head = self.ids[source], self.ids[target]
+            tail = self.ids[source]
+            head = self.ids[target]
             flanks[target] += 1
             if flanks[target] <= 2:  # There is room for one on each side. Any others stand before.
                 drawing.body.append(f"\t{{rank=same; {tail}; {head}}}\n")
@@ -117,7 +121,8 @@ class _Painter:
             graph.subgraph(cluster)
 
     def _add_box(self, graph: graphviz.Digraph, box: Box) -> None:
-        item, fault = box.items[-1], self.snapshot.fault
+        item = box.items[-1]
+        fault = self.snapshot.fault
         alarm = fault.label if fault and self.layout.box_of.get(fault.item) is box else ""
         style = labels.BORDERS[item.shown_as] | {"fillcolor": gradient_colour(item.gradient)}
         if box.is_gap:

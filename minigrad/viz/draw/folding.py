@@ -12,7 +12,8 @@ from minigrad.viz.snapshot import Item, Snapshot
 MAX_BOXES = 120
 MAX_EDGES = 180  # layout time grows steeply with long edges
 KEPT_AT_EACH_END = 16
-WIDEST, ROW_LENGTH = 10, 8  # columns
+WIDEST = 10
+ROW_LENGTH = 8  # columns
 TALLEST = 14  # boxes, one above another, that fit on a slide
 
 
@@ -40,7 +41,8 @@ class Layout:
         self.note = ""
 
         # A layer's parameters, and a loss's target, stand beside their op, which saves a column.
-        uses, fed = Counter(source for source, _ in self.edges), {box for _, box in self.edges}
+        uses = Counter(source for source, _ in self.edges)
+        fed = {box for _, box in self.edges}
         self.beside = {
             source: target
             for source, target in self.edges
@@ -63,7 +65,8 @@ class Layout:
         lone = {column: edges[0] for column, edges in enumerate(crossing) if len(edges) == 1}
         # A layer's frame cannot go on in the next row.
         ends = [column for column, (a, b) in lone.items() if not {*a.calls[1:]} & {*b.calls}]
-        breaks, start = [], 0
+        breaks = []
+        start = 0
         while self.length - start > ROW_LENGTH:
             if not (near := [column for column in ends if start < column <= start + ROW_LENGTH]):
                 return []
@@ -97,7 +100,8 @@ def inside_of(snapshot: Snapshot, path: str) -> list[Item]:
     twins = {x: replace(x, operands=[], also_from=[], calls=()) for x in given}
     for item in twins.values():
         if item.role == "result":
-            item.role, item.title = "input", item.name or "input"
+            item.role = "input"
+            item.title = item.name or "input"
     for item in own:  # The snapshot is this drawing's own, so it may be changed.
         item.calls = item.calls[item.calls.index(call) :]
         item.title = item.title.removeprefix(f"{path}.")
@@ -111,7 +115,8 @@ def fold(items: list[Item], depth: int | None) -> Layout:
     deepest = max(len(item.calls) for item in items)
     asked = deepest if depth is None else min(depth, deepest)
     fits = Layout.fits_a_slide if depth is None else Layout.is_drawable
-    layout, notes = _folded(items, asked, {}), []
+    layout = _folded(items, asked, {})
+    notes = []
     rows = {} if depth is not None or fits(layout) else _like_calls_in_a_row(items)
     for level in range(asked, min(asked, 1) - 1, -1):
         if not fits(layout):

@@ -12,7 +12,9 @@ from minigrad.viz.draw.folding import Box
 from minigrad.viz.formatting import COLOUR_BY_EXPONENT, ZERO_GRADIENT, gradient_colour
 from minigrad.viz.snapshot import Item, Snapshot
 
-INK, GREY, ALARM = "#1c2430", "#434d5c", "#b0005a"
+INK = "#1c2430"
+GREY = "#434d5c"
+ALARM = "#b0005a"
 
 BORDERS = {
     "input": {"style": "filled,dashed", "color": GREY, "penwidth": "1"},
@@ -66,7 +68,8 @@ def _numbers(item: Item) -> list[str]:
 
 
 def _folded_title(calls: list[Call]) -> list[str]:
-    first, last = calls[0], calls[-1]
+    first = calls[0]
+    last = calls[-1]
     if first is last:
         return [formatting.printable(first.title)]
     kind = "time step" if first.label else type(first.module).__name__
@@ -98,7 +101,8 @@ def box_label(box: Box, alarm: str) -> str:
     if box.is_gap:
         rows = [_centered(f"… {len(box.items):,} values left out …", GREY, 12, bold=True)]
     else:
-        title, details = formatting.heading(item), [str(item.value.shape)] * (item.value.ndim > 0)
+        title = formatting.heading(item)
+        details = [str(item.value.shape)] * (item.value.ndim > 0)
         lines = [title]
         if box.folded:
             weights = sum(i.value.size for i in box.items if i.is_weight)

@@ -53,7 +53,8 @@ def explain(loss: Tensor) -> Explanation:
 class _Program:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self.taken, self.counts = set(_RESERVED), Counter[str]()
+        self.taken = set(_RESERVED)
+        self.counts = Counter[str]()
         self.inputs: dict[str, Any] = {}
         self.input_lines: list[str] = []
         self.helpers: list[str] = []  # the source of functions that the text calls
@@ -87,7 +88,8 @@ class _Program:
         name = stem = stem if stem.isidentifier() else f"layer{stem}"
         while numbered or name in self.taken or f"d_{name}" in self.taken:
             self.counts[stem] += 1
-            name, numbered = f"{stem}{'_' * stem[-1].isdigit()}{self.counts[stem]}", False
+            name = f"{stem}{'_' * stem[-1].isdigit()}{self.counts[stem]}"
+            numbered = False
         self.taken |= {name, f"d_{name}"}
         return name
 
@@ -101,7 +103,8 @@ class _Program:
         return "  ".join(filter(None, notes))
 
     def add_input(self, name: str, value: Any, remark: str) -> str:
-        self.inputs[name], self.constants[id(value)] = value, name
+        self.inputs[name] = value
+        self.constants[id(value)] = name
         self.input_lines.append(f"{name},  # {remark}")
         return name
 
@@ -133,14 +136,16 @@ class _Program:
         return [*temporaries, f"{last}  # {remark}"]
 
     def _forward(self, item: Item) -> list[str]:
-        op, name = item.op, self.names[item]
+        op = item.op
+        name = self.names[item]
         if isinstance(op, FunctionOp):
             self.add_input(name, item.value.copy(), f"what {printable(op.name)}.forward returned")
             return []
         return self.assign(name, op(*self.operands(item), **item.node.options), self._remark(item))
 
     def text(self) -> Explanation:
-        snapshot, output = self.snapshot, self.names[self.snapshot.output]
+        snapshot = self.snapshot
+        output = self.names[self.snapshot.output]
         forward = [line for item in snapshot.results for line in self._forward(item)]
         backward = snapshot.visit(_WritingVisit).lines(self)
         parameters = [self.names[item] for item in snapshot.parameters]
@@ -164,7 +169,8 @@ class _WritingVisit(CarefulVisit):
 
     def lines(self, program: _Program) -> list[str]:
         output = program.names[program.snapshot.output]
-        self.program, self.written = program, [f"d_{output} = np.ones_like({output})"]
+        self.program = program
+        self.written = [f"d_{output} = np.ones_like({output})"]
         self.reached: set[NotedNode] = set()
         self.walk()
         return self.written

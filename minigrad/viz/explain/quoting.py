@@ -39,7 +39,8 @@ def _definition(function: Any, above: tuple[Any, ...]) -> tuple[Any, list[ast.Na
     for part in ast.walk(definition):
         if isinstance(part, ast.arg):
             part.annotation = None
-    outside, local = function.__globals__, function.__code__.co_varnames
+    outside = function.__globals__
+    local = function.__code__.co_varnames
     used = [
         part
         for part in ast.walk(definition)

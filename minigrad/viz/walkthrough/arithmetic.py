@@ -31,14 +31,18 @@ class Arithmetic:
     def __init__(
         self, item: Item, title: Callable[[Item], str], tiles: Tiles, users_names: set[str]
     ) -> None:
-        self.item, self.title, self.tiles, self.term = item, title, tiles, tiles.term
+        self.item = item
+        self.title = title
+        self.tiles = tiles
+        self.term = tiles.term
         self.symbols = _operand_symbols(item, users_names, layer_words.operand_names(item))
         self.image = image_steps.ImageStep(item, tiles) if item.op in image_steps.FORMULAS else None
         words = self.image.formula if self.image else layer_words.FORMULAS.get(item.op)
         self.formula = words or _formula(item, self.symbols)
 
     def forward_rows(self) -> list[Json]:
-        item, image = self.item, self.image
+        item = self.item
+        image = self.image
         names = [symbol.template for symbol in self.symbols if isinstance(symbol, Symbol)]
         terms = [
             self.term("," if i else "", _caption(name, self.title(operand)), operand.value)
@@ -54,10 +58,13 @@ class Arithmetic:
 
     def backward_row(self, position: int, g: Array, visit: CarefulVisit) -> tuple[Json, Array]:
         """Return the row that works out an operand's part of its gradient, and that part."""
-        node, op = self.item.node, self.item.op
-        operand, values = self.item.operands[position], [node.value, *node.inputs]
+        node = self.item.node
+        op = self.item.op
+        operand = self.item.operands[position]
+        values = [node.value, *node.inputs]
         assert isinstance(operand, Item)
-        g_symbol, shape = Symbol(g, "g"), operand.value.shape
+        g_symbol = Symbol(g, "g")
+        shape = operand.value.shape
         rule = self._rule(position, g_symbol)
         # The numbers come from the rule as it is shown, so the two cannot disagree.
         found = np.asarray(visit.check(node, position, g, values, unwrap(rule)))
@@ -81,7 +88,8 @@ class Arithmetic:
         return {"rule": text, "note": " ".join(filter(None, notes)), "terms": terms}, part
 
     def _rule(self, position: int, g: Symbol) -> Symbol:
-        node, rule = self.item.node, self.item.op.rules[position]
+        node = self.item.node
+        rule = self.item.op.rules[position]
         if isinstance(node.op, FunctionOp):  # A Function's backward cannot run on Symbols.
             return as_symbol(rule(unwrap(g), node.value, *node.inputs))
         return as_symbol(rule(g, Symbol(self.item.value, "out"), *self.symbols, **node.options))
@@ -132,7 +140,8 @@ _FACTORS = {True: ("upstream gradient", "upstream"), False: ("local derivative",
 
 def _agree(product: Array, found: Array) -> bool:
     """A rule need not be a product with g: it may clip g, for instance."""
-    product, found = np.asarray(product), np.asarray(found)
+    product = np.asarray(product)
+    found = np.asarray(found)
     known = np.isfinite(product) & np.isfinite(found)
     scale = formatting.size(found[known])
     return np.allclose(product[known], found[known], rtol=1e-3, atol=1e-4 * scale)
@@ -140,7 +149,8 @@ def _agree(product: Array, found: Array) -> bool:
 
 def _ways_to_line_up(item: Item, part: tuple[int, ...]) -> list[tuple[int, ...]]:
     """List the shapes in which an upstream gradient could broadcast against an operand's part."""
-    g, options = item.value, item.node.options
+    g = item.value
+    options = item.node.options
     shapes = [g.shape, (*g.shape, 1)]
     if "keepdims" in options:
         shapes = [core_ops.restore_axes(g, options.get("axis"), options["keepdims"]).shape]

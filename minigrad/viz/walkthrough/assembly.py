@@ -106,7 +106,8 @@ def _level(level: Level, numbers: dict[Level, int], steps: Steps) -> Json:
         else:
             node["from"] = list(map(level.place_of, item.also_from))
         nodes.append(node)
-    call, outer = level.box.call, level.outer
+    call = level.box.call
+    outer = level.outer
     found = {"nodes": nodes, "steps": steps.of[level], "key": ""}
     if not (outer and call):
         return found | {"name": type(call.module).__name__ if call else "the whole graph"}

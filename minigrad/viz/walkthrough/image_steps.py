@@ -21,7 +21,8 @@ class ImageStep:
     """Explains one result of the ops in `FORMULAS`."""
 
     def __init__(self, item: Item, tiles: Tiles) -> None:
-        self.item, self.term = item, tiles.term
+        self.item = item
+        self.term = tiles.term
         self.roles = ["input", "kernel", "bias"][: len(item.sources)]
         self.x, *self.weights = (operand.value for operand in item.sources)
         self.formula = FORMULAS[item.op].format(bias=" + bias" * ("bias" in self.roles))
@@ -109,7 +110,8 @@ class ImageStep:
 
     def _one_weight(self, g: Array, found: Array) -> list[Json]:
         """Work the sum for the weight with the largest gradient."""
-        flat, (axis, samples) = np.abs(found).argmax(), self._layout()
+        flat = np.abs(found).argmax()
+        axis, samples = self._layout()
         kernel, *within = index = [int(i) for i in np.unravel_index(flat, found.shape)]
         upstream = g.take(kernel, axis)
         met = self._patches(self.x, kernel)[tuple(within)].reshape(-1, samples).T

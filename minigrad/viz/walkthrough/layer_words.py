@@ -140,8 +140,10 @@ def forward_rows(tiles: Tiles, item: Item) -> list[Json]:
     i, f, n, o = (term | {"sign": "×"} for term in _gate_terms(tiles, gates))
     if item.op is lstm_output:
         terms = [o | {"sign": ""}, tiles.term("×", "tanh(c)", np.tanh(c))]
-        heading, name = "The output gate lets part of the memory out", "h"
+        heading = "The output gate lets part of the memory out"
+        name = "h"
     else:
         terms = [f | {"sign": ""}, tiles.term("×", "c before", c), i | {"sign": "+"}, n]
-        heading, name = "The memory keeps part of the old, and takes in part of the new", "c"
+        heading = "The memory keeps part of the old, and takes in part of the new"
+        name = "c"
     return [{"heading": heading, "terms": [*terms, tiles.term("=", name, item.value, "value")]}]

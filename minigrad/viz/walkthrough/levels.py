@@ -10,7 +10,8 @@ from minigrad.viz import formatting
 from minigrad.viz.snapshot import Item, Snapshot
 from minigrad.viz.walkthrough.layer_words import titles_in
 
-SMALL_GRAPH, SMALL_IF_NESTED = 32, 16  # ops
+SMALL_GRAPH = 32
+SMALL_IF_NESTED = 16  # ops
 BRIEF = 3  # A function of up to this many ops shows their arithmetic in its own step.
 
 
@@ -71,7 +72,9 @@ class Level:
     """The boxes that the page shows together: those of one call, and what that call was given."""
 
     def __init__(self, box: Box, outer: "Level | None", words: dict[Item, str]) -> None:
-        self.box, self.outer, self.words = box, outer, words
+        self.box = box
+        self.outer = outer
+        self.words = words
         self.holder = {item: child for child in box.children for item in child.results}
         # Each entry is a child, or a value that the children use but do not make.
         self.entries: dict[Box | Item, int] = {}
@@ -102,12 +105,14 @@ class Level:
 
     def name_of(self, box: Box) -> str:
         """Return a box's title: the user's name for it, or else what it does."""
-        call, last = box.named_by, box.results[-1]
+        call = box.named_by
+        last = box.results[-1]
         if not call or (last.name and not box.is_level):
             return self._plain_title(last)
         if call.label:
             return call.label.partition(" of ")[0]
-        name, kind = self.relative(call.path), type(call.module).__name__
+        name = self.relative(call.path)
+        kind = type(call.module).__name__
         is_clear = any(c.isalpha() for c in name)
         return formatting.printable(name if is_clear else f"{name}: {kind}".removeprefix(": "))
 
@@ -157,6 +162,7 @@ def top_level(snapshot: Snapshot) -> Level:
     models = [box for box in boxes if box.call and box.call.kind == "module"]
     whole = Box(snapshot.results, children=boxes)
     if len(models) == 1:
-        whole.call, at = models[0].call, boxes.index(models[0])
+        whole.call = models[0].call
+        at = boxes.index(models[0])
         boxes[at : at + 1] = models[0].children
     return Level(whole, None, titles_in(snapshot))

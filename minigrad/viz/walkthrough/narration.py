@@ -45,7 +45,8 @@ class Steps:
         self._go_back(top)
 
     def _step(self, phase: str, level: Level, box: Box, rows: list[Json]) -> Json:
-        item, call = box.results[-1], box.call
+        item = box.results[-1]
+        call = box.call
         around = (call.outer if call else item.node.call) or place.OUTSIDE
         if call:
             title = call.title
@@ -140,7 +141,8 @@ class Steps:
 
     def _through(self, level: Level, box: Box) -> tuple[list[Json], Any]:
         """Work out the rules of a box's ops."""
-        rows, parts = [], []
+        rows = []
+        parts = []
         for item in reversed(box.results):
             op = self._arithmetic.pop(item) if box.call else self._arithmetic[item]
             if (g := item.gradient) is None:
@@ -167,7 +169,9 @@ class Steps:
         self, level: Level, row: Json, user: Item, operand: Item, part: Array | None
     ) -> list[Json]:
         """Add a part to a gradient. Return its row, and after the last part a row of them all."""
-        name, earlier, total = level.title(operand), self._arrivals[operand], part
+        name = level.title(operand)
+        earlier = self._arrivals[operand]
+        total = part
         source = _place_of_use(user)
         if part is None or (earlier and operand not in self._sums):
             self._sums.pop(operand, None)  # There is no running sum of parts that are not shown.

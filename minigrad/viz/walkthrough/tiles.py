@@ -49,7 +49,8 @@ class Tiles:
         return int(np.count_nonzero(~np.isfinite(self._tiles[term["tile"]][1])))
 
     def _tile(self, array: Array, at: int | None) -> tuple[Json, Array]:
-        matrix, summary = _as_matrix(array), formatting.value_range(array)
+        matrix = _as_matrix(array)
+        summary = formatting.value_range(array)
         if at is not None:
             focus = list(divmod(at, matrix.shape[1]))
         elif "inf" in summary or "NaN" in summary:
@@ -81,7 +82,8 @@ def _written(tile: Json, numbers: Array, side: int) -> Json:
     within = [i % SIDES[0] for i in tile["focus"]]
     top, left = corner = [i - i % side for i in within]
     start = [i - j + k for i, j, k in zip(tile["focus"], within, corner)]
-    shown, dims = numbers[top : top + side, left : left + side], tile["dims"]
+    shown = numbers[top : top + side, left : left + side]
+    dims = tile["dims"]
     whole = math.prod(dims[:-1]), math.prod(dims[-1:])
     cuts = [
         f"{what} {first:,} to {first + count - 1:,} of {length:,}"
