@@ -34,52 +34,71 @@ def history(histories: Any, ax: Any = None, log: bool = False) -> Any:
     Give a list or dict of these to compare runs.
     `ax` is one axes, for the loss alone, or a list of two. `log` puts the loss on a log scale.
     """
-    if _is_one_run(histories):
-        histories = {"": histories}
-    elif not isinstance(histories, Mapping):
-        histories = {f"run {i}": found for i, found in enumerate(histories, 1)}
-    if not histories or not all(map(_is_one_run, histories.values())):
-        raise TypeError("Pass what minigrad.fit returns, a list of losses, or a dict of either.")
-    has_epochs = any(isinstance(h, Mapping) for h in histories.values())
-    named = {
-        name: h if isinstance(h, Mapping) else {"loss": list(map(float, h))}
-        for name, h in histories.items()
-    }
-    scores = ["loss"] + ["accuracy"] * any("accuracy" in found for found in named.values())
-    is_crowded = len(named) > 3
-    has_validation = any("val_loss" in h for h in named.values())
+    runs = _by_name(histories)
+    has_epochs = any(isinstance(run, Mapping) for run in runs.values())
+    for name, run in runs.items():
+        if not isinstance(run, Mapping):
+            runs[name] = {"loss": list(map(float, run))}
+    scores = ["loss"]
+    if any("accuracy" in run for run in runs.values()):
+        scores.append("accuracy")
+    is_crowded = len(runs) > 3
+    has_validation = any("val_loss" in run for run in runs.values())
     # Many runs are hard enough to tell apart, so their validation gets panels of its own.
     is_split = is_crowded and ax is None and has_validation
-    lines = ["--" if is_split and i >= len(COLOURS) else "-" for i in range(len(named))]
-    axes = panels(ax, len(scores), rows=1 + is_split, margin=2 * is_crowded)
-    for panel, (row, score) in zip(axes, itertools.product(range(1 + is_split), scores)):
-        parts = [(score, "training"), (f"val_{score}", "validation")]
-        parts = parts[row : row + 1] if is_split else parts
-        for (i, (name, found)), (key, part) in itertools.product(enumerate(named.items()), parts):
-            if series := found.get(key):
-                dashes = ":" if part == "validation" and not is_split else lines[i]
-                gap = max(1, len(series) // 6)
-                label = f"{name} {part * (has_epochs or not name)}".strip()
-                panel.plot(
-                    range(1, len(series) + 1), series, dashes, **run_style(i), markersize=4,
-                    markevery=(i * gap // len(named), gap), label=label,
-                )  # fmt: skip
+    rows = [["training"], ["validation"]] if is_split else [["training", "validation"]]
+    axes = panels(ax, len(scores), len(rows), margin=2 if is_crowded else 0)
+    for panel, (parts, score) in zip(axes, itertools.product(rows, scores)):
+        _plot_score(panel, runs, score, parts, has_epochs)
         panel.set_xlabel("epoch" if has_epochs else "step")
-        panel.set_ylabel(f"{parts[0][1]} {score}" if is_split else score)
+        panel.set_ylabel(f"{parts[0]} {score}" if is_split else score)
         panel.set_yscale("log" if log and score == "loss" else "linear")
         panel.xaxis.get_major_locator().set_params(integer=True)
         if not is_crowded:
             legend(panel)
     if is_crowded:
         line = functools.partial(matplotlib("lines").Line2D, [], [])
-        keys = [line(ls=lines[i], **run_style(i), label=str(name)) for i, name in enumerate(named)]
+        keys = [line(**_history_style(i, is_split), label=str(name)) for i, name in enumerate(runs)]
         if has_validation and not is_split:
-            keys.append(line(color="0.3", ls=":", label="validation"))
+            keys.append(line(color="0.3", linestyle=":", label="validation"))
         if ax is None:
             legend(axes[0].figure, lines=keys, loc="outside right center")
         else:
             legend(axes[: len(scores)][-1], lines=keys, loc="center left", bbox_to_anchor=(1, 0.5))
     return axes[0].figure
+
+
+def _by_name(histories: Any) -> dict[str, Any]:
+    if _is_one_run(histories):
+        return {"": histories}
+    if not isinstance(histories, Mapping):
+        histories = {f"run {i}": found for i, found in enumerate(histories, 1)}
+    if not histories or not all(map(_is_one_run, histories.values())):
+        raise TypeError("Pass what minigrad.fit returns, a list of losses, or a dict of either.")
+    return dict(histories)
+
+
+def _history_style(i: int, is_split: bool) -> dict[str, Any]:
+    """If validation does not need the dashes, they tell apart the runs that share a colour."""
+    return run_style(i) | {"linestyle": "--" if is_split and i >= len(COLOURS) else "-"}
+
+
+def _plot_score(
+    ax: Any, runs: dict[str, Any], score: str, parts: list[str], has_epochs: bool
+) -> None:
+    """Plot each run's loss or accuracy: in training, in validation, or in both."""
+    is_split = len(parts) == 1
+    for (i, name), part in itertools.product(enumerate(runs), parts):
+        series = runs[name].get(score if part == "training" else f"val_{score}")
+        if not series:
+            continue
+        style = _history_style(i, is_split)
+        if part == "validation" and not is_split:
+            style["linestyle"] = ":"
+        gap = max(1, len(series) // 6)
+        style["markevery"] = i * gap // len(runs), gap  # staggered, so that none hides another
+        label = f"{name} {part}" if has_epochs or not name else str(name)
+        ax.plot(range(1, len(series) + 1), series, label=label.strip(), markersize=4, **style)
 
 
 def layers(loss: Tensor | Mapping[str, Tensor], ax: Any = None) -> Any:
@@ -96,7 +115,8 @@ def layers(loss: Tensor | Mapping[str, Tensor], ax: Any = None) -> Any:
             f"plot.layers shows 1 to {MOST_LAYERS} layers with more than one output, and this loss "
             f"has {len(found)}. Give it the loss of a model, or use diagnose()."
         )
-    if len(axes := panels(ax, 2)) < 2:
+    axes = panels(ax, 2)
+    if len(axes) < 2:
         raise ValueError("ax must be a list of 2 axes, for the outputs and for their gradients.")
     if ax is None:
         axes[0].figure.set_figheight(max(3, 1.2 + 0.32 * len(found)))
@@ -132,13 +152,15 @@ def _gradients_by_depth(losses: Mapping[str, Tensor], ax: Any) -> Any:
 
 def _violin(ax: Any, row: int, values: Any, colour: str) -> None:
     """Draw a histogram mirrored about a row, with a tick at the median."""
-    if (values := values[np.isfinite(values)].astype(float)).size:
-        if np.ptp(values) > 1e-9 * np.abs(values).max():
-            counts, edges = np.histogram(values, 25)
-            half = 0.42 * np.sqrt(counts / counts.max())
-            ax.stairs(row + half, edges, baseline=row - half, fill=True, color=colour, alpha=0.7)
-            ax.hlines(row, edges[0], edges[-1], colour, linewidth=1)
-        ax.plot(np.median(values), row, "k|", markersize=9)
+    values = values[np.isfinite(values)].astype(float)
+    if not values.size:
+        return
+    if np.ptp(values) > 1e-9 * np.abs(values).max():  # or there is no room for 25 bins
+        counts, edges = np.histogram(values, 25)
+        half = 0.42 * np.sqrt(counts / counts.max())
+        ax.stairs(row + half, edges, baseline=row - half, fill=True, color=colour, alpha=0.7)
+        ax.hlines(row, edges[0], edges[-1], colour, linewidth=1)
+    ax.plot(np.median(values), row, "k|", markersize=9)
 
 
 def decision_boundary(
@@ -198,6 +220,7 @@ def _outputs(model: Callable[..., Any], points: Any) -> Tensor:
 
 
 def _likely_threshold(model: Callable[..., Any], xy: Any, labels: Any, middle: float) -> float:
+    """Tell from a single output whether it stands for the label, a probability or a logit."""
     with no_grad():
         error = np.mean((_outputs(model, xy).numpy()[:, 0] - labels) ** 2)
     if error < labels.var() / 2:

@@ -28,13 +28,15 @@ def run_style(i: int) -> dict[str, Any]:
 def panels(ax: Any, count: int = 1, rows: int = 1, margin: float = 0) -> list[Any]:
     """Return the axes that were given, or else new rows of them, with some inches to spare."""
     if ax is None:
-        size = margin + (6.4 if count == 1 else 4.2 * count), 1 + 3 * rows
+        width = 6.4 if count == 1 else 4.2 * count
+        size = width + margin, 1 + 3 * rows
         _, ax = matplotlib("pyplot").subplots(rows, count, figsize=size, layout="constrained")
     return list(np.ravel(ax))
 
 
 def legend(ax: Any, title: str | None = None, lines: Any = None, **place: Any) -> None:
     """Add a legend that shows labels as they are: matplotlib would hide _x and typeset $x$."""
+    # matplotlib calls a line "_child0" and so on, if it was given no label.
     lines = lines or [line for line in ax.get_lines() if not line.get_label().startswith("_child")]
     box = ax.legend(
         lines, [""] * len(lines), title=title, fontsize="small", framealpha=0.9, **place

@@ -93,11 +93,14 @@ def size_text(array: Array | None) -> str:
 
 
 def gradient_colour(gradient: Array | None) -> str:
+    """Return the colour for a gradient's size, blended from the two nearest on the scale."""
     if gradient is None:
         return NO_GRADIENT
     found = size(gradient)
-    if found == 0 or not math.isfinite(found):
-        return ZERO_GRADIENT if found == 0 else BAD_GRADIENT
+    if found == 0:
+        return ZERO_GRADIENT
+    if not math.isfinite(found):
+        return BAD_GRADIENT
     channels = np.transpose(list(COLOUR_BY_EXPONENT.values()))
     mixed = (np.interp(math.log10(found), list(COLOUR_BY_EXPONENT), c) for c in channels)
     return "#" + "".join(f"{round(channel):02x}" for channel in mixed)
@@ -105,11 +108,12 @@ def gradient_colour(gradient: Array | None) -> str:
 
 def operation(item: Item) -> str:
     """Say what an op does, with any plain numbers that it takes, as in "multiply by 2"."""
-    op = item.op
     numbers = [number(value, 4) for value in item.operands if not isinstance(value, Item)]
-    if numbers and op in _WITH_NUMBER:
-        return _WITH_NUMBER[op][isinstance(item.operands[0], Item)].format(*numbers)
-    return f"{label_of(op)} {', '.join(numbers)}".strip()
+    if numbers and item.op in _WITH_NUMBER:
+        number_first, number_second = _WITH_NUMBER[item.op]
+        words = number_second if isinstance(item.operands[0], Item) else number_first
+        return words.format(*numbers)
+    return f"{label_of(item.op)} {', '.join(numbers)}".strip()
 
 
 def heading(item: Item) -> str:

@@ -20,7 +20,7 @@ from minigrad.tensors import Parameter, Tensor, node_of
 from minigrad.tensors.arrays.following import tensor_behind
 from minigrad.tensors.careful import CarefulVisit
 from minigrad.tensors.grad_mode import grad_enabled
-from minigrad.tensors.node import NotedNode
+from minigrad.tensors.node import NotedNode, Origin
 from minigrad.trees import leaves
 
 S = TypeVar("S", bound=CarefulVisit)
@@ -89,38 +89,19 @@ class Snapshot:
     def __init__(
         self, output: Any, view: str, limit: int | None = None, takes_several: bool = False
     ) -> None:
-        is_several = takes_several and isinstance(output, list | tuple | dict) and len(output) > 0
-        outputs = leaves(output) if is_several else [output]
-        # Indices and counts, as in a PackedSequence or the result of max(dim), have no graph.
-        outputs = [x for x in outputs if x is not None and not _is_integers(x)] or [output]
-        roots = [_root(tensor_behind(tensor), view) for tensor in outputs]
-        nodes = [n for n in ancestors(Node(None, parents=roots)) if n.op and not n.released]
+        roots = _roots(output, view, takes_several)
+        above_all = Node(None, parents=roots)
+        nodes = [node for node in ancestors(above_all) if node.op and not node.released]
         if limit and len(nodes) > limit:
             raise ValueError(
                 f"{view} takes up to {limit:,} ops, and this graph has {len(nodes):,}. Give it "
                 "fewer layers or loop steps, or use draw(), which folds large graphs."
             )
-        self.items: list[Item] = []
-        self.models = list({id(x[0]): x[0] for node in nodes if (x := node.call.scope)}.values())
-        self.item_of: dict[NotedNode, Item] = {}
-        self._member_names = {
-            node_of(member): name
-            for model in self.models
-            for name, member in (*model.named_parameters(), *model.named_buffers())
-        }
-        self._room = MOST_REDONE
-        self._rewritten: set[Item] = set()  # Their memory has changed, so they are redone or lost.
-        for node in nodes:
-            self._add_result(node)
-        self.results = [item for item in self.items if item.role == "result"]
-        self.parameters = [item for item in self.items if item.role == "parameter"]
-        self.output = self.items[-1]
-        self._add_unrecorded_operands()
-        self._find_weights()
-        for key, tensor in output.items() if isinstance(output, dict) else ():
-            item = self.item_of.get(node_of(tensor)) if isinstance(tensor, Tensor) else None
-            if item and not item.name:
-                item.name = item.title = str(key)
+        outermost = [node.call.scope[0] for node in nodes if node.call.scope]
+        self.models = list({id(model): model for model in outermost}.values())
+        self._list_items(nodes)
+        if isinstance(output, dict):
+            self._name_after_keys(output)
         if limit and any(item.is_lost for item in self.items):
             raise ValueError(
                 f"{view} needs the tensor as it was after each write, and here those pass "
@@ -128,26 +109,57 @@ class Snapshot:
             )
 
         self.note = ""
-        self._culprits: dict[int, int] = {}  # by node number, as in BackwardPass
+        # From the number of each node with a bad gradient, to that of the op that spoiled it.
+        self._culprits: dict[int, int] = {}
         if passed := [root for root in roots if root.backward_pass]:
             # Gradients of different losses must not be mixed, so show those of the latest pass.
             root = max(passed, key=lambda root: root.backward_pass.time)
-            self._recall(root.backward_pass, root, is_whole=len(roots) == 1)
+            self._recall_gradients(root)
+            self._fill_gaps(root.backward_pass, has_one_root=len(roots) == 1)
 
-    def _recall(self, latest: Any, root: NotedNode, is_whole: bool) -> None:
-        self._culprits = latest.culprits
+    def _list_items(self, nodes: list[NotedNode]) -> None:
+        self.items: list[Item] = []
+        self.item_of: dict[NotedNode, Item] = {}
+        self._member_names = {
+            node_of(member): name
+            for model in self.models
+            for name, member in (*model.named_parameters(), *model.named_buffers())
+        }
+        self._rewritten: set[Item] = set()  # Their memory has changed, so they are redone or lost.
+        self._room = MOST_REDONE
+        for node in nodes:
+            self._add_result(node)
+        self.results = [item for item in self.items if item.role == "result"]
+        self.parameters = [item for item in self.items if item.role == "parameter"]
+        self.output = self.items[-1]
+        self._add_unrecorded_operands()
+        self._find_weights()
+
+    def _name_after_keys(self, outputs: dict[Any, Any]) -> None:
+        for key, tensor in outputs.items():
+            item = self.item_of.get(node_of(tensor)) if isinstance(tensor, Tensor) else None
+            if item and not item.name:
+                item.name = item.title = str(key)
+
+    def _recall_gradients(self, root: NotedNode) -> None:
+        """Give each item the gradient that backward() kept for it, unless that has been changed."""
+        self._culprits = root.backward_pass.culprits
         for item in self.items:
-            gradient = latest.gradients.get(item.node.number)
+            gradient = root.backward_pass.gradients.get(item.node.number)
             if gradient is not None and not written_since(gradient, root.number):
                 item.gradient = np.asarray(gradient)
-        # A plain pass may leave a NaN on the way, in an element that the loss does not use. And a
-        # large graph, or a read of part of a large tensor, keeps no gradients on the way.
+
+    def _fill_gaps(self, latest: Any, has_one_root: bool) -> None:
+        """Repeat the latest backward pass, if what it kept is not fit to show."""
+        # A plain pass may leave a NaN on the way, in an element that the loss does not use.
         found = [item.gradient for item in self.items if item.gradient is not None]
         has_nan = not self._culprits and not all(map(all_finite, found))
-        has_gap = any(i.gradient is None and i.node.backward_pass is latest for i in self.results)
-        is_plain = not any(i.node.hooks or isinstance(i.node.op, FunctionOp) for i in self.items)
-        is_last = self.output.gradient is not None and is_whole
-        if (has_nan or has_gap) and is_plain and is_last and not self.is_stale:
+        # A large graph, or a read of part of a large tensor, keeps no gradients on the way.
+        has_gap = any(x.gradient is None and x.node.backward_pass is latest for x in self.results)
+        # Looking at a graph must not run the user's hooks or Functions again.
+        is_plain = not any(x.node.hooks or isinstance(x.node.op, FunctionOp) for x in self.items)
+        has_seed = has_one_root and self.output.gradient is not None
+        if (has_nan or has_gap) and is_plain and has_seed and not self.is_stale:
             self.compute_gradients(seed=self.output.gradient)
         elif has_gap:
             self.note = "Some gradients on the way were not kept, to save memory."
@@ -159,31 +171,41 @@ class Snapshot:
 
     def _add_result(self, node: NotedNode) -> None:
         assert node.op is not None
-        calls = node.call.chain()
-        result = Item("result", node, node.value, node.name, node.name or label_of(node.op), calls)
-        # A view has no values of its own, and a recorded write changes its tensor's memory.
-        shares_memory = node.op is shapes.write or is_view(node)
-        result.overwritten = not shares_memory and written_since(node.value, node.number)
-        for position, (value, parent) in enumerate(zip(node.inputs, node.sources)):
-            if not isinstance(value, np.ndarray):
+        title = node.name or label_of(node.op)
+        result = Item("result", node, node.value, node.name, title, node.call.chain())
+        for position, (value, source) in enumerate(zip(node.inputs, node.sources)):
+            if isinstance(value, np.ndarray):
+                operand = self._item_for(source or NotedNode(value), value, result, position)
+                operand.users.append(result)
+                result.operands.append(operand)
+            else:
                 result.operands.append(value)
-                continue
-            source = parent or NotedNode(value)
-            operand = self._item_for(source, value, result, position)
-            is_moved = node.op in shapes.MOVES and operand in self._rewritten
-            if not (shares_memory or is_moved):  # those read memory that recorded writes change
-                is_redone = operand in self._rewritten and not operand.is_lost
-                is_other = is_redone and not np.array_equal(operand.value, value, equal_nan=True)
-                operand.overwritten |= is_other or written_since(value, node.number)
-            operand.users.append(result)
-            result.operands.append(operand)
         for index in filter(None, node.sources[len(node.inputs) :]):
             indices = np.asarray(node.options["key"][0])
             result.also_from.append(self._item_for(index, indices, result))
-        if node.op is shapes.write or (shares_memory and result.sources[0] in self._rewritten):
-            self._work_out_again(result)
+        self._notice_writes(result)
         self.items.append(result)
         self.item_of[node] = result
+
+    def _notice_writes(self, result: Item) -> None:
+        """Mark an op's values that have changed since it ran, or else work them out again."""
+        node = result.node
+        # A view has no values of its own, and a recorded write changes its tensor's memory.
+        if node.op is shapes.write or is_view(node):
+            if node.op is shapes.write or result.sources[0] in self._rewritten:
+                self._work_out_again(result)
+            return
+        result.overwritten = written_since(node.value, node.number)
+        for operand, used in zip(result.operands, node.inputs):
+            if not isinstance(operand, Item):
+                continue
+            if operand in self._rewritten:
+                if node.op in shapes.MOVES:  # It saved no copy, so later writes are to be expected.
+                    continue
+                if not (operand.is_lost or np.array_equal(operand.value, used, equal_nan=True)):
+                    operand.overwritten = True
+            if written_since(used, node.number):
+                operand.overwritten = True
 
     def _work_out_again(self, item: Item) -> None:
         """Find the value that a tensor or its view had before later writes changed the memory."""
@@ -202,6 +224,7 @@ class Snapshot:
         return item
 
     def _add_leaf(self, node: NotedNode, value: Array, user: Item, position: int) -> Item:
+        """Add a value that no op in this graph made. `position` is -1 if it is not an operand."""
         is_parameter = position >= 0 and bool(user.node.parents[position]) and not node.released
         name = node.name or self._member_names.get(node)
         function = user.function
@@ -209,13 +232,14 @@ class Snapshot:
         role = (function or user.calls[-1]).operands.get(node) if user.calls else None
         if node.released:
             what = "from an earlier step"
-        elif is_parameter or (value.dtype == bool and not origin):
-            what = "parameter" if is_parameter else "mask"
+        elif is_parameter:
+            what = "parameter"
+        elif value.dtype == bool and not origin:
+            what = "mask"
         elif role == "target" or (position > 0 and user.node.op in _LOSSES):
             what = "target"
         elif origin:
-            layer = "" if origin.layer in (origin.model, *user.calls) else origin.layer.title
-            what = f"{f'from {layer}' if layer else label_of(origin.op)} (no grad)"
+            what = _describe_origin(origin, user)
         else:
             what = role or "input"
         leaf = Item("parameter" if is_parameter else "input", node, value, name, name or what)
@@ -228,23 +252,24 @@ class Snapshot:
             leaf.calls = tuple(call for call in user.calls if call.kind == "module")
         elif origin:
             leaf.calls = user.calls[:1]
-        for given in origin.inputs if origin else ():
-            leaf.also_from.append(self._item_for(given, given.value, leaf))
+        if origin:
+            leaf.also_from = [self._item_for(given, given.value, leaf) for given in origin.inputs]
         self.items.append(leaf)
         self.item_of[node] = leaf
         return leaf
 
     def _add_unrecorded_operands(self) -> None:
-        """A function may have used a constant only in ops that were not recorded."""
-        listed = self.items
-        self.items = []
-        used: dict[Call, tuple[Item, set[NotedNode]]] = {}
+        """Add the constants that a function was given, but used only in unrecorded ops."""
+        results_in: dict[Call, list[Item]] = {}
         for item in self.results:
-            if function := item.function:
-                nodes = used.setdefault(function, (item, set()))[1]
-                nodes.update(source.node for source in item.needs)
-        for function, (first, nodes) in used.items():
-            missed = [node for node in function.operands if not node.op and node not in nodes]
+            if item.function:
+                results_in.setdefault(item.function, []).append(item)
+        listed = self.items
+        self.items = []  # so that the new leaves come first, before anything that needs them
+        for function, results in results_in.items():
+            used = {source.node for item in results for source in item.needs}
+            missed = [node for node in function.operands if not node.op and node not in used]
+            first = results[0]
             first.also_from += [self._item_for(node, node.value, first) for node in missed]
         self.items += listed
 
@@ -254,7 +279,8 @@ class Snapshot:
         has_parameters = any(isinstance(tensor, Parameter) for tensor in tensors.values())
         for item, tensor in tensors.items():
             item.is_weight = isinstance(tensor, Parameter) or not has_parameters
-            item.title = item.title if item.is_weight else item.name or "input"
+            if not item.is_weight:
+                item.title = item.name or "input"
 
     def visit(self, kind: type[S], seed: Array | None = None) -> S:
         """Set up a backward pass of our own, which changes no `.grad` and spends no node."""
@@ -282,6 +308,9 @@ class Snapshot:
     @functools.cached_property
     def fault(self) -> FirstFault | None:
         """Where the first inf or NaN arose, if any did."""
+        return self._first_bad_value() or self._first_bad_gradient()
+
+    def _first_bad_value(self) -> FirstFault | None:
         tracer = Tracer()
         for item in filter(_has_bad_value, self.results):
             bad = list(filter(_has_bad_value, item.sources))
@@ -292,11 +321,14 @@ class Snapshot:
                 inputs = (s for s in culprit.sources if s.role != "result" and s in bad)
                 culprit = next(inputs, culprit)
                 return FirstFault(culprit, f"first {kind(culprit.value)}", found.message)
+        return None
+
+    def _first_bad_gradient(self) -> FirstFault | None:
         results = {item.node.number: item.node for item in self.results}
         for item in reversed(self.items):
             spoiler = results.get(self._culprits.get(item.node.number, 0))
             if spoiler and item.gradient is not None and not all_finite(item.gradient):
-                found = tracer.gradient(item.gradient, spoiler)
+                found = Tracer().gradient(item.gradient, spoiler)
                 label = f"first {kind(item.gradient)} gradient"
                 return FirstFault(self.item_of[found.node], label, found.message)
         return None
@@ -308,6 +340,21 @@ def _has_bad_value(item: Item) -> bool:
 
 def _is_integers(value: Any) -> bool:
     return isinstance(value, Tensor) and not value.is_floating_point()
+
+
+def _describe_origin(origin: Origin, user: Item) -> str:
+    """Say where a constant came from: a frozen layer, or else the last op that made it."""
+    if origin.layer in (origin.model, *user.calls):
+        return f"{label_of(origin.op)} (no grad)"
+    return f"from {origin.layer.title} (no grad)"
+
+
+def _roots(output: Any, view: str, takes_several: bool) -> list[NotedNode]:
+    outputs = [output]
+    if takes_several and isinstance(output, list | tuple | dict):
+        # Indices and counts, as in a PackedSequence or the result of max(dim), have no graph.
+        outputs = [x for x in leaves(output) if x is not None and not _is_integers(x)] or outputs
+    return [_root(tensor_behind(tensor), view) for tensor in outputs]
 
 
 def _root(output: Tensor, view: str) -> NotedNode:

@@ -84,7 +84,9 @@ def diagnose(loss: Tensor, model: Module | None = None) -> Diagnosis:
     groups = _groups(snapshot)
     layers = [_layer(*group) for group in groups]
     table = _table([_row(layer, items) for layer, (_, items) in zip(layers, groups)])
-    notes = _mode_notes(snapshot) + [snapshot.note] * bool(snapshot.note and snapshot.is_stale)
+    notes = _mode_notes(snapshot)
+    if snapshot.note and snapshot.is_stale:  # Otherwise the gradients were computed afresh, above.
+        notes.append(snapshot.note)
     return Diagnosis(table, list(dict.fromkeys(found))[:MAX_FINDINGS], notes, layers)
 
 
@@ -106,7 +108,8 @@ def _groups(snapshot: Snapshot) -> list[tuple[str, list[Item]]]:
         items = list(run)
         last = items[-1]
         if call := _innermost(last):
-            layers.append((printable(last.name if call.label and last.name else call.title), items))
+            title = last.name if last.name and call.kind == "function" else call.title
+            layers.append((printable(title), items))
         elif last.name or last.node.op in _ACTIVATIONS or _parameters(items) or not last.users:
             layers.append((heading(last), items))
     return layers
@@ -115,11 +118,13 @@ def _groups(snapshot: Snapshot) -> list[tuple[str, list[Item]]]:
 def _innermost(item: Item) -> Call | None:
     """Return the call of the layer that an op is in, or failing that of its function."""
     layer = next((call for call in reversed(item.calls) if call.kind == "module"), None)
-    return layer if layer and next(layer.module.children(), None) is None else item.function
+    if layer and not list(layer.module.children()):
+        return layer
+    return item.function
 
 
 def _parameters(items: list[Item]) -> list[Item]:
-    return list({s: None for item in items for s in item.sources if s.is_weight})
+    return list(dict.fromkeys(x for item in items for x in item.sources if x.is_weight))
 
 
 def _layer(title: str, items: list[Item]) -> Layer:
@@ -139,12 +144,14 @@ def _row(layer: Layer, items: list[Item]) -> list[str]:
 def _table(layers: list[list[str]]) -> str:
     half = MAX_ROWS // 2
     hidden = len(layers) - MAX_ROWS
-    rows = [_HEADER, *(layers[:half] + layers[-half:] if hidden > 0 else layers)]
+    if hidden > 0:
+        layers = layers[:half] + layers[-half:]
+    rows = [_HEADER, *layers]
     widths = [max(map(len, column)) for column in zip(*rows)]
-    lines = [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in rows
-    ]
+    lines = []
+    for name, *numbers in rows:
+        cells = [name.ljust(widths[0]), *map(str.rjust, numbers, widths[1:])]
+        lines.append("  ".join(cells).rstrip())
     if hidden > 0:
         lines.insert(1 + half, f"... {hidden:,} more layers ...")
     return "\n".join(lines)

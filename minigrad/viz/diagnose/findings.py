@@ -48,12 +48,11 @@ def inf_or_nan(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def dead_relus(snapshot: Snapshot) -> Iterator[Finding]:
-    shares = {
-        item: share
-        for item in snapshot.results
-        if item.node.op is core_ops.relu and item.value.ndim > 1 and item.value.size
-        if not _is_hinge(item) and (share := _dead_share(_units_last(item)))
-    }
+    shares = {}
+    for item in snapshot.results:
+        is_layer = item.op is core_ops.relu and item.value.ndim > 1 and not _is_hinge(item)
+        if is_layer and item.value.size and (share := _dead_share(_units_last(item))):
+            shares[item] = share
     if shares:
         yield Finding(
             "Dead ReLUs",
@@ -98,10 +97,7 @@ def saturation(snapshot: Snapshot) -> Iterator[Finding]:
     for item in snapshot.results:
         is_squashed = item.node.op in (core_ops.tanh, elementwise.sigmoid, lstm_gates)
         if is_squashed and item.value.size and not item.function:  # GELU has a tanh inside.
-            centered = item.value if item.node.op is core_ops.tanh else 2 * item.value - 1
-            if item.node.op is lstm_gates:  # its third quarter is a tanh
-                np.split(centered, 4, -1)[2][...] = np.split(item.value, 4, -1)[2]
-            share = np.mean(1 - centered**2 < FLAT_SLOPE)
+            share = np.mean(1 - _as_tanh(item) ** 2 < FLAT_SLOPE)
             # A classifier's output is meant to saturate, as long as it is right.
             is_hidden = item.node.number < last_layer
             if share > 0.7 and (is_hidden or size(snapshot.output.value) > 0.2):
@@ -114,6 +110,14 @@ def saturation(snapshot: Snapshot) -> Iterator[Finding]:
             "Scale the inputs to about ±1, lower the learning rate, start with smaller weights, or "
             "add nn.LayerNorm.",
         )
+
+
+def _as_tanh(item: Item) -> Any:
+    """Stretch a sigmoid's values to (-1, 1), so that one formula gives the slope of either."""
+    if item.op is lstm_gates:
+        i, f, n, o = np.split(item.value, 4, -1)  # Only n is a tanh.
+        return np.concatenate([2 * i - 1, 2 * f - 1, n, 2 * o - 1], -1)
+    return item.value if item.op is core_ops.tanh else 2 * item.value - 1
 
 
 def _parameters_by_depth(snapshot: Snapshot) -> list[Item]:
@@ -146,9 +150,10 @@ def identical_units(snapshot: Snapshot) -> Iterator[Finding]:
 def gradient_sizes(snapshot: Snapshot) -> Iterator[Finding]:
     known = _parameters_by_depth(snapshot)
     # Only matrices are compared: a bias before a normalization rightly has no gradient.
+    matrices = [item for item in known if item.value.ndim > 1]
     sizes = [
         (size(item.gradient), printable(item.title))
-        for item in [i for i in known if i.value.ndim > 1] or known
+        for item in matrices or known
         if item.gradient is not None and item.gradient.size
     ]
     if not sizes or not all(math.isfinite(found) for found, _ in sizes):
@@ -156,12 +161,11 @@ def gradient_sizes(snapshot: Snapshot) -> Iterator[Finding]:
     first, first_name = sizes[0]
     last, last_name = sizes[-1]
     largest, largest_name = max(sizes)
-    is_layered = len(sizes) > 1 and any(item.value.ndim > 1 for item in known)
+    is_layered = len(sizes) > 1 and len(matrices) > 0
 
     def is_blocked() -> bool:
         """Dead ReLUs have a finding of their own, and a layer of zeros lasts only one step."""
-        zeros = (item.value.ndim > 1 and not item.value.any() for item in known)
-        return any(dead_relus(snapshot)) or any(zeros)
+        return any(dead_relus(snapshot)) or any(not item.value.any() for item in matrices)
 
     if largest > HUGE or (is_layered and first > LOPSIDED * last > 0 and first > 1):
         yield Finding(

@@ -72,8 +72,12 @@ class _Painter:
         self.cluster_numbers = itertools.count()
 
     def add_edges(self, drawing: Drawing) -> None:
+        self._add_main_edges(drawing)
+        self._add_side_edges(drawing)
+
+    def _add_main_edges(self, drawing: Drawing) -> None:
         layout = self.layout
-        previous_row = self.ids[layout.main_edges[0][0]] if layout.breaks else ""
+        row_start = self.ids[layout.main_edges[0][0]] if layout.breaks else ""
         for source, target in layout.main_edges:
             tail = self.ids[source]
             head = self.ids[target]
@@ -85,22 +89,25 @@ class _Painter:
                 for mark in (leaves, returns):
                     drawing.node(mark, str(number), **labels.ROW_MARK)
                 drawing.edge(tail, leaves, weight="4")
-                drawing.edge(previous_row, returns, style="invis")
-                drawing.body.append(f"\t{{rank=same; {previous_row}; {returns}}}\n")
-                tail = previous_row = returns
+                drawing.edge(row_start, returns, style="invis")
+                drawing.body.append(f"\t{{rank=same; {row_start}; {returns}}}\n")
+                tail = row_start = returns
             # In x * x, one arrow stands for two uses.
             uses = target.items[0].sources.count(source.items[-1]) if len(target.items) == 1 else 1
             label = f"<{labels.font(f'{uses} uses', labels.GREY)}>" if uses > 1 else None
             weight = "4" if source.items[-1].role == "result" else "2"
             drawing.edge(tail, head, label, weight=weight)
+
+    def _add_side_edges(self, drawing: Drawing) -> None:
+        """Add the arrows from the weights and targets that stand beside their op."""
         flanks = Counter[Box]()
-        for source, target in layout.beside.items():
+        for source, target in self.layout.beside.items():
             tail = self.ids[source]
             head = self.ids[target]
             flanks[target] += 1
             if flanks[target] <= 2:  # There is room for one on each side. Any others stand before.
                 drawing.body.append(f"\t{{rank=same; {tail}; {head}}}\n")
-            if flanks[target] == 1:
+            if flanks[target] == 1:  # An arrow declared backwards puts its box on the other side.
                 drawing.edge(head, tail, dir="back")
             else:
                 drawing.edge(tail, head)

@@ -31,30 +31,34 @@ class Layout:
     """Boxes in the order of computation, the edges between them, and a note on what is hidden."""
 
     def __init__(self, items: list[Item], key: Callable[[Item], tuple[Hashable, Box]]) -> None:
+        """Items with the same key share a box: the one that `key` offers for the first of them."""
         boxes: dict[Hashable, Box] = {}
         self.box_of = {item: boxes.setdefault(*key(item)) for item in items}
         for item, box in self.box_of.items():
             box.items.append(item)
         self.boxes = list(boxes.values())
         pairs = ((self.box_of[x], box) for item, box in self.box_of.items() for x in item.needs)
-        self.edges = list(dict.fromkeys(pair for pair in pairs if pair[0] is not pair[1]))
+        self.edges = list(dict.fromkeys((a, b) for a, b in pairs if a is not b))
         self.note = ""
-
-        # A layer's parameters, and a loss's target, stand beside their op, which saves a column.
-        uses = Counter(source for source, _ in self.edges)
-        fed = {box for _, box in self.edges}
-        self.beside = {
-            source: target
-            for source, target in self.edges
-            if uses[source] == 1 and source not in fed and source.items[-1].role != "result"
-            if source.calls or source.items[-1].title == "target"
-        }
+        self.beside = self._standing_beside()
         self.main_edges = [edge for edge in self.edges if edge[0] not in self.beside]
         self.columns = dict.fromkeys(self.boxes, 0)
         for source, target in self.main_edges:
             self.columns[target] = max(self.columns[target], self.columns[source] + 1)
         self.length = max(self.columns.values())
         self.breaks = self._breaks() if self.length >= WIDEST and self.is_drawable() else []
+
+    def _standing_beside(self) -> dict[Box, Box]:
+        """Pair a layer's parameters, and a loss's target, with their op. That saves a column."""
+        uses = Counter(source for source, _ in self.edges)
+        fed = {box for _, box in self.edges}
+        beside = {}
+        for source, target in self.edges:
+            item = source.items[-1]
+            is_lone_leaf = uses[source] == 1 and source not in fed and item.role != "result"
+            if is_lone_leaf and (source.calls or item.title == "target"):
+                beside[source] = target
+        return beside
 
     def _breaks(self) -> list[tuple[Box, Box]]:
         """Choose the arrows at which a long graph goes on in a new row. No other may pass those."""
@@ -68,9 +72,11 @@ class Layout:
         breaks = []
         start = 0
         while self.length - start > ROW_LENGTH:
-            if not (near := [column for column in ends if start < column <= start + ROW_LENGTH]):
+            near = [column for column in ends if start < column <= start + ROW_LENGTH]
+            if not near:
                 return []
-            breaks.append(lone[start := near[-1]])
+            start = near[-1]
+            breaks.append(lone[start])
         return breaks
 
     def is_drawable(self) -> bool:
@@ -82,8 +88,8 @@ class Layout:
         across = max(Counter(placed).values())
         if self.breaks:
             return (len(self.breaks) + 1) * across <= TALLEST
-        is_short = across <= TALLEST if self.length < WIDEST else across <= WIDEST
-        return self.is_drawable() and is_short and self.length < TALLEST
+        room = TALLEST if self.length < WIDEST else WIDEST  # A long graph is drawn downwards.
+        return self.is_drawable() and across <= room and self.length < TALLEST
 
 
 def inside_of(snapshot: Snapshot, path: str) -> list[Item]:
@@ -116,12 +122,15 @@ def fold(items: list[Item], depth: int | None) -> Layout:
     asked = deepest if depth is None else min(depth, deepest)
     fits = Layout.fits_a_slide if depth is None else Layout.is_drawable
     layout = _folded(items, asked, {})
-    notes = []
     rows = {} if depth is not None or fits(layout) else _like_calls_in_a_row(items)
-    for level in range(asked, min(asked, 1) - 1, -1):
-        if not fits(layout):
-            layout = _folded(items, level, rows)
-            notes = [f"Modules are folded to depth={level}"] * (level < asked)
+    notes = []
+    shallowest = min(asked, 1)  # At depth 0 the whole model is one box, which shows nothing.
+    for level in range(asked, shallowest - 1, -1):
+        if fits(layout):
+            break
+        layout = _folded(items, level, rows)
+        if level < asked:
+            notes = [f"Modules are folded to depth={level}"]
     if any(len(box.folded) > 1 for box in layout.boxes):
         notes.append("like blocks in a row are drawn once")
     if not layout.is_drawable():
@@ -136,8 +145,9 @@ def _like_calls_in_a_row(items: list[Item]) -> dict[Call, list[Call]]:
     """Find the calls that run the same ops as the call before, on that call's result."""
     inside: dict[Call, list[Item]] = {}
     for item in items:
-        for call in item.calls if item.role == "result" else ():
-            inside.setdefault(call, []).append(item)
+        for call in item.calls:
+            if item.role == "result" and call.kind != "function":
+                inside.setdefault(call, []).append(item)
 
     def form(call: Call) -> object:
         return call.outer, type(call.module), [(x.op, x.value.shape) for x in inside[call]]
@@ -145,7 +155,7 @@ def _like_calls_in_a_row(items: list[Item]) -> dict[Call, list[Call]]:
     rows: dict[Call, list[Call]] = {}
     for call, results in inside.items():
         made_by = {c for x in results for s in x.sources if s.role == "result" for c in s.calls}
-        for other in made_by - {call} if call.kind != "function" else ():
+        for other in made_by & inside.keys() - {call}:
             row = rows.get(other, [other])
             if row[-1] is other and call not in rows and form(other) == form(call):
                 row.append(call)
@@ -167,6 +177,8 @@ def _folded(items: list[Item], depth: int, rows: dict[Call, list[Call]]) -> Layo
 
 
 def _with_gap(items: list[Item], whole: Layout) -> Layout:
+    """Keep as many boxes at each end as can be drawn, and put all the others into one."""
+
     def keeping(count: int) -> Layout:
         kept = {*whole.boxes[:count], *whole.boxes[-count:]}
 

@@ -72,9 +72,12 @@ def _folded_title(calls: list[Call]) -> list[str]:
     last = calls[-1]
     if first is last:
         return [formatting.printable(first.title)]
-    kind = "time step" if first.label else type(first.module).__name__
-    span = f"{first.path} to {last.path}" if first.path != last.path else first.path
-    return [f"{kind} × {len(calls):,}", *[formatting.printable(span)] * bool(span)]
+    kind = "time step" if first.kind == "time step" else type(first.module).__name__
+    lines = [f"{kind} × {len(calls):,}"]
+    span = first.path if first.path == last.path else f"{first.path} to {last.path}"
+    if span:
+        lines.append(formatting.printable(span))
+    return lines
 
 
 def _some(gradients: list[Array], most: int) -> list[Array]:
@@ -86,7 +89,8 @@ def _some(gradients: list[Array], most: int) -> list[Array]:
 def _each_gradient(box: Box) -> list[str]:
     """For like blocks in a row, give the size of the gradient at each one's output."""
     outputs = {call: item for item in box.items if item.role == "result" for call in item.calls}
-    found = [g for call in box.folded if (g := outputs[call].gradient) is not None]
+    gradients = [outputs[call].gradient for call in box.folded]
+    found = [g for g in gradients if g is not None]
     if len(found) < 2:
         return []
     cells = [_swatch(gradient_colour(g), formatting.size_text(g)) for g in _some(found, MOST_SIZES)]
@@ -95,34 +99,64 @@ def _each_gradient(box: Box) -> list[str]:
     return [_centered(f"grad size of {which}", GREY, 10), f'<td colspan="2">{strip}</td>']
 
 
+def _title(box: Box) -> list[str]:
+    """Return the bold lines at the top of a box."""
+    item = box.items[-1]
+    if box.folded:
+        named = [x for x in box.items if x.name and x.sources]
+        return _folded_title(box.folded) + [f"→ {formatting.heading(x)}" for x in named[-3:]]
+    if item.name:
+        return [formatting.heading(item)]
+    if item.function:
+        return [item.function.label]
+    if item.role == "result":
+        return textwrap.wrap(formatting.heading(item), 20)
+    return [formatting.heading(item)]
+
+
+def _details(box: Box) -> list[str]:
+    """Return the facts for the line under a box's title."""
+    item = box.items[-1]
+    details = []
+    if item.name and item.role == "result" and not (box.folded or item.function):
+        details.append(formatting.operation(item))  # The name has taken its place as the title.
+    if item.value.ndim:
+        details.append(str(item.value.shape))
+    if box.folded:
+        ops = sum(x.role == "result" for x in box.items)
+        if ops > 1:
+            details.append(f"{ops:,} ops")
+        weights = sum(x.value.size for x in box.items if x.is_weight)
+        if weights:
+            details.append(f"{weights:,} weights")
+    return details
+
+
 def box_label(box: Box, alarm: str) -> str:
     """Describe a box: a single value in full, and a group by its last value."""
-    item, ops = box.items[-1], sum(item.role == "result" for item in box.items)
     if box.is_gap:
         rows = [_centered(f"… {len(box.items):,} values left out …", GREY, 12, bold=True)]
     else:
-        title = formatting.heading(item)
-        details = [str(item.value.shape)] * (item.value.ndim > 0)
-        lines = [title]
-        if box.folded:
-            weights = sum(i.value.size for i in box.items if i.is_weight)
-            lines = _folded_title(box.folded)
-            details += [f"{ops:,} ops"] * (ops > 1) + [f"{weights:,} weights"] * (weights > 0)
-            lines += [f"→ {formatting.heading(x)}" for x in box.items if x.name and x.sources][-3:]
-        elif item.function:
-            lines = [title if item.name else item.function.label]
-        elif item.role == "result" and item.name:
-            details.insert(0, formatting.operation(item))
-        elif item.role == "result":
-            lines = textwrap.wrap(title, 20)
-        rows = [_centered(line, INK, 13, bold=True) for line in lines]
-        rows += [_centered(" · ".join(details), GREY)] if details else []
-        rows += _numbers(item) + _each_gradient(box)
-    return f"<{table(rows + [_centered(alarm, ALARM, 12, bold=True)] * bool(alarm))}>"
+        rows = [_centered(line, INK, 13, bold=True) for line in _title(box)]
+        if details := _details(box):
+            rows.append(_centered(" · ".join(details), GREY))
+        rows += _numbers(box.items[-1]) + _each_gradient(box)
+    if alarm:
+        rows.append(_centered(alarm, ALARM, 12, bold=True))
+    return f"<{table(rows)}>"
 
 
 def _swatch(colour: str, text: str) -> str:
     return f'<td bgcolor="{colour}" width="32">{font(text, INK, 10)}</td>'
+
+
+def _strip(gradients: list[Array]) -> str:
+    """Show the gradients' sizes as one band of colour, from the first op to the last."""
+    colours = list(map(gradient_colour, _some(gradients, 48)))
+    band = "".join(f'<td bgcolor="{x}" width="{440 // len(colours)}"></td>' for x in colours)
+    first = font("first op ", GREY, 10)
+    last = font(" last op", GREY, 10)
+    return table([f"<td>{first}</td>{band}<td>{last}</td>"])
 
 
 def legend(snapshot: Snapshot, items: list[Item], notes: list[str], is_long: bool) -> str:
@@ -143,9 +177,6 @@ def legend(snapshot: Snapshot, items: list[Item], notes: list[str], is_long: boo
         notes = [*notes, "Call backward() first to see the gradients too."]
     parts = [table(["".join(cells)], spacing=2)]
     if gradients and is_long:
-        colours = list(map(gradient_colour, _some(gradients, 48)))
-        strip = "".join(f'<td bgcolor="{x}" width="{440 // len(colours)}"></td>' for x in colours)
-        first, last = (f"<td>{font(text, GREY, 10)}</td>" for text in ("first op ", " last op"))
-        parts.append(table([first + strip + last]))
+        parts.append(_strip(gradients))
     parts += [font(note, GREY) for note in notes]
     return f"<{table([f'<td>{part}</td>' for part in parts], spacing=2)}>"

@@ -47,10 +47,12 @@ def explain(loss: Tensor) -> Explanation:
     >>> print(minigrad.explain(w.tanh()).splitlines()[-2].strip())
     d_w = d_loss * (1 - loss * loss)  # ()
     """
-    return _Program(Snapshot(loss, "explain()", MAX_OPS)).text()
+    return _Listing(Snapshot(loss, "explain()", MAX_OPS)).text()
 
 
-class _Program:
+class _Listing:
+    """The source as it is being written: its names, its arguments and its helper functions."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.taken = set(_RESERVED)
@@ -58,7 +60,7 @@ class _Program:
         self.inputs: dict[str, Any] = {}
         self.input_lines: list[str] = []
         self.helpers: list[str] = []  # the source of functions that the text calls
-        self.constants: dict[int, str] = {}
+        self.constants: dict[int, str] = {}  # the name of each array and function, by its id
         self.writer = Writer(self._constant, lambda: self.new_name("t", numbered=True))
 
         # The user's own names get first pick.
@@ -85,10 +87,13 @@ class _Program:
         letters = unicodedata.normalize("NFKC", wish[:60])
         stem = re.sub("_+", "_", "".join(c if f"_{c}".isidentifier() else "_" for c in letters))
         stem = stem.strip("_") or "value"
-        name = stem = stem if stem.isidentifier() else f"layer{stem}"
+        if not stem.isidentifier():  # It starts with a digit, as a Sequential's layers do.
+            stem = f"layer{stem}"
+        separator = "_" if stem[-1].isdigit() else ""
+        name = stem
         while numbered or name in self.taken or f"d_{name}" in self.taken:
             self.counts[stem] += 1
-            name = f"{stem}{'_' * stem[-1].isdigit()}{self.counts[stem]}"
+            name = f"{stem}{separator}{self.counts[stem]}"
             numbered = False
         self.taken |= {name, f"d_{name}"}
         return name
@@ -115,7 +120,8 @@ class _Program:
         if isinstance(value, np.ndarray):
             wish = {"b": "used", "f": "constant"}.get(value.dtype.kind, "indices")
             return self.add_input(self.new_name(wish, numbered=True), value, str(value.shape))
-        name = self.constants[id(value)] = self.new_name(getattr(value, "__name__", "function"))
+        name = self.new_name(getattr(value, "__name__", "function"))
+        self.constants[id(value)] = name
         if source := quote(value, name, self._constant):
             self.helpers.append(source)
             return name
@@ -125,11 +131,14 @@ class _Program:
 
     def operands(self, item: Item) -> list[Any]:
         """Return an op's operands as Symbols, converted as the engine converted them."""
-        operands = [self.symbols[o] if isinstance(o, Item) else o for o in item.operands]
-        return [
-            o.astype(used.dtype) if isinstance(o, Symbol) and o.dtype != used.dtype else o
-            for o, used in zip(operands, item.node.inputs)
-        ]
+        operands = []
+        for operand, used in zip(item.operands, item.node.inputs):
+            if isinstance(operand, Item):
+                symbol = self.symbols[operand]
+                operands.append(symbol if symbol.dtype == used.dtype else symbol.astype(used.dtype))
+            else:
+                operands.append(operand)
+        return operands
 
     def assign(self, name: str, symbol: Symbol, remark: str) -> list[str]:
         *temporaries, last = self.writer.lines(f"{name} = ", symbol)
@@ -143,22 +152,26 @@ class _Program:
             return []
         return self.assign(name, op(*self.operands(item), **item.node.options), self._remark(item))
 
-    def text(self) -> Explanation:
+    def _body(self) -> list[str]:
         snapshot = self.snapshot
-        output = self.names[self.snapshot.output]
-        forward = [line for item in snapshot.results for line in self._forward(item)]
-        backward = snapshot.visit(_WritingVisit).lines(self)
-        parameters = [self.names[item] for item in snapshot.parameters]
-        returned = [f'"{name}": d_{name}' for name in parameters]
-        if len(returned) > 3:
-            returned = ["".join(f"\n        {entry}," for entry in returned) + "\n    "]
+        output = self.names[snapshot.output]
         of = f"the sum of {output}" if snapshot.output.value.ndim else output
-        body = [
-            "# Forward", *forward, "", f"# Backward: d_x is the gradient of {of} with respect to x",
-            *backward, f"return {output}, {{{', '.join(returned)}}}",
-        ]  # fmt: skip
+        lines = ["# Forward"]
+        for item in snapshot.results:
+            lines += self._forward(item)
+        lines += ["", f"# Backward: d_x is the gradient of {of} with respect to x"]
+        lines += snapshot.visit(_WritingVisit).lines(self)
+        entries = [f'"{self.names[item]}": d_{self.names[item]}' for item in snapshot.parameters]
+        if len(entries) <= 3:
+            return [*lines, f"return {output}, {{{', '.join(entries)}}}"]
+        return [*lines, f"return {output}, {{", *(f"    {entry}," for entry in entries), "}"]
+
+    def text(self) -> Explanation:
+        body = self._body()  # This comes first, because it adds inputs and helpers.
         function = f"def forward_and_backward(\n{_indent(self.input_lines)}\n):\n{_indent(body)}"
-        imports = "import math\n\n" * any("math." in h for h in self.helpers) + "import numpy as np"
+        imports = "import numpy as np"
+        if any("math." in helper for helper in self.helpers):
+            imports = f"import math\n\n{imports}"
         explanation = Explanation("\n\n\n".join([imports, *self.helpers, function]) + "\n")
         explanation.inputs = self.inputs
         return explanation
@@ -167,23 +180,24 @@ class _Program:
 class _WritingVisit(CarefulVisit):
     """A `visit` that runs the rules on Symbols, and writes down their text."""
 
-    def lines(self, program: _Program) -> list[str]:
-        output = program.names[program.snapshot.output]
-        self.program = program
+    def lines(self, listing: _Listing) -> list[str]:
+        output = listing.names[listing.snapshot.output]
+        self.listing = listing
         self.written = [f"d_{output} = np.ones_like({output})"]
         self.reached: set[NotedNode] = set()
         self.walk()
         return self.written
 
     def _gradient(self, node: NotedNode, numbers: Value) -> Symbol:
-        return Symbol(numbers, f"d_{self.program.names[self.program.snapshot.item_of[node]]}")
+        item = self.listing.snapshot.item_of[node]
+        return Symbol(numbers, f"d_{self.listing.names[item]}")
 
     def __call__(self, node: NotedNode, g: Value) -> Iterator[tuple[Any, Value]]:
         for parent, part in super().__call__(node, self._gradient(node, g)):
             total = self._gradient(parent, unwrap(part))
             remark = f"{total.shape}{', before its hooks' if parent.hooks else ''}"
             sum_so_far = total + part if parent in self.reached else as_symbol(part)
-            self.written += self.program.assign(total.template, sum_so_far, remark)
+            self.written += self.listing.assign(total.template, sum_so_far, remark)
             self.reached.add(parent)
             yield parent, unwrap(part)
 
@@ -191,18 +205,19 @@ class _WritingVisit(CarefulVisit):
         return g
 
     def values(self, node: NotedNode) -> list[Value]:
-        item = self.program.snapshot.item_of[node]
-        return [self.program.symbols[item], *self.program.operands(item)]
+        item = self.listing.snapshot.item_of[node]
+        return [self.listing.symbols[item], *self.listing.operands(item)]
 
     def function_parts(self, node: NotedNode, g: Value, values: list[Value]) -> list[Value] | None:
-        if not isinstance(op := node.op, FunctionOp):
+        op = node.op
+        if not isinstance(op, FunctionOp):
             return None
 
         def backward(g: Any, position: int) -> Any:
             return op.rules[position](g, *intact_values(node))
 
-        name = self.program.new_name(f"{op.name}_backward")
-        self.program.add_input(name, backward, f"calls {printable(op.name)}.backward")
+        name = self.listing.new_name(f"{op.name}_backward")
+        self.listing.add_input(name, backward, f"calls {printable(op.name)}.backward")
         return [
             Symbol(backward(unwrap(g), i), f"{name}({{}}, {i})", g) if parent else None
             for i, parent in enumerate(node.parents)

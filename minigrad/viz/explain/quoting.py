@@ -17,7 +17,8 @@ def quote(function: Any, name: str, name_of: Callable[[Any], str]) -> str | None
 
     It may use NumPy, `math`, and other functions that stand alone, which `name_of` names.
     """
-    if (found := _definition(function, ())) is None:
+    found = _definition(function, ())
+    if found is None:
         return None
     definition, calls = found
     definition.name = name
@@ -27,6 +28,7 @@ def quote(function: Any, name: str, name_of: Callable[[Any], str]) -> str | None
 
 
 def _definition(function: Any, above: tuple[Any, ...]) -> tuple[Any, list[ast.Name]] | None:
+    """Return a function's syntax tree and its calls of others. `above` lists its callers."""
     if not inspect.isfunction(function) or function.__closure__ or function in above:
         return None
     try:

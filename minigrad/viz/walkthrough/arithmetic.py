@@ -75,8 +75,10 @@ class Arithmetic:
             text = layer_words.RULES.get((op, position)) or _text("", unbroadcast(rule, shape))
             if isinstance(op, FunctionOp):
                 text = f"{formatting.printable(op.name)}.backward(ctx, g)"
+            notes = []
             bad = [self.tiles.count_bad(term) for term in terms]
-            notes = [_ZERO_TIMES_INF] * (terms[1]["sign"] == "×" and bad[1] > bad[2])
+            if terms[1]["sign"] == "×" and bad[1] > bad[2]:
+                notes.append(_ZERO_TIMES_INF)
             if position == 1 and self.title(self.item) == layer_words.ALL_OF_X:
                 notes.append(f"{self.title(operand)} {_AT_ALL_TIMES}")
         part = np.asarray(unbroadcast(found, shape))
@@ -94,18 +96,21 @@ class Arithmetic:
             return as_symbol(rule(unwrap(g), node.value, *node.inputs))
         return as_symbol(rule(g, Symbol(self.item.value, "out"), *self.symbols, **node.options))
 
+    def _factor(self, sign: str, factor: Symbol, g: Symbol) -> Json:
+        """Return one side of a matrix product."""
+        text = _text("", factor)
+        if any(symbol is g for symbol in _names_in(factor)):
+            return self.term(sign, f"upstream gradient {text}", unwrap(factor), "upstream")
+        return self.term(sign, f"local derivative {text}", unwrap(factor), "local")
+
     def _product(self, position: int, g_symbol: Symbol, rule: Symbol, found: Array) -> list[Json]:
         """Return the terms that give a part: if it can be, as g times the local derivative."""
         g = unwrap(g_symbol)
         upstream = self.term("", "upstream gradient g", g, "upstream")
         result = self.term("=", "contribution", found, "contribution")
         if rule.template == "{} @ {}" and all(isinstance(part, Symbol) for part in rule.parts):
-            terms = [
-                self.term(sign, f"{what} {_text('', part)}", unwrap(part), role)
-                for sign, part in zip(("", "@"), rule.parts)
-                for what, role in [_FACTORS[any(x is g_symbol for x in _names_in(part))]]
-            ]
-            return [*terms, result]
+            left, right = rule.parts
+            return [self._factor("", left, g_symbol), self._factor("@", right, g_symbol), result]
 
         def applied_to(seed: Array) -> Array:
             return np.asarray(unwrap(self._rule(position, Symbol(seed, "g"))))
@@ -135,7 +140,6 @@ _ZERO_TIMES_INF = (
     "derivative is inf or NaN, which plain arithmetic would turn into NaN."
 )
 _AT_ALL_TIMES = "was used at all the time steps at once, so this product sums their parts."
-_FACTORS = {True: ("upstream gradient", "upstream"), False: ("local derivative", "local")}
 
 
 def _agree(product: Array, found: Array) -> bool:
@@ -167,24 +171,28 @@ def _names_in(expression: Any) -> list[Symbol]:
 
 def _operand_symbols(item: Item, users_names: set[str], usual: list[str]) -> list[Any]:
     """Call the operands by the user's names where those read as code, or else as the rule does."""
-    op = item.op
-    listed = inspect.signature(op.rules[0]).parameters.values()
-    usual = usual or [p.name for p in listed if p.kind is p.POSITIONAL_OR_KEYWORD][2:]
+    if not usual:
+        listed = inspect.signature(item.op.rules[0]).parameters.values()
+        usual = [p.name for p in listed if p.kind is p.POSITIONAL_OR_KEYWORD][2:]  # after g and out
     usual += [f"x{i}" for i in range(len(usual), len(item.operands))]
     names: dict[Item, str] = {}
     for operand, name in zip(item.operands, usual):
-        if isinstance(operand, Item) and operand not in names:
-            is_plain = re.fullmatch(r"[A-Za-z]\w{0,19}", operand.title, re.ASCII)
-            if operand.name and is_plain and not keyword.iskeyword(operand.name):
-                name = operand.name
-            else:  # "x" must not come to mean two things
-                free = (n for n in (name, "h", "u") if n not in (*users_names, *names.values()))
-                name = next(free, f"{name}_")
-            while name in ("g", "out", "np", *names.values()):
-                name += "_"
-            names[operand] = name
+        if not isinstance(operand, Item) or operand in names:
+            continue
+        if operand.name and _reads_as_code(operand.name):
+            name = operand.name
+        else:  # "x" must not come to mean two things
+            free = (n for n in (name, "h", "u") if n not in (*users_names, *names.values()))
+            name = next(free, f"{name}_")
+        while name in ("g", "out", "np", *names.values()):
+            name += "_"
+        names[operand] = name
     used = zip(item.operands, item.node.inputs)
     return [Symbol(x, names[operand]) if isinstance(operand, Item) else x for operand, x in used]
+
+
+def _reads_as_code(name: str) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z]\w{0,19}", name, re.ASCII)) and not keyword.iskeyword(name)
 
 
 def _formula(item: Item, symbols: list[Any]) -> str:

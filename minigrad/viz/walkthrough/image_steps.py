@@ -11,7 +11,7 @@ from minigrad.viz.snapshot import Item
 from minigrad.viz.walkthrough.tiles import Json, Tiles
 
 FORMULAS: dict[Op, str] = {
-    windows.convolution: "each output = Σ patch × kernel{bias}",
+    windows.convolution: "each output = Σ patch × kernel",
     windows.average_pool: "each output = its window's sum / n",
     windows.max_pool: "each output = the largest in its window",
 }
@@ -25,7 +25,9 @@ class ImageStep:
         self.term = tiles.term
         self.roles = ["input", "kernel", "bias"][: len(item.sources)]
         self.x, *self.weights = (operand.value for operand in item.sources)
-        self.formula = FORMULAS[item.op].format(bias=" + bias" * ("bias" in self.roles))
+        self.formula = FORMULAS[item.op]
+        if "bias" in self.roles:
+            self.formula += " + bias"
 
     def marked(self) -> Any:
         """Return the input's elements that the forward step points out."""
@@ -75,8 +77,8 @@ class ImageStep:
     def _uses(self) -> str:
         axis, samples = self._layout()
         count = math.prod(self.item.value.shape[axis + 1 :])
-        in_each = f" in each of {samples:,} samples" * (samples != 1)
-        return f"{count:,} position{'s' * (count != 1)}{in_each}"
+        positions = "1 position" if count == 1 else f"{count:,} positions"
+        return positions if samples == 1 else f"{positions} in each of {samples:,} samples"
 
     def backward(self, position: int, g: Array, found: Array) -> tuple[str, list[Json], str]:
         """Return an operand's rule in words, the terms that give its part, and a note."""
@@ -112,7 +114,8 @@ class ImageStep:
         """Work the sum for the weight with the largest gradient."""
         flat = np.abs(found).argmax()
         axis, samples = self._layout()
-        kernel, *within = index = [int(i) for i in np.unravel_index(flat, found.shape)]
+        index = [int(i) for i in np.unravel_index(flat, found.shape)]
+        kernel, *within = index
         upstream = g.take(kernel, axis)
         met = self._patches(self.x, kernel)[tuple(within)].reshape(-1, samples).T
         met = met.reshape(upstream.shape)

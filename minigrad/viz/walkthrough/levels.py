@@ -10,8 +10,8 @@ from minigrad.viz import formatting
 from minigrad.viz.snapshot import Item, Snapshot
 from minigrad.viz.walkthrough.layer_words import titles_in
 
-SMALL_GRAPH = 32
-SMALL_IF_NESTED = 16  # ops
+SMALL_GRAPH = 32  # A graph of up to this many ops is shown whole, on one level.
+SMALL_IF_NESTED = 16  # the same, if its layers hold layers
 BRIEF = 3  # A function of up to this many ops shows their arithmetic in its own step.
 
 
@@ -40,8 +40,10 @@ class Box:
 
     def shown_sources(self) -> list[Item]:
         """List the values that have an arrow to this box."""
-        found = (x.also_from if self.hides in x.calls else [x] for x in self.given())
-        return list(dict.fromkeys(itertools.chain.from_iterable(found)))
+        found = []
+        for item in self.given():
+            found += item.also_from if self.hides in item.calls else [item]
+        return list(dict.fromkeys(found))
 
     def outputs(self) -> list[Item]:
         """List its results that are used outside it."""
@@ -64,7 +66,8 @@ def _boxes(results: list[Item], depth: int, opens_modules: bool) -> Iterator[Box
         box = children[0] if len(children) == 1 else Box(inside, key, children)
         if key.label or key.path or box.call is key:
             box.named_by = key
-        box.hides = box.hides if is_open else key
+        if not is_open:
+            box.hides = key
         yield box
 
 
@@ -80,7 +83,9 @@ class Level:
         self.entries: dict[Box | Item, int] = {}
         for child in box.children:
             for source in child.shown_sources():
-                for item in (*source.also_from, source) if source.role != "result" else [source]:
+                # A constant that the model computed comes after the inputs that it was made from.
+                earlier = [] if source.role == "result" else source.also_from
+                for item in (*earlier, source):
                     self.entries.setdefault(self.holder.get(item, item), len(self.entries))
             self.entries[child] = len(self.entries)
         self._titles = self._numbered_titles()
@@ -121,10 +126,12 @@ class Level:
         return self._titles.get(item) or self._title(item, self)
 
     def _title(self, item: Item, reader: "Level") -> str:
+        """Find the title on the level that made the value, and word it for the `reader` level."""
         call = self.box.call
         if self is reader and call and item not in self.holder and item.node in call.operands:
             return call.operands[item.node]
-        if (box := self.holder.get(item)) and item is box.results[-1] and item not in self.words:
+        box = self.holder.get(item)
+        if box and item is box.results[-1] and item not in self.words:
             return reader.name_of(box)
         if not box and self.outer and item.role == "result":
             return self.outer._title(item, reader)
