@@ -2,7 +2,7 @@
 
 import linecache
 from collections import defaultdict
-from typing import Any, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,8 +23,19 @@ MANY_READS = 8  # If a value is indexed more often, only the indexed elements' g
 Parts: TypeAlias = dict[Item, Array]  # what a box adds to the gradient of each value that it used
 
 
+class Arrived(NamedTuple):
+    """How many parts of a value's gradient have arrived, and their sum if it is shown."""
+
+    parts: int = 0
+    total: Array | None = None
+
+
 class Steps:
-    """For each level, a forward step for each box, and then a backward step for each."""
+    """For each level, a forward step for each box, and then a backward step for each.
+
+    Every upstream gradient and every final gradient is the one that the engine's own pass found.
+    The steps go through the ops in the engine's order, and show how it got from one to the other.
+    """
 
     def __init__(self, snapshot: Snapshot, top: Level) -> None:
         self._visit = snapshot.visit(CarefulVisit)
@@ -33,9 +44,15 @@ class Steps:
         self._term = self.tiles.term
         self._names = {item.name for item in snapshot.items if item.name}
         self._arithmetic: dict[Item, Arithmetic] = {}
-        self._sums: Parts = {}
-        self._arrivals: dict[Item, list[Json]] = defaultdict(list)  # a term for each part so far
-        self._latest: dict[Item, Json] = {}  # where the last row left each value's gradient
+
+        # Showing the whole gradient after each of n reads would cost n² in all.
+        self._read_in_pieces = {x for x in snapshot.items if len(_reads(x)) > MANY_READS}
+        self._expected: dict[Item, int] = defaultdict(int)  # the number of parts of each gradient
+        for item in snapshot.results:
+            for _, operand in _reached_operands(item):
+                self._expected[operand] += 1
+        self._arrived: dict[Item, Arrived] = defaultdict(Arrived)
+        self._part_terms: dict[Item, list[Json]] = defaultdict(list)
         self.final_rows: dict[Item, tuple[Level, int, Json]] = {}  # each with its step's number
 
         self.of = {
@@ -45,186 +62,264 @@ class Steps:
         self._go_back(top)
 
     def _step(self, phase: str, level: Level, box: Box, rows: list[Json]) -> Json:
-        item = box.results[-1]
-        call = box.call
-        around = (call.outer if call else item.node.call) or place.OUTSIDE
-        if call:
-            title = call.title
-        else:
-            is_whole_function = item.function not in (None, level.box.call)
-            title = around.label if is_whole_function else formatting.operation(item)
-        if around.scope and not (call and call.kind == "module"):
-            title += f", in {around.describe_layer()}"
-        title += f", {around.label}" * (around.kind == "time step")
         step = {"phase": phase, "node": level.entries[box], "rows": rows}
-        step |= {"title": formatting.printable(title, 200, is_name=False), "formula": ""}
-        if not call:
-            step["formula"] = self._arithmetic[item].formula
-        if len({result.node.line for result in box.results}) > 1:
-            return step | {"place": "", "code": ""}
-        code = linecache.getline(*item.node.line).strip()
-        where = formatting.printable(place.describe_line(*item.node.line))
-        return step | {"place": where, "code": formatting.printable(code, 200, is_name=False)}
+        step["title"] = formatting.printable(_step_title(level, box), 200, is_name=False)
+        step["formula"] = "" if box.call else self._arithmetic[box.results[-1]].formula
+        return step | _source_line(box)
 
-    def _listing(self, level: Level, heading: str, arrays: Parts, role: str = "") -> list[Json]:
-        """Return a row that sets some values' arrays side by side, if there are any."""
+    def _listing(self, heading: str, arrays: list[tuple[str, Array]], role: str = "") -> list[Json]:
+        """Return a row that sets some captioned arrays side by side, if there are any."""
+        if not arrays:
+            return []
         terms = [
-            self._term("," if i else "", level.title(item), array, role)
-            for i, (item, array) in enumerate(list(arrays.items())[:MOST_SHOWN])
+            self._term("," if i else "", caption, array, role)
+            for i, (caption, array) in enumerate(arrays[:MOST_SHOWN])
         ]
-        note = f"These are the first {MOST_SHOWN} of {len(arrays):,}." * (len(arrays) > MOST_SHOWN)
-        return [{"heading": heading, "note": note, "terms": terms}] * bool(terms)
+        note = ""
+        if len(arrays) > MOST_SHOWN:
+            note = f"These are the first {MOST_SHOWN} of {len(arrays):,}."
+        return [{"heading": heading, "note": note, "terms": terms}]
+
+    def _pieces(self, level: Level, box: Box, item: Item) -> list[Item]:
+        """List the pieces that a box reads of a value, if that value is shown in pieces."""
+        if item not in self._read_in_pieces:
+            return []
+        return [read for read in _reads(item) if level.holder.get(read) is box]
 
     # Forward
 
     def _forward(self, level: Level, box: Box) -> Json:
-        rows: list[Json] = []
-        if box.is_level:
-            slices = {x.sources[0]: x for x in box.results if _is_one_of_many_reads(x)}
-            given = [slices.get(source, source) for source in box.shown_sources()]
-            inputs = {x: x.value for x in given if not x.is_weight}
-            outputs = {x: x.value for x in box.outputs()}
-            rows += self._listing(level.inner[box], "What went in", inputs)
-            rows += self._listing(level, "What came out", outputs, "value")
-            if box.call and box.call.label == "attention":
-                rows += [row for x in box.results for row in layer_words.head_rows(self.tiles, x)]
-        for item in [] if box.is_level else box.results:
-            self._arithmetic[item] = op = Arithmetic(item, level.title, self.tiles, self._names)
-            first, *others = op.forward_rows()
-            if box.call:
-                first |= {"heading": formatting.operation(item), "rule": op.formula}
-            rows += [first, *others]
+        rows = self._in_and_out(level, box) if box.is_level else self._worked_out(level, box)
         rows[0]["edges"] = [level.place_of(source) for source in box.shown_sources()]
         return self._step("forward", level, box, rows)
+
+    def _in_and_out(self, level: Level, box: Box) -> list[Json]:
+        inputs = []
+        for source in box.shown_sources():
+            pieces = self._pieces(level, box, source)
+            shown = pieces[0] if len(pieces) == 1 else source  # A time step needs only its own.
+            if not source.is_weight:
+                inputs.append((level.inner[box].title(shown), shown.value))
+        outputs = [(level.title(item), item.value) for item in box.outputs()]
+        rows = self._listing("What went in", inputs)
+        rows += self._listing("What came out", outputs, "value")
+        if box.call and box.call.label == "attention":
+            rows += [row for x in box.results for row in layer_words.head_rows(self.tiles, x)]
+        return rows
+
+    def _worked_out(self, level: Level, box: Box) -> list[Json]:
+        rows = []
+        for item in box.results:
+            op = self._arithmetic[item] = Arithmetic(item, level.title, self.tiles, self._names)
+            first, *others = op.forward_rows()
+            if box.call:  # The step holds several ops, so each row says which one it is.
+                first |= {"heading": formatting.operation(item), "rule": op.formula}
+            rows += [first, *others]
+        return rows
 
     # Backward
 
     def _seed(self, top: Level, output: Item) -> Json:
-        ones = self._sums[output] = np.ones_like(output.value)
-        row = {
-            "heading": "Going back starts from the result's derivative with respect to itself."
-            if ones.size == 1
-            else "Going back starts from ones, which gives the gradient of the result's sum.",
-            "terms": [self._term("", "gradient", ones, "total")],
-        }
-        return self._step("seed", top, top.holder[output], [self._finish(top, row, output, ones)])
+        ones = np.ones_like(output.value)
+        heading = "Going back starts from the result's derivative with respect to itself."
+        if ones.size != 1:
+            heading = "Going back starts from ones, which gives the gradient of the result's sum."
+        row = {"heading": heading, "terms": [self._term("", "gradient", ones, "total")]}
+        self._finish(top, row, output)
+        return self._step("seed", top, top.holder[output], [row])
 
     def _go_back(self, level: Level) -> Parts:
-        """Add a level's backward steps, and return the parts that leave it."""
+        """Add a level's backward steps. Return what it adds to the values that it was given."""
         leaving: Parts = {}
         for box in reversed(level.box.children):
             rows, parts = self._over(level, box) if box.is_level else self._through(level, box)
-            self.of[level] += [self._step("backward", level, box, rows)] * bool(rows)
-            for item, part in parts if level.outer else ():
-                if item not in level.holder or _is_one_of_many_reads(item):
+            if rows:
+                self.of[level].append(self._step("backward", level, box, rows))
+            for item, part in parts:
+                if level.outer and item not in level.holder:
                     leaving[item] = leaving[item] + part if item in leaving else part
         return leaving
 
-    def _over(self, level: Level, box: Box) -> tuple[list[Json], Any]:
-        """Step over a call: show the gradient that arrives, those that leave, and its weights'."""
-        sums = {x: self._sums.get(x, x.gradient) for x in box.outputs()}
-        arrived = {item: g for item, g in sums.items() if g is not None}
-        rows = self._listing(level, "The gradient that arrived", arrived, "upstream")
-        inner = level.inner[box]
-        parts = dict(reversed(self._go_back(inner).items()))
-        for item in [x for x in parts if not x.is_weight][:MOST_SHOWN]:
-            row: Json = {"heading": f"to {inner.title(item)}", "note": ""}
-            terms = [self._term("", "the gradient that left", parts[item], "contribution")]
-            rows.append(row | {"terms": terms} | self._placed(level, item))
-        weights = {item: part for item, part in parts.items() if item.is_weight}
-        for row in self._listing(inner, "Its parameters' gradients", weights, "contribution"):
-            for term, item in zip(row["terms"], weights):
-                is_shared = not set(item.users) <= inner.holder.keys()
-                term["caption"] += ", this call's part" * is_shared
-            rows.append(row)
-        return rows, parts.items()
-
-    def _through(self, level: Level, box: Box) -> tuple[list[Json], Any]:
+    def _through(self, level: Level, box: Box) -> tuple[list[Json], list[tuple[Item, Array]]]:
         """Work out the rules of a box's ops."""
         rows = []
         parts = []
         for item in reversed(box.results):
-            op = self._arithmetic.pop(item) if box.call else self._arithmetic[item]
-            if (g := item.gradient) is None:
+            g = item.gradient
+            if g is None:
                 continue
-            for position, operand in enumerate(item.operands):
-                is_reached = isinstance(operand, Item) and operand.gradient is not None
-                if not (isinstance(operand, Item) and is_reached and item.node.parents[position]):
-                    continue
-                part: Array | None = None
-                if _is_one_of_many_reads(item):
+            for position, operand in _reached_operands(item):
+                if item.op is shapes.index and operand in self._read_in_pieces:
                     terms = [self._term("", "upstream gradient g", g, "upstream")]
-                    rule = "g is added at the place that was read"
-                    row: Json = {"rule": rule, "note": "", "terms": terms}
+                    row: Json = {"rule": "g is added at the place that was read", "terms": terms}
+                    part = None
                 else:
-                    row, part = op.backward_row(position, g, self._visit)
-                through = f"{formatting.operation(item)}: " * bool(box.call)
-                row["heading"] = f"{through}to {level.title(operand)}"
-                rows += self._added(level, row, item, operand, part)
-                parts.append((item, g) if part is None else (operand, part))
+                    row, part = self._arithmetic[item].backward_row(position, g, self._visit)
+                    parts.append((operand, part))
+                row["heading"] = f"to {level.title(operand)}"
+                if box.call:
+                    row["heading"] = f"{formatting.operation(item)}: {row['heading']}"
+                before = self._arrived[operand]
+                self._arrive(operand, part, _place_of_use(item))
+                rows += self._with_sum(level, row, operand, part, before)
+                if self._is_final(operand):
+                    self.final_rows[operand] = level, len(self.of[level]), rows[-1]
             rows += layer_words.backward_rows(self.tiles, item, g)
         return rows, parts
 
-    def _added(
-        self, level: Level, row: Json, user: Item, operand: Item, part: Array | None
+    def _over(self, level: Level, box: Box) -> tuple[list[Json], list[tuple[Item, Array]]]:
+        """Step over a call: show the gradient that arrives, those that leave, and its weights'."""
+        rows = self._listing("The gradient that arrived", self._upstream(level, box), "upstream")
+        inner = level.inner[box]
+        before = {item: self._arrived[item] for item in box.given()}
+        parts = self._go_back(inner)
+        own_weights = []  # Only this call uses them, and they have no box of their own here.
+        others = []
+        for item, earlier in before.items():
+            if item.gradient is None or self._arrived[item].parts == earlier.parts:
+                continue
+            is_own = not earlier.parts and self._is_final(item) and level.place_of(item) is None
+            if item.is_weight and is_own:
+                own_weights.append((inner.title(item), item.gradient))
+            else:
+                others.append(item)
+        for item in others[:MOST_SHOWN]:
+            row = self._leaving_row(level, box, item, parts.get(item))
+            rows += self._with_sum(level, row, item, parts.get(item), before[item])
+        rows += self._listing("Its parameters' gradients", own_weights, "contribution")
+        return rows, list(parts.items())
+
+    def _upstream(self, level: Level, box: Box) -> list[tuple[str, Array]]:
+        """List the gradient that has reached each of a call's outputs, before going into it."""
+        found = []
+        for item in box.outputs():
+            so_far = self._arrived[item].total
+            if self._is_final(item) and item.gradient is not None:
+                found.append((level.title(item), item.gradient))
+            elif so_far is not None:  # The call uses it too, as an LSTM's step uses its new c.
+                found.append((f"{level.title(item)}, only the part from outside", so_far))
+        return found
+
+    def _leaving_row(self, level: Level, box: Box, item: Item, part: Array | None) -> Json:
+        """Show what a call adds to a value's gradient: in pieces, as one part, or both."""
+        inner = level.inner[box]
+        pieces = [
+            (f"the gradient of {inner.title(piece)}", piece.gradient)
+            for piece in self._pieces(level, box, item)
+            if piece.gradient is not None
+        ]
+        heading = f"to {inner.title(item)}"
+        if not pieces:
+            term = self._term("", "this call's part", part, "contribution")
+            return {"heading": heading, "terms": [term]}
+        (row,) = self._listing(heading, pieces, "piece")
+        if part is not None:
+            row["terms"].append(self._term(",", "this call's other uses", part, "contribution"))
+        return row | {"rule": "each piece's gradient is added at the place that was read"}
+
+    # Where the parts of a gradient meet. An op's step and a call's step share all of this.
+
+    def _is_final(self, item: Item) -> bool:
+        return self._arrived[item].parts == self._expected[item]
+
+    def _arrive(self, item: Item, part: Array | None, source: str) -> None:
+        """Note one more part of a value's gradient. Only an op's step calls this."""
+        count, total = self._arrived[item]
+        if part is not None and item not in self._read_in_pieces:
+            self._part_terms[item].append(self._term("+" if count else "", f"from {source}", part))
+            if count + 1 == self._expected[item] and not item.node.hooks:
+                total = item.gradient
+            else:
+                total = part if total is None else np.asarray(total + part)
+        self._arrived[item] = Arrived(count + 1, total)
+
+    def _with_sum(
+        self, level: Level, row: Json, item: Item, part: Array | None, before: Arrived
     ) -> list[Json]:
-        """Add a part to a gradient. Return its row, and after the last part a row of them all."""
-        name = level.title(operand)
-        earlier = self._arrivals[operand]
-        total = part
-        source = _place_of_use(user)
-        if part is None or (earlier and operand not in self._sums):
-            self._sums.pop(operand, None)  # There is no running sum of parts that are not shown.
-            total = None
-        elif earlier:  # an equation of its own, on a new line
-            total = np.asarray(self._sums[operand] + part)
-            before = earlier[0]["caption"] if len(earlier) == 1 else "arrived earlier"
+        """Add to a row how its part joins those before. After the last, add a row of them all."""
+        name = level.title(item)
+        count, total = self._arrived[item]
+        each = self._part_terms[item]
+        if before.total is not None:
+            earlier = each[0]["caption"] if before.parts == 1 else "arrived earlier"
             row["terms"] += [
                 self._term("", "this path's part", part, "again"),
-                self._term("+", before, self._sums[operand], "earlier"),
+                self._term("+", earlier, before.total, "earlier"),
                 self._term("=", "running sum", total, "total"),
             ]
-            row["note"] += f" {name} reaches the result by several paths, so their parts add up."
-        earlier.append(
-            {} if part is None else self._term("+" * bool(earlier), f"from {source}", part)
-        )
-        is_last = len(earlier) == len(operand.users)
-        if total is not None:
-            self._sums[operand] = total
-        elif is_last and operand.gradient is not None:
-            total = operand.gradient
-            row["terms"].append(self._term("→", "all the parts together", total, "again"))
-        rows = [self._finish(level, row, operand, total)]
-        if is_last and operand.is_weight and len(earlier) > 2 and all(earlier):
-            terms = [*earlier[:MOST_SHOWN], self._term("=", "their sum", total, "total")]
-            hidden = f" Only the first {MOST_SHOWN} are shown." * (len(earlier) > MOST_SHOWN)
-            note = f"{name} was used {len(earlier):,} times, and each use adds a part.{hidden}"
-            rows.append({"heading": f"All the parts of {name}", "note": note, "terms": terms})
-        if is_last:
-            self.final_rows[operand] = level, len(self.of[level]), rows[-1]
-        return rows
+            why = f"{name} reaches the result by several paths, so their parts add up."
+            row["note"] = f"{row.get('note', '')} {why}".strip()
+        self._finish(level, row, item)
+        if not (item.is_weight and self._is_final(item) and len(each) > 2):
+            return [row]
+        note = f"{name} was used {count:,} times, and each use adds a part."
+        if count > MOST_SHOWN:
+            note += f" Only the first {MOST_SHOWN} are shown."
+        terms = [*each[:MOST_SHOWN], self._term("=", "their sum", total, "total")]
+        heading = f"All the parts of {name}"
+        return [row, {"heading": heading, "note": note, "terms": terms, "to": row["to"]}]
 
-    def _finish(self, level: Level, row: Json, item: Item, total: Array | None) -> Json:
-        """Say at what value the row leaves a gradient, and whether that is final."""
-        is_partial = len(self._arrivals[item]) < len(item.users)
-        if item.node.hooks and not is_partial and item.gradient is not None:
-            total = self._sums[item] = item.gradient
-            row["terms"].append(self._term("→", "after hooks", total, "total"))
-        gradient = None if total is None else self.tiles.position(total)
-        self._latest[item] = {"gradient": gradient, "partial": is_partial}
-        row |= self._placed(level, item)
-        return row
-
-    def _placed(self, level: Level, item: Item) -> Json:
-        """Say which of a level's boxes a row's gradient goes to."""
+    def _finish(self, level: Level, row: Json, item: Item) -> None:
+        """Say at what value a row leaves a gradient, whether that is final, and in which box."""
+        is_final = self._is_final(item)
+        gradient = item.gradient if is_final else self._arrived[item].total
+        if is_final and item in self._read_in_pieces:
+            caption = "all the parts, after hooks" if item.node.hooks else "all the parts together"
+            row["terms"].append(self._term("→", caption, gradient, "again"))
+        elif is_final and item.node.hooks:
+            row["terms"].append(self._term("→", "after hooks", gradient, "total"))
+        row["gradient"] = None if gradient is None else self.tiles.position(gradient)
+        row["partial"] = not is_final
+        row["edges"] = [level.place_of(item)]
         box = level.holder.get(item)
-        at = None if box and item is not box.results[-1] else level.place_of(item)
-        return self._latest.get(item, {}) | {"to": at, "edges": [level.place_of(item)]}
+        is_on_a_box = not box or item is box.results[-1]  # A box shows only its last result.
+        row["to"] = level.place_of(item) if is_on_a_box else None
 
 
-def _is_one_of_many_reads(item: Item) -> bool:
-    """Showing the whole gradient after each of n reads would cost n² in all."""
-    return item.node.op is shapes.index and len(item.sources[0].users) > MANY_READS
+def _reached_operands(item: Item) -> list[tuple[int, Item]]:
+    """List the operands to whose gradient an op adds a part, each with its position."""
+    if item.gradient is None:
+        return []
+    return [
+        (position, operand)
+        for position, operand in enumerate(item.operands)
+        if isinstance(operand, Item) and operand.gradient is not None
+        if item.node.parents[position]
+    ]
+
+
+def _reads(item: Item) -> list[Item]:
+    return [user for user in item.users if user.op is shapes.index]
+
+
+def _step_title(level: Level, box: Box) -> str:
+    """Say what a box does, and in which layer and time step."""
+    item = box.results[-1]
+    call = box.call
+    around = (call.outer if call else item.node.call) or place.OUTSIDE
+    if call:
+        title = call.title
+    elif item.function not in (None, level.box.call):  # The op is all that its function runs.
+        title = around.title
+    else:
+        title = formatting.operation(item)
+    if around.scope and not (call and call.kind == "module"):
+        title += f", in {around.describe_layer()}"
+    if around.kind == "time step":
+        title += f", {around.title}"
+    return title
+
+
+def _source_line(box: Box) -> Json:
+    """Quote the line of the user's code that made a box, if one line made all of it."""
+    (path, number), *others = {result.node.line for result in box.results}
+    if others or not path:
+        return {"place": "", "code": ""}
+    code = linecache.getline(path, number).strip()
+    return {
+        "place": formatting.printable(place.describe_line(path, number)),
+        "code": formatting.printable(code, 200, is_name=False),
+    }
 
 
 def _place_of_use(user: Item) -> str:
