@@ -25,6 +25,7 @@ class Call:
     kind = "module"  # or "function", or "time step"
     label = ""  # what a function or a time step is called
     operands: Mapping[Any, str] = {}  # for those two, the name of each argument, by its node
+    time: tuple[int, int] | None = None  # a time step's number, from 1, and how many there are
     calls_made = 0
 
     def __init__(self, outer: "Call | None" = None, module: Any = None) -> None:
@@ -63,6 +64,8 @@ class Call:
 
     @property
     def title(self) -> str:
+        if self.time:
+            return f"{self.label} of {self.time[1]}"
         kind = type(self.module).__name__
         return self.label or (f"{self.path}: {kind}" if self.path else kind)
 

@@ -10,6 +10,7 @@ The other folders touch no private field of a Tensor. Beyond its public methods,
     overwrite(t, result) put a result into a tensor, in place
     tensor_of(stand_in)  a Tensor for what `grad` gave f in the place of an array
     one_box(label)       have the views show a function's ops as one box
+    called(words, t)     tell the views what a value inside a layer is called
     holding(t, array)    let a tensor have other values for a while
 
 and the functions in `backward.py`, `inplace.py` and `snapshots.py`.
@@ -21,7 +22,7 @@ from minigrad.ops.op import unwrap
 from minigrad.tensors import allocator  # noqa: F401
 from minigrad.tensors import tensor as _tracked
 from minigrad.tensors.arrays import spellings, stand_ins  # noqa: F401
-from minigrad.tensors.boxes import one_box
+from minigrad.tensors.boxes import called, one_box
 from minigrad.tensors.inplace import holding, overwrite
 from minigrad.tensors.methods import Operand, Tensor
 from minigrad.tensors.parameter import Parameter
@@ -31,6 +32,6 @@ apply: Callable[..., Tensor] = _tracked.apply
 wrap: Callable[..., Tensor] = _tracked.wrap
 
 __all__ = [
-    "Operand", "Parameter", "StandIn", "Tensor", "apply", "holding", "node_of", "one_box",
-    "overwrite", "record", "tensor_of", "unwrap", "wrap",
+    "Operand", "Parameter", "StandIn", "Tensor", "apply", "called", "holding", "node_of",
+    "one_box", "overwrite", "record", "tensor_of", "unwrap", "wrap",
 ]  # fmt: skip

@@ -6,14 +6,26 @@ from itertools import chain, repeat
 from typing import Any, ParamSpec, TypeVar
 
 from minigrad.checks.place import Call, running
+from minigrad.tensors.node import Meaning, Role
 from minigrad.tensors.tensor import Tracked, node_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
+T = TypeVar("T", bound=Tracked)
+
+
+def called(words: str, tensor: T, role: Role = None) -> T:
+    """Tell the views what a value inside a layer is called, and return that value."""
+    node_of(tensor).meaning = Meaning(words, role)
+    return tensor
 
 
 def run_in_box(
-    kind: str, label: str, operands: Iterable[tuple[str, Any]], action: Callable[[], R]
+    kind: str,
+    label: str,
+    operands: Iterable[tuple[str, Any]],
+    action: Callable[[], R],
+    time: tuple[int, int] | None = None,
 ) -> R:
     """Run `action` as a call of its own, which takes these operands under these names."""
     call = Call(outer := running.call)
@@ -24,6 +36,7 @@ def run_in_box(
             names[node] = f"{names[node]}, {name}" if names.get(node, name) != name else name
     call.kind = kind
     call.label = label
+    call.time = time
     call.operands = names
     try:
         running.call = call

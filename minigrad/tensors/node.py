@@ -2,13 +2,16 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from minigrad.checks import place
 from minigrad.core.engine import Array, Node, Op, Options, Value
 from minigrad.ops.op import label_of
 
 DEEP = 100
+
+# A recurrent layer's mapped input, one time step's slice of that, and attention's weights.
+Role: TypeAlias = Literal["all times", "one time", "heads"] | None
 
 _freeing = threading.local()
 
@@ -22,6 +25,13 @@ class Origin(NamedTuple):
     layer: place.Call  # the last one with weights, which are frozen, or else `model`
 
 
+class Meaning(NamedTuple):
+    """What a layer calls a value that it made. The views show the words, and act on the role."""
+
+    words: str
+    role: Role = None
+
+
 class NotedNode(Node):
     """What a tensor's `grad_fn` is. It refers only to older nodes, so a graph has no cycles."""
 
@@ -29,7 +39,9 @@ class NotedNode(Node):
         "backward_pass", "call", "depth", "former_links", "hooks", "line", "name", "released",
         "sources", "spent", "tensor",
     )  # fmt: skip
-    origin: Origin | None = None  # Few nodes have one, so it has no slot.
+    # Few nodes have these, so they have no slots.
+    origin: Origin | None = None
+    meaning: Meaning | None = None
 
     def __init__(
         self,
