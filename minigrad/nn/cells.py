@@ -12,7 +12,7 @@ from minigrad.nn import init
 from minigrad.nn.module import Module
 from minigrad.ops.linalg import linear
 from minigrad.ops.recurrent import lstm_gates, lstm_memory, lstm_output
-from minigrad.tensors import Parameter, Tensor, apply
+from minigrad.tensors import Parameter, Tensor, apply, called
 from minigrad.tensors.creation import as_tensor, empty, zeros
 
 State: TypeAlias = tuple[Tensor, ...]  # (h,), or an LSTM's (h, c)
@@ -49,7 +49,7 @@ class Recurrence(Module):
         w_ih, w_hh = (getattr(self, f"weight_{part}{suffix}") for part in ("ih", "hh"))
         b_ih, b_hh = (getattr(self, f"bias_{part}{suffix}", None) for part in ("ih", "hh"))
         if self._adds_biases and b_hh is not None:  # add them once, and not at every step
-            b_ih = b_ih + b_hh
+            b_ih = called("the biases' sum", b_ih + b_hh)
             b_hh = None
         return F.linear(x, w_ih, b_ih), w_hh, b_hh
 
@@ -78,8 +78,8 @@ class RNNStep(Recurrence):
         self.nonlinearity = nonlinearity
 
     def _step(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
-        total = apply(linear, state[0], weight, x)
-        return (total.tanh() if self.nonlinearity == "tanh" else total.relu(),)
+        total = called("sum", apply(linear, state[0], weight, x))
+        return (called("h", total.tanh() if self.nonlinearity == "tanh" else total.relu()),)
 
 
 class LSTMStep(Recurrence):
@@ -88,9 +88,10 @@ class LSTMStep(Recurrence):
 
     def _step(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
         h, c = state
-        gates = apply(lstm_gates, apply(linear, h, weight, x))
-        c = apply(lstm_memory, gates, c)
-        return apply(lstm_output, gates, c), c
+        sums = called("sums", apply(linear, h, weight, x))
+        gates = called("gates", apply(lstm_gates, sums))
+        c = called("c", apply(lstm_memory, gates, c))
+        return called("h", apply(lstm_output, gates, c)), c
 
 
 class GRUStep(Recurrence):
@@ -98,14 +99,14 @@ class GRUStep(Recurrence):
     _adds_biases = False
 
     def _step(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
-        u = F.linear(state[0], weight, bias)
+        u = called("sums from h", F.linear(state[0], weight, bias))
         (h,) = state
         x_r, x_z, x_n = x.chunk(3, -1)
         u_r, u_z, u_n = u.chunk(3, -1)
-        r = (x_r + u_r).sigmoid()
-        z = (x_z + u_z).sigmoid()
-        n = (x_n + r * u_n).tanh()
-        return ((1 - z) * n + z * h,)
+        r = called("reset gate r", (x_r + u_r).sigmoid())
+        z = called("update gate z", (x_z + u_z).sigmoid())
+        n = called("new content n", (x_n + r * u_n).tanh())
+        return (called("h", (1 - z) * n + z * h),)
 
 
 class _Cell(Recurrence):

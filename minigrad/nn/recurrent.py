@@ -11,7 +11,7 @@ from minigrad.nn.cells import GRUStep, LSTMStep, Recurrence, RNNStep, State
 from minigrad.nn.utils.rnn import PackedSequence
 from minigrad.ops.shapes import index
 from minigrad.tensors import Tensor, apply
-from minigrad.tensors.boxes import run_in_box
+from minigrad.tensors.boxes import called, run_in_box
 from minigrad.tensors.creation import as_tensor
 from minigrad.tensors.grad_mode import is_grad_enabled
 from minigrad.tensors.namespace import cat, stack
@@ -102,6 +102,8 @@ class _Recurrent(Recurrence):
     ) -> tuple[Tensor, State]:
         """Run one layer in one direction. A packed input has the `sizes` of its steps."""
         x, w_hh, b_hh = self._prepare(x, suffix)
+        x = called("x's part, all times", x, "all times")
+        state = tuple(called(f"{name} at the start", part) for name, part in zip("hc", state))
         order = -1 if suffix.endswith("reverse") else 1
         hs = []
         ends = list(itertools.accumulate(sizes or [], initial=0))
@@ -111,18 +113,21 @@ class _Recurrent(Recurrence):
 
         def step(t: int, old: State) -> State:
             key = (slice(ends[t], ends[t + 1]),) if sizes else (slice(None),) * time + (t,)
-            return self._step(apply(index, x, key=key), w_hh, b_hh, *old)
+            x_now = called("x's part", apply(index, x, key=key), "one time")
+            return self._step(x_now, w_hh, b_hh, *old)
 
         for t in range(count)[::order]:
             # Sequences that do not reach this step come last, and keep their state.
             is_short = sizes and sizes[t] < len(state[0])
             old = tuple(part[: ends[t + 1] - ends[t]] for part in state) if is_short else state
-            label = f"{which}time step {t + 1} of {count}"
-            names = ("h before", "c before")
-            new = run_in_box("time step", label, zip(names, old), functools.partial(step, t, old))
+            label = f"{which}time step {t + 1}"
+            given = zip(("h before", "c before"), old)
+            action = functools.partial(step, t, old)
+            new = run_in_box("time step", label, given, action, time=(t + 1, count))
             state = tuple(cat([a, b[len(a) :]]) for a, b in zip(new, state)) if is_short else new
             hs.append(new[0])
-        return cat(hs[::order]) if sizes else stack(hs[::order], time), state
+        outputs = cat(hs[::order]) if sizes else stack(hs[::order], time)
+        return called("h at all times", outputs), state
 
     def extra_repr(self) -> str:
         usual = dict(num_layers=1, bias=True, batch_first=False, dropout=0, bidirectional=False)

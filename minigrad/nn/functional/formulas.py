@@ -18,7 +18,17 @@ from minigrad.checks.errors import (
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array
 from minigrad.ops import activations, linalg, neural, normal
-from minigrad.tensors import Operand, Tensor, apply, one_box, overwrite, random, unwrap, wrap
+from minigrad.tensors import (
+    Operand,
+    Tensor,
+    apply,
+    called,
+    one_box,
+    overwrite,
+    random,
+    unwrap,
+    wrap,
+)
 from minigrad.tensors.arguments import number_of, shape_of
 from minigrad.tensors.creation import as_tensor, tensor
 from minigrad.tensors.tape import taped
@@ -282,24 +292,31 @@ def scaled_dot_product_attention(
             "Attention takes a query of shape (..., L, E), a key of (..., S, E) and a value of "
             f"(..., S, V), not {shapes}. Make the two E equal, the two S, and the batches."
         )
-    scores = query @ key.mT * (1 / math.sqrt(query.shape[-1]) if scale is None else scale)
+    scale = 1 / math.sqrt(query.shape[-1]) if scale is None else scale
+    scores = called("scores", query @ called("key, transposed", key.mT))
+    scores = called("scaled scores", scores * scale)
     if is_causal:
-        scores = scores.where(np.tri(*scores.shape[-2:], dtype=bool), -math.inf)
+        is_seen = np.tri(*scores.shape[-2:], dtype=bool)
+        scores = called("masked scores", scores.where(is_seen, -math.inf))
+    weights = scores.softmax(-1) if attn_mask is None else _masked_softmax(scores, attn_mask)
+    weights = called("weights", weights, "heads")
     if dropout_p:
         modes.check_dropout("Pass dropout_p=p if self.training else 0.")
-    if attn_mask is None:
-        return drop(scores.softmax(-1), dropout_p, True) @ value
-    _check_attention_mask(attn_mask := as_tensor(attn_mask), scores.shape)
-    attn_mask = attn_mask.to(scores.dtype) if attn_mask.is_floating_point() else attn_mask
-    scores = (
-        scores + attn_mask if attn_mask.is_floating_point() else scores.where(attn_mask, -math.inf)
-    )
+        weights = called("after dropout", drop(weights, dropout_p, True))
+    return weights @ value
+
+
+def _masked_softmax(scores: Tensor, attn_mask: Tensor) -> Tensor:
+    mask = as_tensor(attn_mask)
+    _check_attention_mask(mask, scores.shape)
+    if mask.is_floating_point():
+        scores = called("masked scores", scores + mask.to(scores.dtype))
+    else:
+        scores = called("masked scores", scores.where(mask, -math.inf))
     is_blind = (scores == -math.inf).all(-1, keepdim=True)
     if is_blind.any():
-        weights = scores.masked_fill(is_blind, 0).softmax(-1).masked_fill(is_blind, 0)
-    else:
-        weights = scores.softmax(-1)
-    return drop(weights, dropout_p, True) @ value
+        return scores.masked_fill(is_blind, 0).softmax(-1).masked_fill(is_blind, 0)
+    return scores.softmax(-1)
 
 
 def _check_attention_mask(mask: Tensor, scores: tuple[int, ...]) -> None:
