@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -20,12 +20,21 @@ from minigrad.tensors import Parameter, Tensor, node_of
 from minigrad.tensors.arrays.following import tensor_behind
 from minigrad.tensors.careful import CarefulVisit
 from minigrad.tensors.grad_mode import grad_enabled
-from minigrad.tensors.node import NotedNode, Origin
+from minigrad.tensors.node import NotedNode, Role
 from minigrad.trees import leaves
 
 S = TypeVar("S", bound=CarefulVisit)
 
+# What a leaf is for. An "argument" is one that a function knows by a name of its own.
+Purpose: TypeAlias = Literal["parameter", "data", "argument", "mask", "target", "carried over"]
+
 MOST_REDONE = 64 << 20  # bytes of values that are worked out again, after recorded writes
+_TITLES: dict[Purpose, str] = {
+    "parameter": "parameter",
+    "mask": "mask",
+    "target": "target",
+    "carried over": "from an earlier step",
+}
 _LOSSES = (core_ops.cross_entropy, activations.binary_cross_entropy, neural.squared_error)
 
 
@@ -43,6 +52,7 @@ class Item:
     users: list["Item"] = field(default_factory=list)
     # Inputs that it depends on though they are no operands, such as an embedding's token ids.
     also_from: list["Item"] = field(default_factory=list)
+    purpose: Purpose | None = None  # Only a leaf has one.
     is_weight: bool = False  # It is a parameter of the model, and not an input that requires grad.
     gradient: Array | None = None
     overwritten: bool = False  # by a write that is not in the graph, such as an optimizer's
@@ -70,17 +80,29 @@ class Item:
         return "input" if self.role == "parameter" and not self.is_weight else self.role
 
     @property
+    def in_layer(self) -> Role:
+        """The role that its layer gave it, if any."""
+        return self.node.meaning.role if self.node.meaning else None
+
+    @property
     def function(self) -> Call | None:
         """The function of several ops that it belongs to, which the views show as one box."""
         return next((call for call in self.calls if call.kind == "function"), None)
 
 
 class FirstFault(NamedTuple):
-    """Where the first inf or NaN arose, with a few words for its box and a whole sentence."""
+    """Where the first inf or NaN arose: in which box, in which array, and in which pass."""
 
     item: Item
-    label: str
+    array: Array
+    is_forward: bool
     sentence: str
+
+    @property
+    def label(self) -> str:
+        """A few words for its box."""
+        words = f"first {kind(self.array)}"
+        return words if self.is_forward else f"{words} gradient"
 
 
 class Snapshot:
@@ -225,30 +247,24 @@ class Snapshot:
 
     def _add_leaf(self, node: NotedNode, value: Array, user: Item, position: int) -> Item:
         """Add a value that no op in this graph made. `position` is -1 if it is not an operand."""
-        is_parameter = position >= 0 and bool(user.node.parents[position]) and not node.released
-        name = node.name or self._member_names.get(node)
         function = user.function
+        argument = (function or user.calls[-1]).operands.get(node) if user.calls else None
+        purpose = _purpose(node, value, user, position, argument)
+        name = node.name or self._member_names.get(node)
+        title = name or _describe_leaf(node, user, purpose, argument)
+        is_parameter = purpose == "parameter"
+        leaf = Item("parameter" if is_parameter else "input", node, value, name, title)
+        leaf.purpose = purpose
         origin = node.origin
-        role = (function or user.calls[-1]).operands.get(node) if user.calls else None
-        if node.released:
-            what = "from an earlier step"
-        elif is_parameter:
-            what = "parameter"
-        elif value.dtype == bool and not origin:
-            what = "mask"
-        elif role == "target" or (position > 0 and user.node.op in _LOSSES):
-            what = "target"
-        elif origin:
-            what = _describe_origin(origin, user)
-        else:
-            what = role or "input"
-        leaf = Item("parameter" if is_parameter else "input", node, value, name, name or what)
-        if function and not role and node not in self._member_names and not is_parameter:
-            # The function made it. Unless it is the only sign of the targets, it stays inside.
-            is_inside = what != "target" or "target" in function.operands.values()
-            leaf.calls = user.calls if is_inside else user.calls[: user.calls.index(function)]
-            origin = None if is_inside else origin  # The function's operands have the arrows.
-        elif node in self._member_names or what in ("mask", "target"):
+        is_member = node in self._member_names
+        if function and not (argument or is_member or is_parameter):  # The function made it.
+            if purpose == "target" and "target" not in function.operands.values():
+                # It is the only sign of the targets, so it is shown outside the function's box.
+                leaf.calls = user.calls[: user.calls.index(function)]
+            else:
+                leaf.calls = user.calls
+                origin = None  # The function's operands have the arrows.
+        elif is_member or purpose in ("mask", "target"):
             leaf.calls = tuple(call for call in user.calls if call.kind == "module")
         elif origin:
             leaf.calls = user.calls[:1]
@@ -280,6 +296,7 @@ class Snapshot:
         for item, tensor in tensors.items():
             item.is_weight = isinstance(tensor, Parameter) or not has_parameters
             if not item.is_weight:
+                item.purpose = "data"
                 item.title = item.name or "input"
 
     def visit(self, kind: type[S], seed: Array | None = None) -> S:
@@ -320,7 +337,7 @@ class Snapshot:
                 culprit = self.item_of[found.node]
                 inputs = (s for s in culprit.sources if s.role != "result" and s in bad)
                 culprit = next(inputs, culprit)
-                return FirstFault(culprit, f"first {kind(culprit.value)}", found.message)
+                return FirstFault(culprit, culprit.value, True, found.message)
         return None
 
     def _first_bad_gradient(self) -> FirstFault | None:
@@ -329,8 +346,7 @@ class Snapshot:
             spoiler = results.get(self._culprits.get(item.node.number, 0))
             if spoiler and item.gradient is not None and not all_finite(item.gradient):
                 found = Tracer().gradient(item.gradient, spoiler)
-                label = f"first {kind(item.gradient)} gradient"
-                return FirstFault(self.item_of[found.node], label, found.message)
+                return FirstFault(self.item_of[found.node], item.gradient, False, found.message)
         return None
 
 
@@ -342,8 +358,27 @@ def _is_integers(value: Any) -> bool:
     return isinstance(value, Tensor) and not value.is_floating_point()
 
 
-def _describe_origin(origin: Origin, user: Item) -> str:
-    """Say where a constant came from: a frozen layer, or else the last op that made it."""
+def _purpose(
+    node: NotedNode, value: Array, user: Item, position: int, argument: str | None
+) -> Purpose:
+    """`argument` is the parameter under which the user's function was given this leaf."""
+    if node.released:
+        return "carried over"
+    if position >= 0 and user.node.parents[position]:
+        return "parameter"
+    if value.dtype == bool and not node.origin:
+        return "mask"
+    if argument == "target" or (position > 0 and user.node.op in _LOSSES):
+        return "target"
+    return "data" if argument in (None, "input") else "argument"
+
+
+def _describe_leaf(node: NotedNode, user: Item, purpose: Purpose, argument: str | None) -> str:
+    if purpose in _TITLES:
+        return _TITLES[purpose]
+    origin = node.origin
+    if not origin:
+        return argument or "input"
     if origin.layer in (origin.model, *user.calls):
         return f"{label_of(origin.op)} (no grad)"
     return f"from {origin.layer.title} (no grad)"

@@ -56,7 +56,7 @@ class Layout:
         for source, target in self.edges:
             item = source.items[-1]
             is_lone_leaf = uses[source] == 1 and source not in fed and item.role != "result"
-            if is_lone_leaf and (source.calls or item.title == "target"):
+            if is_lone_leaf and (source.calls or item.purpose == "target"):
                 beside[source] = target
         return beside
 

@@ -80,7 +80,7 @@ class _Listing:
             return self.new_name("result" if item.value.ndim else "loss")
         if item.role == "result":
             return self.new_name(item.op.name, numbered=True)
-        return self.new_name("x" if item.title == "input" or item.node.origin else item.title)
+        return self.new_name("x" if item.purpose == "data" or item.node.origin else item.title)
 
     def new_name(self, wish: str, numbered: bool = False) -> str:
         """Make an identifier, free both as it is and with "d_" in front."""

@@ -77,9 +77,9 @@ class Arithmetic:
                 text = f"{formatting.printable(op.name)}.backward(ctx, g)"
             notes = []
             bad = [self.tiles.count_bad(term) for term in terms]
-            if terms[1]["sign"] == "×" and bad[1] > bad[2]:
+            if terms[1]["role"] == "slopes" and bad[1] > bad[2]:
                 notes.append(_ZERO_TIMES_INF)
-            if position == 1 and self.title(self.item) == layer_words.ALL_OF_X:
+            if position == 1 and self.item.in_layer == "all times":
                 notes.append(f"{self.title(operand)} {_AT_ALL_TIMES}")
         part = np.asarray(unbroadcast(found, shape))
         if found.shape != shape:
@@ -122,7 +122,7 @@ class Arithmetic:
             pairs = (g, found), (uneven, applied_to(uneven))
             if all(_agree(seed.reshape(shape) * slopes, part) for seed, part in pairs):
                 lined_up = self.tiles.position(g if shape == g.shape else g.reshape(shape))
-                local = self.term("×", "local derivative", slopes, "local")
+                local = self.term("×", "local derivative", slopes, "slopes")
                 return [upstream | {"tile": lined_up}, local, result]
         if 0 < g.size <= LARGEST_JACOBIAN and found.size <= LARGEST_JACOBIAN:
             units = np.eye(g.size, dtype=g.dtype).reshape(g.size, *g.shape)

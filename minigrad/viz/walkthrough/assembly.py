@@ -73,19 +73,25 @@ def _data(snapshot: Snapshot) -> Json:
     numbers = {level: i for i, level in enumerate(top.all())}
     levels = [_level(level, numbers, steps) for level in numbers]
     counts = Counter[str]()
-    for listed in levels:  # The address needs a key for each, and a Module may be called twice.
-        counts[key := listed["key"]] += 1
-        listed["key"] += f"~{counts[key]}" * (counts[key] > 1)
+    for listed in levels:  # The page's address names a level by its key, so no two may share one.
+        key = listed["key"]
+        counts[key] += 1
+        if counts[key] > 1:
+            listed["key"] = f"{key}~{counts[key]}"
     data: Json = {"levels": levels, "outline": list(_outline(top, numbers, steps))}
     data |= {"tiles": steps.tiles.listed(), "isSmall": is_small(snapshot)}
-    if snapshot.fault:
-        item, label, sentence = snapshot.fault
+    if fault := snapshot.fault:
+        item = fault.item
         user = item if item.role == "result" else next(iter(item.users), snapshot.output)
         around = [level for level in numbers if user in level.holder]
         for level in around:
             at = level.place_of(item)
             levels[numbers[level]]["fault"] = level.place_of(user) if at is None else at
-        data["fault"] = {"level": numbers[around[-1]], "label": label, "sentence": sentence}
+        data["fault"] = {
+            "level": numbers[around[-1]],
+            "sentence": fault.sentence,
+            "isForward": fault.is_forward,
+        }
     return data
 
 
@@ -109,20 +115,13 @@ def _level(level: Level, numbers: dict[Level, int], steps: Steps) -> Json:
     call = level.box.call
     outer = level.outer
     found = {"nodes": nodes, "steps": steps.of[level], "key": ""}
-    if not (outer and call):
+    if not (outer and level.box.named_by):
         return found | {"name": type(call.module).__name__ if call else "the whole graph"}
     return found | {
         "name": outer.name_of(level.box),
-        "key": _full_name(level.box),
+        "key": level.names.in_full(level.box.named_by),
         "outer": [numbers[outer], outer.entries[level.box]],
     }
-
-
-def _full_name(box: Box) -> str:
-    call = box.named_by
-    assert call is not None
-    name = " ".join(filter(None, [call.path, call.label.partition(" of ")[0]]))
-    return formatting.printable(name or call.title, 200)
 
 
 def _outline(level: Level, numbers: dict[Level, int], steps: Steps) -> Iterator[Json]:
@@ -134,8 +133,10 @@ def _outline(level: Level, numbers: dict[Level, int], steps: Steps) -> Iterator[
         return found | {"colour": formatting.gradient_colour(item.gradient)}
 
     for box in level.box.children:
-        if box.named_by:
-            found = entry(_full_name(box), level.name_of(box), box.results[-1])
+        if call := box.named_by:
+            found = entry(level.names.in_full(call), level.name_of(box), box.results[-1])
+            if call.kind == "module":
+                found["kind"] = formatting.printable(type(call.module).__name__)
             yield found | {"node": level.entries[box]}
         if box.is_level:
             yield from _outline(level.inner[box], numbers, steps)

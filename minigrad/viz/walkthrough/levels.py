@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from minigrad.checks.place import Call
 from minigrad.viz import formatting
 from minigrad.viz.snapshot import Item, Snapshot
-from minigrad.viz.walkthrough.layer_words import titles_in
+from minigrad.viz.walkthrough.names import Names
 
 SMALL_GRAPH = 32  # A graph of up to this many ops is shown whole, on one level.
 SMALL_IF_NESTED = 16  # the same, if its layers hold layers
@@ -74,10 +74,10 @@ def _boxes(results: list[Item], depth: int, opens_modules: bool) -> Iterator[Box
 class Level:
     """The boxes that the page shows together: those of one call, and what that call was given."""
 
-    def __init__(self, box: Box, outer: "Level | None", words: dict[Item, str]) -> None:
+    def __init__(self, box: Box, outer: "Level | None", names: Names) -> None:
         self.box = box
         self.outer = outer
-        self.words = words
+        self.names = names
         self.holder = {item: child for child in box.children for item in child.results}
         # Each entry is a child, or a value that the children use but do not make.
         self.entries: dict[Box | Item, int] = {}
@@ -89,7 +89,7 @@ class Level:
                     self.entries.setdefault(self.holder.get(item, item), len(self.entries))
             self.entries[child] = len(self.entries)
         self._titles = self._numbered_titles()
-        self.inner = {x: Level(x, self, words) for x in box.children if x.is_level}
+        self.inner = {x: Level(x, self, names) for x in box.children if x.is_level}
 
     def place_of(self, item: Item) -> int | None:
         """Return the number of the box that shows a value, or None if it has none here."""
@@ -114,12 +114,11 @@ class Level:
         last = box.results[-1]
         if not call or (last.name and not box.is_level):
             return self._plain_title(last)
-        if call.label:
-            return call.label.partition(" of ")[0]
-        name = self.relative(call.path)
-        kind = type(call.module).__name__
-        is_clear = any(c.isalpha() for c in name)
-        return formatting.printable(name if is_clear else f"{name}: {kind}".removeprefix(": "))
+        name = call.label or self.relative(call.path)
+        if not any(c.isalpha() for c in name):  # A Sequential's layers have only numbers.
+            kind = type(call.module).__name__
+            name = f"{name}: {kind}" if name else kind
+        return formatting.printable(self.names.numbered(name, call))
 
     def title(self, item: Item) -> str:
         """Return what a value is called on this level."""
@@ -131,7 +130,7 @@ class Level:
         if self is reader and call and item not in self.holder and item.node in call.operands:
             return call.operands[item.node]
         box = self.holder.get(item)
-        if box and item is box.results[-1] and item not in self.words:
+        if box and item is box.results[-1] and not item.node.meaning:
             return reader.name_of(box)
         if not box and self.outer and item.role == "result":
             return self.outer._title(item, reader)
@@ -140,7 +139,7 @@ class Level:
     def _plain_title(self, item: Item) -> str:
         if item.name:
             return formatting.printable(self.relative(item.name))
-        return self.words.get(item) or formatting.heading(item)
+        return self.names.of_value(item)
 
     def _numbered_titles(self) -> dict[Item, str]:
         """Number the operands of one op that would read alike."""
@@ -172,4 +171,4 @@ def top_level(snapshot: Snapshot) -> Level:
         whole.call = models[0].call
         at = boxes.index(models[0])
         boxes[at : at + 1] = models[0].children
-    return Level(whole, None, titles_in(snapshot))
+    return Level(whole, None, Names(snapshot))

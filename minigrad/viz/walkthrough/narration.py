@@ -14,6 +14,7 @@ from minigrad.viz import formatting
 from minigrad.viz.snapshot import Item, Snapshot
 from minigrad.viz.walkthrough import layer_words
 from minigrad.viz.walkthrough.arithmetic import Arithmetic
+from minigrad.viz.walkthrough.focus import Focus
 from minigrad.viz.walkthrough.levels import Box, Level
 from minigrad.viz.walkthrough.tiles import Json, Tiles
 
@@ -40,7 +41,7 @@ class Steps:
     def __init__(self, snapshot: Snapshot, top: Level) -> None:
         self._visit = snapshot.visit(CarefulVisit)
         snapshot.compute_gradients(self._visit)
-        self.tiles = Tiles(_faulty_array(snapshot))
+        self.tiles = Tiles(Focus(snapshot))
         self._term = self.tiles.term
         self._names = {item.name for item in snapshot.items if item.name}
         self._arithmetic: dict[Item, Arithmetic] = {}
@@ -103,8 +104,9 @@ class Steps:
         outputs = [(level.title(item), item.value) for item in box.outputs()]
         rows = self._listing("What went in", inputs)
         rows += self._listing("What came out", outputs, "value")
-        if box.call and box.call.label == "attention":
-            rows += [row for x in box.results for row in layer_words.head_rows(self.tiles, x)]
+        for item in box.results:
+            if item.in_layer == "heads" and item.node.call is box.call:
+                rows += layer_words.head_rows(self.tiles, item)
         return rows
 
     def _worked_out(self, level: Level, box: Box) -> list[Json]:
@@ -160,7 +162,7 @@ class Steps:
                 if box.call:
                     row["heading"] = f"{formatting.operation(item)}: {row['heading']}"
                 before = self._arrived[operand]
-                self._arrive(operand, part, _place_of_use(item))
+                self._arrive(operand, part, level.names.place_of_use(item))
                 rows += self._with_sum(level, row, operand, part, before)
                 if self._is_final(operand):
                     self.final_rows[operand] = level, len(self.of[level]), rows[-1]
@@ -298,7 +300,7 @@ def _step_title(level: Level, box: Box) -> str:
     call = box.call
     around = (call.outer if call else item.node.call) or place.OUTSIDE
     if call:
-        title = call.title
+        title = level.names.numbered(call.title, call)
     elif item.function not in (None, level.box.call):  # The op is all that its function runs.
         title = around.title
     else:
@@ -320,19 +322,3 @@ def _source_line(box: Box) -> Json:
         "place": formatting.printable(place.describe_line(path, number)),
         "code": formatting.printable(code, 200, is_name=False),
     }
-
-
-def _place_of_use(user: Item) -> str:
-    """Say where a value was used, as in "time step 3" or "lm_head"."""
-    call = user.node.call
-    if call.kind == "time step":
-        return call.label.partition(" of ")[0]
-    return formatting.printable(call.path) or formatting.operation(user)
-
-
-def _faulty_array(snapshot: Snapshot) -> Array | None:
-    if not snapshot.fault:
-        return None
-    item, label, _ = snapshot.fault
-    arrays = [x.gradient for x in item.sources] if label.endswith("gradient") else [item.value]
-    return next((x for x in arrays if x is not None and not np.isfinite(x).all()), None)

@@ -6,36 +6,37 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minigrad.checks.by_id import ById
+from minigrad.checks.floats import all_finite
 from minigrad.core.engine import Array
 from minigrad.viz import formatting
+from minigrad.viz.walkthrough.focus import Focus, as_matrix
 
 Json: TypeAlias = dict[str, Any]
 
 SIDES = (32, 24, 16, 12, 8)  # The rows and columns to show of a larger array, if there is room.
 MOST_NUMBERS = 700_000  # on a page, which makes about 7 MB
+MOST_RUNS = 3  # of rows or columns that a caption lists
 
 
 class Tiles:
     """Each array is listed once, and the steps refer to it by its position.
 
-    `faulty` is the array with the first inf or NaN. Every array with as many rows, or columns, is
-    shown at the same place as its first bad element, so that the cause can be read beside it.
+    A tile holds its rows and columns in order of importance, until it is known how many will fit.
     """
 
-    def __init__(self, faulty: Array | None) -> None:
-        self._tiles: list[tuple[Json, Array]] = []  # each with the numbers around its focus
+    def __init__(self, focus: Focus) -> None:
+        self.focus = focus
+        self._tiles: list[tuple[Json, Array]] = []
         self._positions = ById[int]()
-        matrix = _as_matrix(np.zeros(0) if faulty is None else faulty)
-        self._bad = list(zip(matrix.shape, _first_bad(matrix)))  # a length and a place, by axis
 
-    def position(self, value: Any, focus: int | None = None) -> int:
-        """Return the number of an array's tile, which shows the flat position `focus` if given."""
+    def position(self, value: Any, at: int | None = None) -> int:
+        """Return the number of an array's tile, which shows the flat position `at` if given."""
         array = np.asarray(value)
-        if focus is None and id(array) in self._positions:
+        if at is None and id(array) in self._positions:
             return self._positions[id(array)]
-        self._tiles.append(self._tile(array, focus))
+        self._tiles.append(self._tile(array, at))
         position = len(self._tiles) - 1
-        return self._positions.put(array, position) if focus is None else position
+        return self._positions.put(array, position) if at is None else position
 
     def term(self, sign: str, caption: str, value: Any, role: str = "", marked: Any = None) -> Json:
         """Return one term of an equation. `marked` lists the flat positions to outline."""
@@ -49,26 +50,18 @@ class Tiles:
         return int(np.count_nonzero(~np.isfinite(self._tiles[term["tile"]][1])))
 
     def _tile(self, array: Array, at: int | None) -> tuple[Json, Array]:
-        matrix = _as_matrix(array)
+        rows, columns = self.focus.places(array, SIDES[0], at)
         summary = formatting.value_range(array)
-        if at is not None:
-            focus = list(divmod(at, matrix.shape[1]))
-        elif "inf" in summary or "NaN" in summary:
-            focus = _first_bad(matrix)
-        else:  # Match rows with rows and columns with columns, or else the one with the other.
-            orders = self._bad, self._bad[::-1]
-            pairs = zip(matrix.shape, orders)
-            focus = [next((i for n, i in bad if n == length), 0) for length, bad in pairs]
         tile = {
             "shape": str(array.shape) if array.ndim else "",
             "dims": array.shape,
-            "focus": focus,
+            "places": (rows, columns),
+            "scale": formatting.number(_largest_finite(array), 4),
             "layout": _layout(array.shape),
             "brief": formatting.brief(array) or summary,
             "size": formatting.brief(array) or f"size {formatting.size_text(array)}",
         }
-        top, left = (i - i % SIDES[0] for i in focus)
-        return tile, matrix[top : top + SIDES[0], left : left + SIDES[0]].copy()
+        return tile, as_matrix(array)[np.ix_(rows, columns)]
 
     def listed(self) -> list[Json]:
         """Write out the tiles, each as large as the page has room for."""
@@ -79,34 +72,43 @@ class Tiles:
 
 
 def _written(tile: Json, numbers: Array, side: int) -> Json:
-    within = [i % SIDES[0] for i in tile["focus"]]
-    top, left = corner = [i - i % side for i in within]
-    start = [i - j + k for i, j, k in zip(tile["focus"], within, corner)]
-    shown = numbers[top : top + side, left : left + side]
+    """Keep the rows and columns that matter most, and put them back in the array's own order."""
+    rows, columns = (places[:side] for places in tile["places"])
+    shown = numbers[np.ix_(np.argsort(rows), np.argsort(columns))]
     dims = tile["dims"]
-    whole = math.prod(dims[:-1]), math.prod(dims[-1:])
-    cuts = [
-        f"{what} {first:,} to {first + count - 1:,} of {length:,}"
-        for what, first, count, length in zip(("rows", "columns"), start, shown.shape, whole)
-        if count < length
-    ]
+    cuts = []
+    if len(rows) < math.prod(dims[:-1]):
+        cuts.append(_which("rows", sorted(rows), math.prod(dims[:-1])))
+    if len(columns) < math.prod(dims[-1:]):
+        cuts.append(_which("columns", sorted(columns), dims[-1]))
     return tile | {
-        "start": start,
+        "places": [sorted(rows), sorted(columns)],
+        "focus": rows[:1] + columns[:1],
         "cut": f"only {' and '.join(cuts)}" if cuts else "",
         "rows": [" ".join(formatting.number(x, 4) for x in row) for row in shown.tolist()],
     }
 
 
-def _as_matrix(array: Array) -> Array:
-    return array.reshape(math.prod(array.shape[:-1]), math.prod(array.shape[-1:]))
+def _which(what: str, places: list[int], length: int) -> str:
+    """Say which rows or columns are shown, as in "rows 0 to 29, 57 of 80"."""
+    starts = [i for i in places if i - 1 not in places]
+    ends = [i for i in places if i + 1 not in places]
+    if len(starts) > MOST_RUNS:
+        return f"{len(places)} chosen {what} of {length:,}"
+    runs = [f"{start}" if start == end else f"{start} to {end}" for start, end in zip(starts, ends)]
+    return f"{what} {', '.join(runs)} of {length:,}"
 
 
-def _first_bad(matrix: Array) -> list[int]:
-    places: list[list[int]] = np.argwhere(~np.isfinite(matrix))[:1].tolist()
-    return places[0] if places else []
+def _largest_finite(array: Array) -> float:
+    """Return the magnitude that gets the deepest colour."""
+    is_finite = True if all_finite(array) else np.isfinite(array)
+    least = float(array.min(initial=0, where=is_finite))
+    greatest = float(array.max(initial=0, where=is_finite))
+    return max(-least, greatest)
 
 
 def _layout(shape: tuple[int, ...]) -> str:
-    if len(shape) < 3 or (count := math.prod(shape[:-2])) == 1:
+    count = math.prod(shape[:-2])
+    if count == 1:
         return ""
     return f"{count:,} tables of {shape[-2]} × {shape[-1]}, one under another"

@@ -214,12 +214,15 @@ def test_a_recurrent_layer_names_its_time_steps_and_explains_the_shared_weight(k
     shown = data_of(loss := layer(mg.randn(shape))[0][-1].sum())
     text = json.dumps(shown)
     assert words in text and "batch" not in json.dumps(rows_of(shown))
-    (row,) = [x for x in rows_of(shown) if x.get("heading") == "All the parts of weight_hh_l0"]
-    *parts, total = row["terms"]
-    assert [part["caption"] for part in parts] == [f"from time step {t}" for t in (3, 2, 1)]
+    rows = [x for x in rows_of(shown) if x.get("heading") == "All the parts of weight_hh_l0"]
+    # If the time steps are levels, the row is both in the first one and in the step over it.
+    assert len(rows) == (1 if shown["isSmall"] else 2)
     loss.backward()
-    assert_close(numbers_of(shown, total), layer.weight_hh_l0.grad, rtol=1e-3)
-    assert_close(sum(numbers_of(shown, x) for x in parts), layer.weight_hh_l0.grad, atol=2e-3)
+    for row in rows:
+        *parts, total = row["terms"]
+        assert [part["caption"] for part in parts] == [f"from time step {t}" for t in (3, 2, 1)]
+        assert_close(numbers_of(shown, total), layer.weight_hh_l0.grad, rtol=1e-3)
+        assert_close(sum(numbers_of(shown, x) for x in parts), layer.weight_hh_l0.grad, atol=2e-3)
     assert "weight_ih_l0 was used at all the time steps" in text
 
 
@@ -273,8 +276,8 @@ def test_the_words_of_a_step():
 
 
 def shows(tile, row, column):
-    (top, left), rows = tile["start"], tile["rows"]
-    return top <= row < top + len(rows) and left <= column < left + len(rows[0].split())
+    rows, columns = tile["places"]
+    return row in rows and column in columns
 
 
 def test_the_cause_of_a_nan_is_shown_at_the_nans_own_place():

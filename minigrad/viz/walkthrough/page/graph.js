@@ -56,7 +56,8 @@ function drawLevel() {
   const room = [viewport.offsetWidth - 34, parseFloat(getComputedStyle(viewport).maxHeight) - 18];
   if (drawn.level === level && `${drawn.room}` === `${room}`) return;
   drawn = { level, room, ...layOut(...room) };
-  const [graph, svg] = [byId("graph"), byId("edges")];
+  const graph = byId("graph");
+  const svg = byId("edges");
   graph.replaceChildren(svg);
   svg.replaceChildren();
   graph.style.fontSize = `${drawn.size.font}px`;
@@ -81,20 +82,27 @@ function write(line, text) {
 
 // Bring a step's boxes into view. If they lie too far apart for that, show only them, side by side.
 function frame(active, others) {
-  const [viewport, graph, { width, height }] = [byId("viewport"), byId("graph"), drawn.size];
+  const viewport = byId("viewport");
+  const graph = byId("graph");
+  const { width, height } = drawn.size;
   const arrange = (centres, whole) => {
     Object.assign(graph.style, { width: `${whole[0]}px`, height: `${whole[1]}px`, zoom: 1 });
-    drawn.boxes.forEach((element, id) => (element.hidden = !centres[id]) || put(element, centres[id]));
+    drawn.boxes.forEach((element, id) => {
+      element.hidden = !centres[id];
+      if (centres[id]) put(element, centres[id]);
+    });
     const spans = [0, 1].map((axis) => [active, ...others].map((id) => centres[id][axis]));
     const ends = spans.map((span) => [Math.min(...span), Math.max(...span)]);
     const room = [viewport.clientWidth, viewport.clientHeight];
     const fit = Math.min(1, ...ends.map(([low, high], axis) => room[axis] / (high - low + [width, height][axis] + 16)));
-    const zoom = (graph.style.zoom = Math.max(SMALLEST_ZOOM, fit));
+    const zoom = Math.max(SMALLEST_ZOOM, fit);
+    graph.style.zoom = zoom;
     viewport.scrollTo(...ends.map(([low, high], axis) => ((low + high) / 2) * zoom + 8 - room[axis] / 2));
     return fit >= SMALLEST_ZOOM;
   };
   const link = (centres, id, end) => {
-    const [[x1, y1], [x2, y2]] = [centres[id], centres[active]];
+    const [x1, y1] = centres[id];
+    const [x2, y2] = centres[active];
     drawEdge([[[x1 + width / 2, y1], [x2 - width / 2, y2 + end]]], drawn.extra).classList.add("active");
   };
   drawn.extra.replaceChildren();
@@ -117,19 +125,22 @@ function frame(active, others) {
 function showGraph() {
   drawLevel();
   const step = level.steps[current];
-  const [computed, gradients] = [new Set(), new Map()];
+  const computed = new Set();
+  const gradients = new Map(); // for each box, the latest row that left it a gradient
   for (const past of level.steps.slice(0, current + 1)) {
     computed.add(past.node);
     if (past.phase === "backward") gradients.set(past.node, { gradient: level.nodes[past.node].gradient });
-    for (const row of past.rows) if (row.to !== null && Number.isInteger(row.gradient)) gradients.set(row.to, row);
+    for (const row of past.rows) if (row.to !== null && "gradient" in row) gradients.set(row.to, row);
   }
   const touched = new Set(step.rows.flatMap((row) => row.edges ?? []).filter((id) => id !== null && id !== step.node));
   frame(step.node, [...touched]);
   level.nodes.forEach((node, id) => {
-    const [box, known, row] = [drawn.boxes[id], node.role !== "result" || computed.has(id), gradients.get(id)];
+    const box = drawn.boxes[id];
+    const known = node.role !== "result" || computed.has(id);
+    const row = gradients.get(id);
     const [name, value, gradient] = box.children;
     write(value, known ? data.tiles[node.value].brief : "");
-    write(gradient, row?.gradient >= 0 ? `${row.partial ? "so far" : "grad"} ${data.tiles[row.gradient].size}` : "");
+    write(gradient, Number.isInteger(row?.gradient) ? `${row.partial ? "so far" : "grad"} ${data.tiles[row.gradient].size}` : "");
     box.title = [name, value, gradient].map((line) => line.textContent).join("\n");
     box.classList.toggle("waiting", !known);
     box.classList.toggle("active", id === step.node);

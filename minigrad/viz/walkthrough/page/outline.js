@@ -11,7 +11,7 @@ function goToEntry(entry) {
   const home = data.levels[entry.level];
   if ("step" in entry) {
     jump(home, entry.step);
-    byId("rows").children[entry.row].scrollIntoView({ block: "end" });
+    revealRow(entry.row);
   } else if (!(home === level && entry.node === level.steps[current].node && move("into"))) {
     jump(home, stepOf(home, entry.node, isForward()));
   }
@@ -22,24 +22,48 @@ function choose(index) {
   chosen = Math.max(0, Math.min(listed.length - 1, index));
   [...byId("entries").children].forEach((line, i) => (line.ariaSelected = i === chosen));
   byId("search").setAttribute("aria-activedescendant", `entry${chosen}`);
-  byId("entries").children[chosen]?.scrollIntoView({ block: "nearest" });
+  if (listed.length) reveal(byId("entries").children[chosen], byId("entries"));
 }
 
-// With no search, list the levels that lead here. With one, list whatever has all its words in order.
+function wordsOf(text) {
+  return text.toLowerCase().split(/[\s.,:()]+/).filter(Boolean);
+}
+
+// Each word must be in a later part than the last. A number must be a whole part: 2 is not in 12.
+function hasInOrder(parts, words) {
+  let next = 0;
+  for (const word of words) {
+    const isNumber = /^\d+$/.test(word);
+    const found = parts.findIndex((part, i) => i >= next && (isNumber ? part === word : part.includes(word)));
+    if (found < 0) return false;
+    next = found + 1;
+  }
+  return true;
+}
+
+// The exact name comes first, then the exact kind, then names with the words side by side.
+function search(words) {
+  const spaced = (parts) => ` ${parts.join(" ")} `;
+  const asked = spaced(words);
+  const rank = ({ name, kind = "" }) => {
+    if (spaced(wordsOf(name)) === asked) return 0;
+    if (spaced(wordsOf(kind)) === asked) return 1;
+    return spaced(wordsOf(name)).includes(asked) ? 2 : 3;
+  };
+  const found = data.outline.filter(({ name, kind = "" }) => hasInOrder(wordsOf(`${name} ${kind}`), words));
+  return found.sort((a, b) => rank(a) - rank(b));
+}
+
+// With no search, list the levels that lead here.
 function showOutline() {
   if (byId("outline").hidden) return;
-  const words = byId("search").value.toLowerCase().split(/[\s.]+/).filter(Boolean);
-  const matches = ({ name }) => {
-    const parts = name.toLowerCase().split(/[\s.]+/);
-    let next = 0;
-    return words.every((word) => (next = 1 + parts.findIndex((part, i) => i >= next && (/^\d+$/.test(word) ? part === word : part.includes(word)))));
-  };
+  const words = wordsOf(byId("search").value);
   const open = levelsAround(level);
-  listed = data.outline.filter((entry) => (words.length ? matches(entry) : open.includes(data.levels[entry.level])));
+  listed = words.length ? search(words) : data.outline.filter((entry) => open.includes(data.levels[entry.level]));
   byId("entries").replaceChildren();
   listed.forEach((entry, i) => {
     const home = data.levels[entry.level];
-    const line = Object.assign(add(byId("entries"), "li", "step" in entry ? "weight" : ""), { id: `entry${i}`, role: "option", title: entry.name });
+    const line = Object.assign(add(byId("entries"), "li", "step" in entry ? "weight" : ""), { id: `entry${i}`, role: "option", title: entry.kind ? `${entry.name}: ${entry.kind}` : entry.name });
     line.style.marginLeft = words.length ? 0 : `${10 * (open.indexOf(home) + ("step" in entry))}px`;
     add(add(line, "span", "name"), "bdi", "", words.length ? entry.name : entry.title);
     add(line, "span", "size", entry.size).style.background = entry.colour;
@@ -59,7 +83,7 @@ function toggleOutline(isShown = byId("outline").hidden) {
 
 function startSearch() {
   toggleOutline(true);
-  byId("search").focus();
+  byId("search").focus({ preventScroll: true });
   byId("search").select();
 }
 

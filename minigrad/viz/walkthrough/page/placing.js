@@ -24,7 +24,8 @@ function inColumns(nodes, size) {
   for (const [from, to] of links.sort((a, b) => back[a[0]] - back[a[1]] - (back[b[0]] - back[b[1]]))) {
     const more = Math.max(0, lastLane[from] - back[to] - 1);
     if (lanes + more > MOST_LANES) continue;
-    [lanes, lastLane[from]] = [lanes + more, lastLane[from] - more];
+    lanes += more;
+    lastLane[from] -= more;
     users[from].push(to);
   }
   const columns = Array.from({ length: Math.max(...back) + 1 }, () => new Map());

@@ -3,10 +3,13 @@
 const data = JSON.parse(byId("data").textContent);
 const PHASES = { forward: "Forward", seed: "Turn around", backward: "Backward" };
 const SECONDS_PER_STEP = 1.5;
+const NOTEBOOK_BARS = 160; // pixels of a window's height that a notebook's menus and tabs take
+const LEAST_ROOM = 520;
 const [TOP] = data.levels;
 let level = TOP;
 let current = 0;
 let timer = null;
+let addressTimer = null;
 
 function byId(id) {
   return document.getElementById(id);
@@ -38,6 +41,30 @@ function showRow({ heading, rule, note, terms, partial }, phase) {
   }
 }
 
+// Scroll one pane, so that an element is in view. scrollIntoView() would also scroll a notebook.
+// If the element is taller than the pane, show its end, which is where a row has its result.
+function reveal(element, pane, covered = 0) {
+  const inner = element.getBoundingClientRect();
+  const outer = pane.getBoundingClientRect();
+  const toTop = inner.top - outer.top - covered;
+  const toBottom = inner.bottom - outer.bottom;
+  pane.scrollTop += Math.max(Math.min(0, toTop), toBottom);
+}
+
+function revealRow(index) {
+  const row = byId("rows").children[index];
+  if (row) reveal(row, document.querySelector("main"), byId("parts").offsetHeight);
+}
+
+// Scroll a step that does not fit, and after that go on to the next, as a slide show does.
+function turnPage(direction) {
+  const main = document.querySelector("main");
+  const view = main.getBoundingClientRect();
+  const hasMore = direction > 0 ? byId("rows").getBoundingClientRect().bottom > view.bottom + 1 : main.scrollTop > 0;
+  if (hasMore) main.scrollTop += direction * 0.8 * (view.height - byId("parts").offsetHeight);
+  else move(direction > 0 ? "next" : "back");
+}
+
 // If a step's parts do not all fit, say which there are.
 function listParts({ rows }) {
   const main = document.querySelector("main");
@@ -47,7 +74,7 @@ function listParts({ rows }) {
   if (named.length < 2 || byId("rows").getBoundingClientRect().bottom <= main.getBoundingClientRect().bottom) return;
   add(byId("parts"), "span", "", `This step has ${named.length} parts:`);
   for (const [heading, i] of named.slice(0, 8)) {
-    add(byId("parts"), "button", "", heading).onclick = () => byId("rows").children[i].scrollIntoView({ block: "start" });
+    add(byId("parts"), "button", "", heading).onclick = () => revealRow(i);
   }
 }
 
@@ -80,7 +107,8 @@ function outOf(inner, forward) {
 
 // As in a debugger, stepping past the end of a call goes on in its caller.
 function over(from, index, direction) {
-  const [phase, next] = [from.steps[index].phase, from.steps[index + direction]];
+  const { phase } = from.steps[index];
+  const next = from.steps[index + direction];
   if (next && (from === TOP || next.phase === phase)) return [from, index + direction];
   const outside = outOf(from, phase === "forward");
   return outside && direction > 0 ? (over(...outside, 1) ?? outside) : outside;
@@ -119,11 +147,23 @@ function chooseNode(id, forward = isForward() && level.nodes[id].role !== "param
   const found = forward ? level.steps.findIndex(uses) : level.steps.findLastIndex(uses);
   if (found < 0) return;
   jump(level, found);
-  byId("rows").children[level.steps[found].rows.findLastIndex((row) => row.to === id)]?.scrollIntoView({ block: "nearest" });
+  revealRow(level.steps[found].rows.findLastIndex((row) => row.to === id));
+}
+
+function writeAddress() {
+  clearTimeout(addressTimer);
+  const address = new URLSearchParams({ ...(level.key && { level: level.key }), step: current + 1 });
+  try {
+    history.replaceState(null, "", `#${address}`);
+  } catch {
+    // Safari refuses more than 100 changes in 10 seconds.
+    addressTimer = setTimeout(writeAddress, 1000);
+  }
 }
 
 function show(shown, index) {
-  [level, current] = [shown, Math.max(0, Math.min(shown.steps.length - 1, index))];
+  level = shown;
+  current = Math.max(0, Math.min(level.steps.length - 1, index));
   const step = level.steps[current];
   document.body.className = step.phase;
   byId("phase").textContent = PHASES[step.phase];
@@ -138,8 +178,7 @@ function show(shown, index) {
   showOutline();
   showGraph();
   listParts(step);
-  const address = new URLSearchParams({ ...(level.key && { level: level.key }), step: current + 1 });
-  if (window === top) history.replaceState(null, "", `#${address}`);
+  if (window === top) writeAddress();
   if (!MOVES.next()) pause();
 }
 
@@ -170,7 +209,10 @@ const KEYS = {
   ArrowUp: () => move("out"),
   Home: () => void move("first"),
   End: () => void move("last"),
+  PageDown: () => turnPage(1),
+  PageUp: () => turnPage(-1),
   b: () => void move("flip"),
+  B: () => void move("flip"),
   "/": startSearch,
   " ": playOrPause,
   Escape: () => document.body.dataset.start && parent.postMessage("close", "*"),
@@ -199,17 +241,23 @@ if (data.fault) {
   byId("fault").onclick = () => {
     const home = data.levels[data.fault.level];
     jump(home, 0);
-    chooseNode(home.fault, !data.fault.label.endsWith("gradient"));
+    chooseNode(home.fault, data.fault.isForward);
   };
 }
 window.onhashchange = () => {
   const address = new URLSearchParams(location.hash.slice(1));
   jump(data.levels.find(({ key }) => key === address.get("level")) ?? TOP, (parseInt(address.get("step")) || 1) - 1);
 };
-// In a notebook, the frame is as tall as the step needs.
+// In a notebook, the frame grows as the steps need, up to what the window can show at once.
+// It never shrinks, because that would move the notebook under the reader.
 if ("inline" in document.body.dataset && window.frameElement) {
-  document.body.style.height = "auto";
-  new ResizeObserver(() => (frameElement.style.height = `${document.body.offsetHeight + 2}px`)).observe(document.body);
+  const { style } = document.body;
+  style.height = "auto";
+  style.setProperty("--room", `${Math.max(LEAST_ROOM, parent.innerHeight - NOTEBOOK_BARS)}px`);
+  new ResizeObserver(() => {
+    style.minHeight = `${document.body.offsetHeight}px`;
+    frameElement.style.height = `${document.body.offsetHeight + 2}px`;
+  }).observe(document.body);
 }
 // The playground opens the page where the backward pass starts.
 if (document.body.dataset.start) jump(TOP, TOP.steps.findIndex((step) => step.phase === document.body.dataset.start));
