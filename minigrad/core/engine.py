@@ -73,6 +73,9 @@ class Node:
         self.options = options or {}
         self.number = tick()  # so a node's number is higher than its parents'
 
+    def __repr__(self) -> str:
+        return f"<node {self.number}: {self.op.name if self.op else 'leaf'} = {self.value}>"
+
 
 def ancestors(root: Node, since: int = 0) -> list[Any]:
     """List the root and the nodes that it came from, oldest first.
