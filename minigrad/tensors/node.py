@@ -84,7 +84,8 @@ class NotedNode(Node):
         assert self.op is not None
         layer = f" in {self.call.describe_layer()}" if self.call.scope else ""
         label = self.call.label if self.call.kind == "function" else label_of(self.op)
-        return f"{label}{layer} at {place.describe_line(*self.line)}"
+        line = f" at {place.describe_line(*self.line)}" if self.line[0] else ""
+        return f"{label}{layer}{line}"
 
     def __repr__(self) -> str:
         return f"<{self.op.name if self.op else 'leaf'}>"
