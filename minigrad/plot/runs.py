@@ -1,7 +1,7 @@
 """Plots of what `minimize` returns."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,7 +16,19 @@ GRID = 90
 PLANE_GRID = 41  # A network's loss takes longer to compute.
 MOST_STRETCH = 8  # The paths may be this much wider than tall, and still have one scale.
 MAX_FRAMES = 120
+BLOW_UP = 10  # times the size of f: how far above its start a run may end
+LARGEST = 1e100  # that is drawn. Matplotlib's own arithmetic overflows on numbers near 1e308.
 _SYMBOLS = {"grad": "g", "m_hat": r"$\hat{m}$", "v_hat": r"$\hat{v}$"}
+
+
+class _Shown(NamedTuple):
+    """A run as the plots show it. If it blew up, `x` and `f` stop just after it did."""
+
+    run: Trajectory
+    label: str
+    x: Array  # with one flat row for each step
+    f: Array
+    blew_up: bool
 
 
 def _kinds(runs: list[Trajectory]) -> list[str]:
@@ -31,60 +43,104 @@ def _kinds(runs: list[Trajectory]) -> list[str]:
     ]
 
 
-def _labelled(runs: Runs) -> list[tuple[str, Trajectory]]:
+def _named(runs: Runs) -> list[tuple[str, Trajectory]]:
+    """Pair each run with its key in a dict, or else with what tells it from the others."""
     listed = [runs] if isinstance(runs, Trajectory) else runs
     pairs = list(listed.items()) if isinstance(listed, Mapping) else [("", run) for run in listed]
     if not pairs or not all(isinstance(run, Trajectory) for _, run in pairs):
         raise TypeError("Pass what minigrad.minimize returns: one run, or a list or dict of them.")
-    kinds = _kinds([run for _, run in pairs])
-    is_swept = len({(r.label, r.lr) for _, r in pairs}) > len({r.label for _, r in pairs})
-    rates = [f", lr={r.lr:g}" if r.lr and is_swept else "" for _, r in pairs]
-    names = [name or kind + rate for (name, _), kind, rate in zip(pairs, kinds, rates)]
-    endings = [f" (diverged at step {r.diverged_at})" if r.diverged_at else "" for _, r in pairs]
-    return [(f"{name}{end}", run) for name, (_, run), end in zip(names, pairs, endings)]
+    every = [run for _, run in pairs]
+    is_swept = len({(run.label, run.lr) for run in every}) > len({run.label for run in every})
+    named = []
+    for (key, run), kind in zip(pairs, _kinds(every)):
+        rate = f", lr={run.lr:g}" if run.lr and is_swept else ""
+        named.append((str(key or kind + rate), run))
+    return named
 
 
-def _in_view(runs: list[Trajectory]) -> list[tuple[Array, Array]]:
-    """Return each run's x and f, up to where it runs away: that would squash all the rest."""
-    settled = [run for run in runs if not run.diverged_at]
-    reach = 10 * max([1, *(abs(r.x).max() for r in settled), *(abs(r.x[0]).max() for r in runs)])
-    ends = [np.argmax([*(abs(r.x.reshape(len(r.x), -1)).max(1) > reach), True]) for r in runs]
-    return [(run.x[:end], run.f[:end]) for run, end in zip(runs, ends)]
+def _shown(runs: Runs) -> list[_Shown]:
+    """Find the runs that blew up, which would squash all the rest. Cut them off, and label them.
+
+    A run blew up if it overflowed, or if it ended above its start by `BLOW_UP` times the size of
+    f. That size is |f| at its start or, if that is more, the deepest fall of any finite run.
+    """
+    named = _named(runs)
+    fall = max((run.f[0] - run.f.min() for _, run in named if not run.diverged_at), default=0)
+    shown = []
+    for label, run in named:
+        reach = BLOW_UP * (max(abs(float(run.f[0])), float(fall)) or 1)
+        blew_up = bool(run.diverged_at or run.f[-1] - run.f[0] > reach)
+        last = len(run.f) - 1
+        if blew_up:
+            beyond = np.flatnonzero(np.abs(run.f - run.f[0]) > reach)
+            last = beyond[0] if beyond.size else last
+        if run.diverged_at:
+            label += f" (diverged at step {run.diverged_at})"
+        elif blew_up:
+            label += f" (blew up to {run.f[-1]:.2g})"
+        x = run.x.reshape(len(run.x), -1)[: last + 1]
+        shown.append(_Shown(run, label, _drawable(x), _drawable(run.f[: last + 1]), blew_up))
+    return shown
+
+
+def _drawable(array: Array) -> Array:
+    return np.clip(array.astype(float), -LARGEST, LARGEST)
+
+
+def _steps_to_fit(shown: list[_Shown]) -> list[slice]:
+    """Say which steps of each run the axes must hold.
+
+    Of a run that blew up that is only the start. But if all did, it is the steps before the cut.
+    """
+    if not all(one.blew_up for one in shown):
+        return [slice(1 if one.blew_up else None) for one in shown]
+    if all(len(one.f) <= 2 for one in shown):  # There is nothing but the first leap to show.
+        return [slice(None)] * len(shown)
+    return [slice(max(1, len(one.f) - 1)) for one in shown]
 
 
 def values(runs: Runs, ax: Any = None, log: bool = False) -> Any:
     """Plot f against the step for a run, or a list or dict of runs. Returns the axes."""
-    labelled = _labelled(runs)
+    shown = _shown(runs)
     (ax,) = panels(ax)
     ax.set(xlabel="step", ylabel="f(x)", yscale="log" if log else "linear")
-    if any(run.diverged_at for _, run in labelled):
-        for _, f in _in_view([run for _, run in labelled]):
-            ax.update_datalim(np.column_stack([np.arange(len(f)), f]))
+    if any(one.blew_up for one in shown):
+        for one, steps in zip(shown, _steps_to_fit(shown)):
+            ax.update_datalim(list(enumerate(one.f[steps])))
+        # Leave room above the start, to see a run climb out of the picture.
+        ax.update_datalim([(0, ax.dataLim.y1 + ax.dataLim.height / 2)])
         ax.autoscale_view(scalex=False)
         ax.set_autoscaley_on(False)
-    for i, (label, run) in enumerate(labelled):
-        ax.plot(np.clip(run.f, -1e100, 1e100), label=label, **line_style(i))
+    for i, one in enumerate(shown):
+        ax.plot(one.f, label=one.label, **line_style(i))
     legend(ax)
     return ax
 
 
 def sweep(runs: Runs, ax: Any = None) -> Any:
     """Plot the final value against the rate, with a line for each optimizer. Returns the axes."""
-    listed = [run for _, run in _labelled(runs)]
-    (ax,) = panels(ax)
-    if not all(run.lr and run.lr > 0 for run in listed):
+    shown = sorted(_shown(runs), key=lambda one: one.run.lr or 0)
+    if not all(one.run.lr and one.run.lr > 0 for one in shown):
         raise ValueError("plot.sweep needs runs whose optimizers have an lr above 0.")
-    ends = [run.f[-1] for run in listed if not run.diverged_at]
-    listed.sort(key=lambda run: run.lr or 0)
-    for i, label in enumerate(dict.fromkeys(kinds := _kinds(listed))):
-        own = [run for run, kind in zip(listed, kinds) if kind == label]
-        finals = [np.nan if run.diverged_at else run.f[-1] for run in own]
-        ax.plot([run.lr for run in own], finals, label=label, **line_style(i) | run_style(i))
-        if rates := [run.lr for run in own if run.diverged_at]:  # along the top edge
+    (ax,) = panels(ax)
+    kinds = _kinds([one.run for one in shown])
+    rows_of_crosses = 0
+    for i, label in enumerate(dict.fromkeys(kinds)):
+        own = [one for one, kind in zip(shown, kinds) if kind == label]
+        finals = [np.nan if one.blew_up else one.f[-1] for one in own]
+        ax.plot([one.run.lr for one in own], finals, label=label, **line_style(i) | run_style(i))
+        rates = [one.run.lr for one in own if one.blew_up]
+        if rates:  # They have no place on the scale, so they go along the top edge.
+            heights = [0.97 - 0.05 * rows_of_crosses] * len(rates)
             place = {"transform": ax.get_xaxis_transform(), "color": run_style(i)["color"]}
-            ax.plot(rates, [0.97 - 0.05 * i] * len(rates), "x", label=f"{label} diverged", **place)
+            ax.plot(rates, heights, "x", label=f"{label} diverged", **place)
+            rows_of_crosses += 1
+    ends = [one.f[-1] for one in shown if not one.blew_up]
     ax.set(xlabel="learning rate", ylabel="final f(x)", xscale="log")
-    ax.set_yscale("log" if ends and min(ends) > 0 else "linear")
+    if not ends:
+        ax.set_yticks([])
+    elif min(ends) > 0:
+        ax.set_yscale("log")
     legend(ax)
     return ax
 
@@ -103,9 +159,10 @@ def _heights(run: Trajectory, points: Iterable[Array]) -> Array:
 def _plane(paths: Sequence[Array]) -> tuple[Array, Array, float]:
     """Return the plane through the start that holds most of the movement, and that share."""
     start = paths[0][0].astype(float)
-    gap = 1 + sum(map(len, paths)) // 500
+    gap = 1 + sum(map(len, paths)) // 500  # About 500 points are enough, and keep the SVD quick.
     moves = np.concatenate([x[::-gap] for x in paths]) - start
-    _, sizes, directions = np.linalg.svd(np.vstack([moves, 0 * start]), full_matrices=False)
+    moves = np.vstack([moves, np.zeros_like(start)])  # Even a single move must give two directions.
+    _, sizes, directions = np.linalg.svd(moves, full_matrices=False)
     return start, directions[:2], np.sum(sizes[:2] ** 2) / (np.sum(sizes**2) or 1)
 
 
@@ -115,7 +172,7 @@ def _draw_contours(ax: Any, run: Trajectory, seen: Array, lift: Callable[[Array]
     is_plane = run.x[0].size > 2
     has_one_scale = is_plane or widths.max() <= MOST_STRETCH * widths.min()
     count = PLANE_GRID if is_plane else GRID
-    shortest = 0.7 * widths.max() * has_one_scale
+    shortest = 0.7 * widths.max() if has_one_scale else 0
     grid = np.stack(np.meshgrid(*(_span(x, count, shortest) for x in seen.T)), axis=-1)
     heights = _heights(run, map(lift, grid.reshape(-1, 2)))
     # Levels at quantiles show a narrow valley as clearly as the walls around it.
@@ -126,19 +183,19 @@ def _draw_contours(ax: Any, run: Trajectory, seen: Array, lift: Callable[[Array]
         shading = ax.contourf(
             *grid.T, heights.reshape(count, -1).T, levels, cmap="Greys", norm=norm
         )
-        ax.figure.colorbar(shading, ax=ax, label="f(x)" + " on the plane" * is_plane, format="%.3g")
+        label = "f(x) on the plane" if is_plane else "f(x)"
+        ax.figure.colorbar(shading, ax=ax, label=label, format="%.3g")
 
 
-def _draw_landscape(ax: Any, runs: list[Trajectory]) -> list[Array]:
+def _draw_landscape(ax: Any, shown: list[_Shown]) -> list[Array]:
     """Draw the first run's f, and return each run's points in the picture."""
-    first = runs[0]
-    seen = [x.reshape(len(x), -1) for x, _ in _in_view(runs)]
-    paths = [run.x.reshape(len(run.x), -1) for run in runs]
+    first = shown[0].run
+    seen = [one.x[steps] for one, steps in zip(shown, _steps_to_fit(shown))]
     if first.x[0].size == 1:
         xs = _span(np.concatenate(seen), GRID)
         ax.plot(xs, _heights(first, xs), color="0.6", zorder=0)
         ax.set(xlabel="x", ylabel="f(x)")
-        return [np.column_stack([x, run.f]) for x, run in zip(paths, runs)]
+        return [np.column_stack([one.x, one.f]) for one in shown]
     origin: Array = np.zeros(2)
     axes: Array = np.eye(2)
     ax.set(xlabel="x[0]", ylabel="x[1]")
@@ -147,26 +204,28 @@ def _draw_landscape(ax: Any, runs: list[Trajectory]) -> list[Array]:
         xlabel = f"first direction (this plane holds {share:.0%} of the movement)"
         ax.set(xlabel=xlabel, ylabel="second direction")
     _draw_contours(ax, first, (np.concatenate(seen) - origin) @ axes.T, lambda x: origin + x @ axes)
-    return [(x - origin) @ axes.T for x in paths]
+    return [(one.x - origin) @ axes.T for one in shown]
 
 
 def _draw_paths(runs: Runs, ax: Any) -> tuple[Any, list[Any]]:
-    labels, listed = zip(*_labelled(runs))
-    if any(run.x[0].shape != listed[0].x[0].shape for run in listed):
+    shown = _shown(runs)
+    if len({one.run.x[0].shape for one in shown}) > 1:
         raise ValueError("Paths need runs that all have the same variables. Use plot.values.")
-    is_crowded = len(listed) > 5 and ax is None
-    (ax,) = panels(ax, margin=2 * is_crowded)
-    paths = _draw_landscape(ax, list(listed))
+    # Many labels, or the long one of a run that blew up, would cover the paths.
+    is_crowded = ax is None and (len(shown) > 5 or any(one.blew_up for one in shown))
+    (ax,) = panels(ax, margin=2 if is_crowded else 0)
+    paths = _draw_landscape(ax, shown)
+    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())  # so that the paths do not widen the axes
     lines = []
-    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
-    for i, (label, points) in enumerate(zip(labels, paths)):
-        xy = np.clip(points.T, -1e100, 1e100)
+    for i, (one, points) in enumerate(zip(shown, paths)):
         style = line_style(i) | run_style(i) | {"markevery": [-1]}
-        if listed[0].x[0].size == 1:  # On a curve the paths overlap, so show the steps themselves.
+        if one.run.x[0].size == 1:  # On a curve the paths overlap, so show the steps themselves.
             style |= {"linestyle": "", "markevery": None, "fillstyle": "none"}
             style["markersize"] = 4 + 3 * i
-        lines += ax.plot(*xy, label=label, **style)
-        star = ax.plot(*xy[:, :1], "k*", markersize=10)[0]
+        if one.blew_up:  # It swings to and fro, and must not hide the others.
+            style |= {"linewidth": 0.8, "zorder": 1.5}
+        lines += ax.plot(*points.T, label=one.label, **style)
+        (star,) = ax.plot(*points[0], "k*", markersize=10)
     star.set_label("start")
     if is_crowded:
         legend(ax.figure, lines=[*lines, star], loc="outside right center")
@@ -222,8 +281,8 @@ def internals(run: Trajectory, ax: Any = None, index: int = 0) -> Any:
         raise ValueError(f"ax must be a list of {len(groups)} axes, for: {', '.join(groups)}.")
     for panel, (title, names) in zip(axes, groups.items()):
         for i, name in enumerate(names):
-            series = run.internals[name].astype(float).reshape(len(run.f) - 1, -1)
-            column = np.clip(series[:, min(index, series.shape[1] - 1)], -1e100, 1e100)
+            series = run.internals[name].reshape(len(run.f) - 1, -1)
+            column = _drawable(series[:, min(index, series.shape[1] - 1)])
             panel.plot(
                 run.internals["step"], column, label=_SYMBOLS.get(name, name), **line_style(i)
             )

@@ -215,3 +215,54 @@ def test_runs_of_one_optimizer_are_told_apart_by_their_other_options():
     }
     assert "SGD, momentum=0.9, lr=0.01" in lines(plot.paths(runs))
     assert "SGD, momentum=0.9, lr=0.01" in lines(plot.paths(runs[::3]))
+
+
+def runs_of_sgd(rates, f=bowl, start=(1.0, 2.0)):
+    return [mg.minimize(f, list(start), optim.SGD, lr=lr, progress=False) for lr in rates]
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (-8, 1), (0, 1e-9), (50, 1e9)])
+@pytest.mark.usefixtures("coarse_landscapes")
+def test_a_run_that_blows_up_short_of_inf_is_cut_off_and_labelled(offset, scale):
+    rates = np.array([0.01, 0.1, 1.1]) / scale
+    *good, wild = runs = runs_of_sgd(rates, lambda p: (bowl(p) + offset) * scale)
+    assert wild.diverged_at is None
+    ax = plot.paths(runs)
+    alone = plot.paths(good)
+    assert (ax.get_xlim(), ax.get_ylim()) == (alone.get_xlim(), alone.get_ylim())
+    (label,) = [label for label in lines(ax) if "blew up" in label]
+    assert label.endswith(f"(blew up to {wild.f[-1]:.2g})")
+    drawn = lines(ax)[label]
+    assert 2 < len(drawn) < 20
+    assert_close(drawn, wild.x[: len(drawn)])
+    assert np.ptp(plot.values(runs).get_ylim()) < 2 * np.ptp(good[1].f)
+
+
+def test_a_run_that_ends_a_little_higher_or_comes_back_is_shown_whole():
+    rising = runs_of_sgd([1.002])[0]
+    returning = mg.minimize(bowl, [1.0, 2], lr=50, steps=200)
+    assert rising.f[-1] > 2 * rising.f[0] and returning.f.max() > 100 * returning.f[0]
+    found = lines(plot.values({"rising": rising, "returning": returning}))
+    assert {name: len(points) for name, points in found.items()} == {
+        "rising": 101,
+        "returning": 201,
+    }
+
+
+@pytest.mark.filterwarnings("ignore:SGD diverged")
+def test_a_sweeps_scale_fits_the_runs_that_did_not_blow_up():
+    runs = runs_of_sgd(np.logspace(-3, 1, 9), lambda w: w[0] ** 2 + 4 * w[1] ** 2 + 1, (1.0, 1.0))
+    assert any(run.f[-1] > 1e200 and not run.diverged_at for run in runs)
+    ax = plot.sweep(runs)
+    assert lines(ax)["SGD diverged"][:, 0].tolist() == [run.lr for run in runs if run.lr > 0.25]
+    assert 0.5 < ax.get_ylim()[0] < ax.get_ylim()[1] < 6
+
+
+@pytest.mark.parametrize("rates", [[1.1], [1.1, 99], [1e6]])
+@pytest.mark.filterwarnings("ignore:SGD diverged")
+@pytest.mark.usefixtures("coarse_landscapes")
+def test_if_every_run_blows_up_the_axes_fit_their_first_steps(rates):
+    runs = runs_of_sgd(rates)
+    assert 4 < np.ptp(plot.paths(runs).get_ylim()) < 20 * rates[0]
+    assert plot.values(runs).get_ylim()[1] < 200 * rates[0] ** 2
+    assert len(lines(plot.sweep(runs))["SGD diverged"]) == len(rates)
