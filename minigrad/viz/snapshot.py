@@ -11,6 +11,7 @@ from minigrad.checks.floats import all_finite, kind, quietly
 from minigrad.checks.place import Call
 from minigrad.checks.stamps import is_view, written_since
 from minigrad.core import ops as core_ops
+from minigrad.core import tensor as core
 from minigrad.core.engine import Array, Node, Op, ancestors
 from minigrad.nn import Module
 from minigrad.ops import activations, neural, shapes
@@ -18,6 +19,7 @@ from minigrad.ops.function import FunctionOp
 from minigrad.ops.op import label_of
 from minigrad.tensors import Parameter, Tensor, node_of
 from minigrad.tensors.arrays.following import tensor_behind
+from minigrad.tensors.bare import noted_copy
 from minigrad.tensors.careful import CarefulVisit
 from minigrad.tensors.grad_mode import grad_enabled
 from minigrad.tensors.node import NotedNode, Role
@@ -111,7 +113,8 @@ class Snapshot:
     def __init__(
         self, output: Any, view: str, limit: int | None = None, takes_several: bool = False
     ) -> None:
-        roots = _roots(output, view, takes_several)
+        copies: dict[Any, NotedNode] = {}  # of the core's nodes, if the tensors are the core's own
+        roots = [_root(tensor, view, copies) for tensor in _outputs(output, takes_several)]
         above_all = Node(None, parents=roots)
         nodes = [node for node in ancestors(above_all) if node.op and not node.released]
         if limit and len(nodes) > limit:
@@ -123,7 +126,7 @@ class Snapshot:
         self.models = list({id(model): model for model in outermost}.values())
         self._list_items(nodes)
         if isinstance(output, dict):
-            self._name_after_keys(output)
+            self._name_after_keys(output, copies)
         if limit and any(item.is_lost for item in self.items):
             raise ValueError(
                 f"{view} needs the tensor as it was after each write, and here those pass "
@@ -138,6 +141,8 @@ class Snapshot:
             root = max(passed, key=lambda root: root.backward_pass.time)
             self._recall_gradients(root)
             self._fill_gaps(root.backward_pass, has_one_root=len(roots) == 1)
+        elif copies:
+            self._catch_up_with_the_core(has_one_root=len(roots) == 1)
 
     def _list_items(self, nodes: list[NotedNode]) -> None:
         self.items: list[Item] = []
@@ -157,9 +162,10 @@ class Snapshot:
         self._add_unrecorded_operands()
         self._find_weights()
 
-    def _name_after_keys(self, outputs: dict[Any, Any]) -> None:
+    def _name_after_keys(self, outputs: dict[Any, Any], copies: dict[Any, NotedNode]) -> None:
         for key, tensor in outputs.items():
-            item = self.item_of.get(node_of(tensor)) if isinstance(tensor, Tensor) else None
+            node = _node_behind(tensor, copies) if isinstance(tensor, core.Tensor) else None
+            item = self.item_of.get(node) if node else None
             if item and not item.name:
                 item.name = item.title = str(key)
 
@@ -185,6 +191,19 @@ class Snapshot:
             self.compute_gradients(seed=self.output.gradient)
         elif has_gap:
             self.note = "Some gradients on the way were not kept, to save memory."
+
+    @quietly
+    def _catch_up_with_the_core(self, has_one_root: bool) -> None:
+        """The core notes neither its writes nor its passes, so repeat its work to find them out."""
+        for item in self.results:
+            again = item.op.forward(*item.node.inputs, **item.node.options)
+            if not np.array_equal(again, item.value, equal_nan=True):
+                for source in item.sources:
+                    source.overwritten |= source.role != "result"
+        weights = [item.node.tensor and item.node.tensor() for item in self.parameters]
+        has_run = any(weight is not None and weight.grad is not None for weight in weights)
+        if has_run and has_one_root and not self.is_stale:
+            self.compute_gradients()
 
     @property
     def is_stale(self) -> bool:
@@ -384,34 +403,45 @@ def _describe_leaf(node: NotedNode, user: Item, purpose: Purpose, argument: str 
     return f"from {origin.layer.title} (no grad)"
 
 
-def _roots(output: Any, view: str, takes_several: bool) -> list[NotedNode]:
+def _outputs(output: Any, takes_several: bool) -> list[Any]:
     outputs = [output]
     if takes_several and isinstance(output, list | tuple | dict):
         # Indices and counts, as in a PackedSequence or the result of max(dim), have no graph.
         outputs = [x for x in leaves(output) if x is not None and not _is_integers(x)] or outputs
-    return [_root(tensor_behind(tensor), view) for tensor in outputs]
+    return list(map(tensor_behind, outputs))
 
 
-def _root(output: Tensor, view: str) -> NotedNode:
-    if not isinstance(output, Tensor):
-        fixes: dict[Any, str] = {
-            float: " Leave out any .item().",
-            tuple | list: " Pick one of its items.",
-            Module: " For a model, pass its output: model(x).",
-        }
-        fix = next((fix for kind, fix in fixes.items() if isinstance(output, kind)), "")
-        raise TypeError(
-            f"{view} takes a tensor such as the loss, not {type(output).__name__}.{fix}"
-        )
-    if output.grad_fn is None:
+def _not_a_tensor(output: Any, view: str) -> TypeError:
+    fixes: dict[Any, str] = {
+        float: " Leave out any .item().",
+        tuple | list: " Pick one of its items.",
+        Module: " For a model, pass its output: model(x).",
+    }
+    fix = next((fix for kind, fix in fixes.items() if isinstance(output, kind)), "")
+    name = type(output).__name__
+    if name == "Tensor":  # PyTorch's, or one from a copy of the core
+        name = f"{type(output).__module__}.Tensor"
+        fix = " It must be a minigrad.Tensor or a minigrad.core.Tensor."
+    return TypeError(f"{view} takes a tensor such as the loss, not {name}.{fix}")
+
+
+def _node_behind(tensor: core.Tensor, copies: dict[Any, NotedNode]) -> NotedNode | None:
+    return tensor.grad_fn if isinstance(tensor, Tensor) else noted_copy(tensor, copies)
+
+
+def _root(output: Any, view: str, copies: dict[Any, NotedNode]) -> NotedNode:
+    if not isinstance(output, core.Tensor):
+        raise _not_a_tensor(output, view)
+    root = _node_behind(output, copies)
+    if root is None:
         raise ValueError(
             f"This tensor has no recorded ops for {view} to show. Compute it from tensors with "
             "requires_grad=True, outside no_grad(), and without detach()."
         )
-    if output.grad_fn.released:
+    if root.released:
         raise ValueError(
             "This tensor's graph was released by a later backward() to the same parameters, or for "
             f"a large graph by their next use. Call {view} before the next training step, or "
             "compute the tensor again."
         )
-    return output.grad_fn
+    return root
