@@ -1,4 +1,9 @@
-"""Plots of optimizer runs and of training. Each takes `ax=`, and needs the `viz` extra."""
+"""Plots of optimizer runs and of training. Each takes `ax=`, and needs the `viz` extra.
+
+A run that blows up is cut off and labelled, and the axes fit the other runs. It has blown up if it
+overflowed, or ended above its start by over 10 times the size of f. That size is |f| at its start
+or, if that is more, the deepest fall of any run that did not overflow.
+"""
 
 from minigrad.checks import calls
 from minigrad.plot.models import decision_boundary, history, layers

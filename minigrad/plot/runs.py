@@ -59,11 +59,7 @@ def _named(runs: Runs) -> list[tuple[str, Trajectory]]:
 
 
 def _shown(runs: Runs) -> list[_Shown]:
-    """Find the runs that blew up, which would squash all the rest. Cut them off, and label them.
-
-    A run blew up if it overflowed, or if it ended above its start by `BLOW_UP` times the size of
-    f. That size is |f| at its start or, if that is more, the deepest fall of any finite run.
-    """
+    """Cut off and label the runs that blew up, by the rule in this package's docstring."""
     named = _named(runs)
     fall = max((run.f[0] - run.f.min() for _, run in named if not run.diverged_at), default=0)
     shown = []
@@ -84,7 +80,7 @@ def _shown(runs: Runs) -> list[_Shown]:
 
 
 def _drawable(array: Array) -> Array:
-    return np.clip(array.astype(float), -LARGEST, LARGEST)
+    return np.asarray(array.astype(float).clip(-LARGEST, LARGEST))
 
 
 def _steps_to_fit(shown: list[_Shown]) -> list[slice]:

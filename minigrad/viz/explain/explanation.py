@@ -131,7 +131,7 @@ class _Listing:
 
     def operands(self, item: Item) -> list[Any]:
         """Return an op's operands as Symbols, converted as the engine converted them."""
-        operands = []
+        operands: list[Any] = []
         for operand, used in zip(item.operands, item.node.inputs):
             if isinstance(operand, Item):
                 symbol = self.symbols[operand]

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -11,11 +11,12 @@ from minigrad.checks.floats import all_finite
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array
 from minigrad.ops import shapes
-from minigrad.viz.snapshot import Snapshot
+from minigrad.viz.snapshot import Item, Snapshot
 
 ROWS = 0
 COLUMNS = 1
-MOST_PICKS = 32  # that are noted for one op
+MOST_PICKS = 32  # No tile shows more rows or columns.
+MOST_SAMPLES = 1000  # whose picks are looked at
 
 
 class Focus:
@@ -27,40 +28,38 @@ class Focus:
 
     def __init__(self, snapshot: Snapshot) -> None:
         faulty = snapshot.fault.array if snapshot.fault else np.zeros(())
-        self._faulty_shape = faulty.shape
-        # The argmax of bools is the first True. A -inf comes last, since it may be only a mask.
-        found = np.isnan(faulty), np.isposinf(faulty), np.isneginf(faulty)
-        self._faulty_at = int(next((bad for bad in found if bad.any()), found[0]).argmax())
+        at = _first_spoilt(faulty)
+        if at is None:  # The fault is a -inf, or there is none.
+            at = int(faulty.argmin())
+        # The fault's place, as pairs of a length and an index: in its array, and in its matrix.
+        self._faulty_axes = list(zip(faulty.shape, map(int, np.unravel_index(at, faulty.shape))))
+        shape = _matrix_shape(faulty.shape)
+        self._faulty_sides = list(zip(shape, divmod(at, shape[COLUMNS])))
 
-        # For rows or columns of each length, a list from each op of the places that it picks.
-        self._picks: dict[tuple[int, int], list[list[int]]] = defaultdict(list)
+        by_op = defaultdict(list)
         for item in snapshot.results:
-            table, *others = item.node.inputs
-            if item.op is core_ops.cross_entropy:
-                self._note_picks(COLUMNS, table.shape[1], others[0])
-            elif item.op is shapes.index and table.ndim == 2:  # as in an embedding, or in NLL
-                for axis, indices in zip((ROWS, COLUMNS), item.node.options["key"]):
-                    if not (isinstance(indices, np.ndarray) and indices.dtype.kind in "iu"):
-                        break
-                    self._note_picks(axis, table.shape[axis], indices)
+            for axis, indices in _picks_of(item):
+                length = item.node.inputs[0].shape[axis]
+                by_op[axis, length].append(self._of_shown_samples(indices.ravel() % length))
+        # The places to show, for rows or columns of each length. Ops take turns, so each has some.
+        self._picks: dict[tuple[int, int], list[int]] = {}
+        for key, lists in by_op.items():
+            in_turns = itertools.chain.from_iterable(itertools.zip_longest(*lists))
+            self._picks[key] = _first((i for i in in_turns if i is not None), MOST_PICKS)
 
-    def _note_picks(self, axis: int, length: int, indices: Array) -> None:
-        """Keep those of the samples that are shown: the first, or those around the fault."""
-        flat = indices.ravel()
-        if flat.size:
-            samples = _filled([self._place_along(ROWS, flat.size)], flat.size, flat.size)
-            self._picks[axis, length].append(_first(flat[samples] % length, MOST_PICKS))
+    def _of_shown_samples(self, picks: Array) -> list[int]:
+        """Keep the picks of the first samples, or of those around the fault."""
+        samples = _filled([self._place_along(ROWS, picks.size)], picks.size, MOST_SAMPLES)
+        return _first(picks[samples], MOST_PICKS)
 
     def _place_along(self, axis: int, length: int) -> int:
         """Return the fault's row or column if its matrix has this length, and otherwise 0."""
-        shape = _matrix_shape(self._faulty_shape)
-        place = divmod(self._faulty_at, shape[COLUMNS])
-        return next((place[i] for i in (axis, 1 - axis) if shape[i] == length), 0)
+        sides = self._faulty_sides[axis], self._faulty_sides[1 - axis]
+        return next((place for its_length, place in sides if its_length == length), 0)
 
     def index_in(self, array: Array) -> tuple[int, ...]:
         """Return the index in an array that goes with the fault: of the same sample, and so on."""
-        faulty = np.unravel_index(self._faulty_at, self._faulty_shape)
-        unmatched = list(zip(self._faulty_shape, map(int, faulty)))
+        unmatched = self._faulty_axes.copy()
         index = []
         for length in array.shape:
             match = next((pair for pair in unmatched if pair[0] == length), None)
@@ -70,12 +69,8 @@ class Focus:
         return tuple(index)
 
     def _centre(self, array: Array) -> tuple[int, int]:
-        """Return the row and column of an array's own first NaN, or else those of the fault."""
+        """Return the row and column of an array that go with the fault."""
         height, width = _matrix_shape(array.shape)
-        if not all_finite(array):
-            for is_bad in (np.isnan(array), np.isposinf(array)):
-                if is_bad.any():
-                    return divmod(int(is_bad.argmax()), width)
         row = self._place_along(ROWS, height)
         if not row and array.ndim > 1:  # Its samples have more rows than the fault's, or fewer.
             row = int(np.ravel_multi_index(self.index_in(array)[:-1], array.shape[:-1]))
@@ -84,32 +79,47 @@ class Focus:
     def places(self, array: Array, most: int, at: int | None = None) -> list[list[int]]:
         """List up to `most` rows and then as many columns, with the most important first.
 
-        The element at the flat position `at` comes before all others.
+        The element at the flat position `at` comes before all others. By default that is any NaN.
         """
         shape = _matrix_shape(array.shape)
         if not array.size:
             return [list(range(min(length, most))) for length in shape]
+        if at is None:
+            at = _first_spoilt(array)
         centre = self._centre(array) if at is None else divmod(at, shape[COLUMNS])
         found = []
         for axis, length in enumerate(shape):
-            picks = self._picked(axis, length)
-            if not picks or centre[axis] or at is not None or not all_finite(array):
+            # Rows match columns too, as those of a weight do in its transpose.
+            picks = self._picks.get((axis, length), []) + self._picks.get((1 - axis, length), [])
+            if not picks or centre[axis] or at is not None:
                 picks.insert(0, centre[axis])
             found.append(_filled(picks, length, most))
         return found
 
-    def _picked(self, axis: int, length: int) -> list[int]:
-        """Ops take turns, so that each has some shown. Rows match columns too, as in `w.T`."""
-        found: list[int] = []
-        for side in (axis, 1 - axis):
-            turns = itertools.zip_longest(*self._picks.get((side, length), []))
-            found += _first((i for turn in turns for i in turn if i is not None), MOST_PICKS)
-        return found
+
+def _picks_of(item: Item) -> Iterator[tuple[int, Array]]:
+    """Yield the rows or columns that an op picks out of its first operand, if it picks any."""
+    if item.op is core_ops.cross_entropy:
+        yield COLUMNS, item.node.inputs[1]
+    elif item.op is shapes.index and item.node.inputs[0].ndim == 2:  # as in an embedding, or NLL
+        for axis, indices in zip((ROWS, COLUMNS), item.node.options["key"]):
+            if not (isinstance(indices, np.ndarray) and indices.dtype.kind in "iu"):
+                return
+            yield axis, indices
 
 
 def as_matrix(array: Array) -> Array:
     """Lay an array out as the page does, with all but its last axis running down the rows."""
     return array.reshape(_matrix_shape(array.shape))
+
+
+def _first_spoilt(array: Array) -> int | None:
+    """Return the flat position of the first NaN, or else +inf. A -inf may be only a mask."""
+    if not all_finite(array):
+        for is_bad in (np.isnan(array), np.isposinf(array)):
+            if is_bad.any():
+                return int(is_bad.argmax())
+    return None
 
 
 def _matrix_shape(shape: tuple[int, ...]) -> tuple[int, int]:

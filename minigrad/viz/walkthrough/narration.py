@@ -185,6 +185,7 @@ class Steps:
                 own_weights.append((inner.title(item), item.gradient))
             else:
                 others.append(item)
+        others.sort(key=lambda item: item.is_weight)  # The inputs come first.
         for item in others[:MOST_SHOWN]:
             row = self._leaving_row(level, box, item, parts.get(item))
             rows += self._with_sum(level, row, item, parts.get(item), before[item])
@@ -244,8 +245,11 @@ class Steps:
         each = self._part_terms[item]
         if before.total is not None:
             earlier = each[0]["caption"] if before.parts == 1 else "arrived earlier"
+            if (
+                len(row["terms"]) > 1
+            ):  # The row works the part out, so the sum needs a new line.
+                row["terms"].append(self._term("", "this path's part", part, "again"))
             row["terms"] += [
-                self._term("", "this path's part", part, "again"),
                 self._term("+", earlier, before.total, "earlier"),
                 self._term("=", "running sum", total, "total"),
             ]

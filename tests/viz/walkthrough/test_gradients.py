@@ -12,6 +12,7 @@ from minigrad.nn import functional as F
 from minigrad.tensors import wrap
 from minigrad.viz import formatting
 from minigrad.viz.snapshot import Snapshot
+from minigrad.viz.walkthrough import tiles
 from minigrad.viz.walkthrough.levels import Level, top_level
 from tests.viz.walkthrough.shown import data_of, numbers_of
 
@@ -53,6 +54,16 @@ def both_outputs(x, inner):
     return first * second
 
 
+def u_net(x, down, middle, up):
+    skip = down(x[None, None])
+    low = middle(F.max_pool2d(skip, (1, 2)))
+    return up(mg.cat([skip, low.expand(skip.shape)], 1))[0, 0]
+
+
+def convolution(channels):
+    return nn.Sequential(nn.Conv2d(channels, 1, 3, padding=1), nn.Tanh())
+
+
 WIRINGS = {
     "skip": lambda inner: Wired(lambda x, f: x + f(x), inner()),
     "skip first": lambda inner: Wired(lambda x, f: x.sin() * f(x) + x, inner()),
@@ -65,6 +76,7 @@ WIRINGS = {
         lambda x, f: f(x) + x, Wired(lambda x, f: mg.stack([r.sin() for r in x]) * f(x), inner())
     ),
     "post-norm": lambda inner: Wired(attend, inner(), dense(), nn.LayerNorm(WIDTH, eps=0.1)),
+    "U-Net": lambda inner: Wired(u_net, convolution(1), convolution(1), convolution(2)),
     "RNN": lambda inner: Wired(recur, nn.RNN(WIDTH, WIDTH)),
     "LSTM": lambda inner: Wired(recur, nn.LSTM(WIDTH, WIDTH)),
     "GRU": lambda inner: Wired(recur, nn.GRU(WIDTH, WIDTH)),
@@ -138,6 +150,7 @@ class Reader:
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(formatting, "number", lambda x, digits=0: repr(float(x)))
             patch.setattr(Level, "title", lambda self, item: f"#{item.node.number}")
+            patch.setattr(tiles, "SIDES", (1000,))
             self.shown = data_of(loss)
         self.truth = Truth(loss)
         self.by_number = {node.number: node for node in self.truth.nodes}
@@ -209,7 +222,7 @@ class Reader:
             numbers = self.numbers(term)
             if term["role"] == "piece":
                 self.truth.check_final(numbers, self.node(term["caption"]))
-            elif term["role"] == "upstream":
+            elif term["role"] == "upstream" and "in channel" not in term["caption"]:
                 user = uses[start][0]
                 g = numbers.mT if term["caption"].endswith("T") else numbers
                 self.truth.check_final(g.reshape(user.value.shape), user)
@@ -220,7 +233,8 @@ class Reader:
             elif term["role"] in ("summed" if is_summed else "contribution", "again"):
                 self.truth.check_sum(numbers, node, whole)
         if start and row["gradient"] is not None and len(uses) <= 8:
-            assert [term["role"] for term in row["terms"][-3:]] == ["again", "earlier", "total"]
+            part, *rest = (term["role"] for term in row["terms"][-3:])
+            assert part in ("contribution", "again") and rest == ["earlier", "total"]
 
 
 @pytest.mark.parametrize(

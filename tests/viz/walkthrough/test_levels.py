@@ -58,6 +58,19 @@ def test_a_tied_weight_shows_both_parts_and_their_sum():
     assert_close(numbers_of(shown, total), model.words.weight.grad, rtol=1e-3)
 
 
+def test_stepping_over_a_module_whose_input_has_a_hook_and_another_use():
+    x = mg.randn(1, 3, 8, requires_grad=True)
+    h = x * 1
+    h.register_hook(lambda g: 10 * g)
+    shown = data_of(loss := (h + Transformer().blocks[:2](h)).square().sum())
+    loss.backward()
+    step = next(s for s in shown["steps"][::-1] if "into" in shown["nodes"][s["node"]])
+    part, earlier, total, hooked = (numbers_of(shown, x) for x in step["rows"][1]["terms"])
+    assert_close(part + earlier, total, atol=2e-3 * np.abs(total).max())
+    assert_close(10 * total, x.grad, rtol=1e-3)
+    assert_close(hooked, x.grad, rtol=1e-3)
+
+
 def test_a_function_is_one_box_with_the_users_tensors_as_operands():
     shown = data_of(Residual()(mg.randn(2, 2, 3, 3, name="image")).sum())
     operands = {x["title"]: [titles(shown)[i] for i in x["from"]] for x in shown["nodes"]}
