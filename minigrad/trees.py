@@ -1,5 +1,6 @@
 """Values nested in lists, tuples and dicts."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -12,7 +13,10 @@ def map_leaves(function: Callable[[Any], Any], tree: Tree) -> Tree:
     if not isinstance(tree, _NESTS):
         return function(tree)
     if isinstance(tree, dict):
-        return {key: map_leaves(function, branch) for key, branch in tree.items()}
+        mapped = {} if type(tree) is dict else copy.copy(tree)  # A defaultdict keeps its default.
+        for key, branch in tree.items():
+            mapped[key] = map_leaves(function, branch)
+        return mapped
     build = getattr(tree, "_make", type(tree))  # A named tuple has `_make`.
     return build([map_leaves(function, branch) for branch in tree])
 

@@ -2,7 +2,7 @@
 
 import contextvars
 import numbers
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -157,10 +157,11 @@ class Evaluation:
 
 def _copy_for_f(value: Any) -> Any:
     """Make a copy that is not a leaf, so that f may write to it."""
-    if isinstance(value, Iterator) or callable(value):
+    is_numeric = isinstance(value, numbers.Number | range) or hasattr(value, "__array__")
+    if not is_numeric or callable(value):
         raise TypeError(
             f"Cannot differentiate with respect to a {type(value).__name__}. Pass numbers, arrays "
-            "or tensors; for a model, list(model.parameters())."
+            "or tensors, in lists, tuples or dicts; for a model, list(model.parameters())."
         )
     if isinstance(value, Tensor):
         if value.requires_grad:

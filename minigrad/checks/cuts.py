@@ -4,11 +4,13 @@ import dis
 import itertools
 import linecache
 import sys
+from collections.abc import Iterable
 from types import FrameType
 from typing import Any
 
 import numpy as np
 
+from minigrad.checks.place import user_frame
 from minigrad.ops.special import is_scipys
 
 # These packages turn their arguments into plain arrays, on behalf of the user's call.
@@ -17,13 +19,23 @@ _PACKAGES = {
     "matplotlib": "matplotlib",
 }  # fmt: skip
 _HOW_TO_FILL = (
-    "Make the array with np.zeros_like(w) or np.zeros(shape, like=w), where w depends on f's "
-    "argument, or collect the values in a list and np.stack them."
+    "Make the array with np.zeros_like(w) or np.zeros(shape, like=w), where w is an array that "
+    "depends on f's argument, or collect the values in a list and np.stack them."
+)
+_NUMPYS_OWN_WAYS = (
+    "The usual cases are these. For np.asarray(w) or np.array(w), write w or w.copy(). For "
+    "np.array([a, b]), or any list of such values, write np.stack([a, b]), and for a nested list "
+    "np.block. For a plain array's method, as in X.dot(w), write np.dot(X, w). For a function that "
+    "takes a setting, as np.full(3, a) does, use arithmetic: a * np.ones(3)."
+)
+_WAYS_ROUND = (
+    "Write that part with NumPy's functions, or give it a rule with minigrad.Op. If it needs no "
+    "gradient, pass it w.detach().numpy() in the place of w."
 )
 _MASKED = "A masked array has no gradient. Use its .filled(0), and np.where with its mask."
 FLOAT_CUTS = (
     "float() and the math module cut the gradient. Use NumPy's or minigrad's functions "
-    "(np.sin, not math.sin), or item() for a number to print or keep."
+    "(np.sin, not math.sin), or detach().item() for a number that needs no gradient."
 )
 
 
@@ -44,10 +56,12 @@ def name_of(function: Any) -> str:
     return f"{module.replace('numpy', 'np')}.{name}".removeprefix(".")
 
 
-def no_rule(function: Any) -> CutsGraph:
+def no_rule(function: Any, keywords: Iterable[str] = ()) -> CutsGraph:
+    given = ", ".join(f"{name}=" for name in keywords)
+    call = f"this call, with {given}" if given else "this call"
     return CutsGraph(
-        f"{name_of(function)} has no derivative rule for this call, so it would cut the graph. "
-        "Build it from the functions and arguments in docs/numpy.md, or give it a rule with "
+        f"{name_of(function)} has no derivative rule for {call}, so it would cut the graph. "
+        "Build it from the functions in docs/numpy.md, or give it a rule with "
         "minigrad.Op. If it needs no gradient, pass it w.detach().numpy() in the place of w."
     )
 
@@ -67,14 +81,7 @@ def plain_array() -> CutsGraph:
     if _instruction(frame).opname in ("STORE_SUBSCR", "STORE_SLICE"):
         return write_to_plain_array()
     package = _PACKAGES.get(module.partition(".")[0], "NumPy")
-    fix = (
-        "In the place of np.asarray(w) or np.array(w), write w or w.copy(). In the place of "
-        "np.array([a, b]), or of any list of such values, write np.stack([a, b]). In the place of "
-        "a plain array's method, as in X.dot(w), write the function, np.dot(X, w)."
-        if package == "NumPy"
-        else "Write that part with NumPy's functions, or give it a rule with minigrad.Op. If it "
-        "needs no gradient, pass it w.detach().numpy() in the place of w."
-    )
+    fix = _NUMPYS_OWN_WAYS if package == "NumPy" else _WAYS_ROUND
     return CutsGraph(f"{call} has {package} make a plain array, which would cut the graph. {fix}")
 
 
@@ -86,6 +93,16 @@ def check_float() -> None:
         raise plain_array()
     if instruction.argrepr != "%":
         raise CutsGraph(f"{call} needs a Python float. {FLOAT_CUTS}")
+
+
+def check_row_move() -> None:
+    """NumPy's shuffle swaps rows through views unless it has an ndarray, and so would lose some."""
+    frame = user_frame()
+    if "CALL" in dis.opname[frame.f_code.co_code[frame.f_lasti]]:  # A statement is no call.
+        raise CutsGraph(
+            f"{_users_call()[0]} would lose some rows as it moves them. To shuffle, write "
+            "w = w[rng.permutation(len(w))]."
+        )
 
 
 def integers_used_as_such(what: str) -> CutsGraph:

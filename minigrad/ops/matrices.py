@@ -21,7 +21,7 @@ solve: Op = Op("solve", np.linalg.solve, [_solve_rule_for_a, _solve_rule_for_b],
 inv = Op(
     "inv",
     np.linalg.inv,
-    rules=[lambda g, out, a: -out.mT @ g @ out.mT],
+    rules=[lambda g, out, a: -(out.mT @ g @ out.mT)],
     label="inverse",
     floating=True,
 )

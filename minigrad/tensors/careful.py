@@ -10,6 +10,7 @@ from minigrad.checks.floats import all_finite
 from minigrad.checks.stamps import Overwritten, written_since
 from minigrad.checks.unused import Marked, marks_where, operand_marks, without_unused
 from minigrad.core.engine import Array, Node, Op, Value, chain_rule
+from minigrad.ops import elementwise, reductions
 from minigrad.ops.function import FunctionOp
 from minigrad.ops.op import unwrap
 from minigrad.ops.partial import Partial, PartialRules
@@ -17,6 +18,7 @@ from minigrad.tensors.node import NotedNode
 from minigrad.tensors.walk import Gradients, backpropagate_keeping
 
 Lift: TypeAlias = Callable[[Array, NotedNode | None], Value]  # makes a Tensor with that node
+_CONES = (reductions.norm, elementwise.hypot)
 
 
 def walk_carefully(
@@ -121,12 +123,18 @@ class CarefulVisit:
     ) -> Value:
         """Put 0 in a part for any NaN that the loss does not use, and blame any that is left."""
         parent = node.parents[position]
+        if self.lift and node.op in _CONES and not node.value.all():
+            # The slope at the tip is finite, but its own derivative is NaN. So cut it off now.
+            part = np.where(operand_marks(node, self._marks_of(node, g), position) != 0, part, 0)
         if not all_finite(part):
-            marks = marks_where((self._marks[node] != 0) | (unwrap(g) != 0))  # a hook may add to g
-            part = without_unused(node, position, Marked(g, marks), values, part)
+            part = without_unused(node, position, Marked(g, self._marks_of(node, g)), values, part)
             if not all_finite(part) and parent not in self.culprits:
                 self.culprits[parent] = node if all_finite(g) else self.culprits.get(node, node)
         return part
+
+    def _marks_of(self, node: NotedNode, g: Value) -> Array:
+        """A hook may have added to g where the loss does not use it."""
+        return marks_where((self._marks[node] != 0) | (unwrap(g) != 0))
 
     @functools.cached_property
     def _marks(self) -> dict[NotedNode, Array]:

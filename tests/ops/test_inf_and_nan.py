@@ -11,7 +11,7 @@ import minigrad as mg
 from minigrad import nn
 from minigrad.nn import functional as F
 from minigrad.trees import leaves
-from tests.catalog import CASES, example
+from tests.catalog import CASES, MATRIX_CASES, example
 from tests.helpers import assert_close, leaf, numbers
 from tests.nn.test_images_and_sequences import SWEEPS
 from tests.ops.test_against_pytorch import value_and_gradients
@@ -22,6 +22,8 @@ SHOWN = ("abs", "sign", "cast", "norm p=1", "norm p=inf", "l1", "clamp", "quanti
 # Where the two differ on which of inf and NaN comes out, or on a mask that hides a NaN.
 OTHER_VALUES = ("bce on logits", "batch_norm", "attention", "soft_cross_entropy", "kl of logs")
 OTHER_VALUES += ("batch_norm_in_eval_mode",)
+# Here the value is NumPy's, SciPy's or LAPACK's own, and PyTorch's library gives another.
+OTHER_VALUES += ("np gammaln", "np cbrt", *MATRIX_CASES)
 # These refuse a NaN, in both libraries.
 REFUSING = ("categorical", "multinomial", "normal")
 

@@ -278,7 +278,7 @@ def _without_gradient(function: Any, args: Sequence[Any], kwargs: dict[str, Any]
         raise cuts.write_to_plain_array()
     result = function(*args, **kwargs)
     if not all(map(has_no_slope, leaves(result))):
-        raise cuts.no_rule(function)
+        raise cuts.no_rule(function, kwargs)
     return result
 
 

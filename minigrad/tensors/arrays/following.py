@@ -186,7 +186,7 @@ def _graph_of(
     kwargs.pop("dtype", None)  # NumPy has given the result its dtype already.
     graph = dispatch.translate(translation, args, kwargs)
     if graph is NotImplemented:
-        raise cuts.no_rule(function)
+        raise cuts.no_rule(function, kwargs)
     return graph
 
 

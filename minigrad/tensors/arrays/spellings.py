@@ -14,6 +14,7 @@ from minigrad.ops.op import unwrap
 from minigrad.tensors import namespace
 from minigrad.tensors.arrays.dispatch import FOR_GRAPHS, OPS, gathered, moving, reduce
 from minigrad.tensors.einsum import einsum
+from minigrad.trees import leaves
 
 _LN2 = math.log(2)
 
@@ -34,6 +35,8 @@ _MOVES = [
 
 
 def _pad(array: Value, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Value:
+    if any(map(namespace.is_tensor, leaves(constant_values))):
+        return NotImplemented
     is_copying = mode in ("edge", "reflect", "symmetric", "wrap") and not np.any(constant_values)
     if mode != "constant" and not is_copying:
         return NotImplemented

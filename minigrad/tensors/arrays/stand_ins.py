@@ -141,6 +141,10 @@ class _Numeric(StandIn):
     def shape(self) -> tuple[int, ...]:
         return self._tensor._array.shape
 
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        raise cuts.CutsGraph("Setting .shape would cut the graph. Write w = w.reshape(...).")
+
     @property
     def ndim(self) -> int:
         return self._tensor._array.ndim
@@ -319,6 +323,9 @@ class ArrayStandIn(_Numeric):
     __ixor__ = _in_place(operator.ixor, np.bitwise_xor)
 
     def __setitem__(self, index: Any, value: Any) -> None:
+        is_row_move = type(index) is int and type(value) is ArrayStandIn
+        if is_row_move and following.shares_memory(self._tensor._array, value._tensor._array):
+            cuts.check_row_move()
         following.write(self, _as_key(index), value)
 
     def fill(self, value: Any) -> None:

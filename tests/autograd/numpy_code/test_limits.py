@@ -1,9 +1,11 @@
 """Under `grad`, awkward NumPy code is right, or is refused in words that name the user's call."""
 
+import collections
 import copy
 import functools
 import math
 import pickle
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -45,6 +47,13 @@ class Pair:
         return Pair(factor * self.x, factor * self.y)
 
 
+def pair_potential(v):
+    points = np.stack([v[:2], v[2:], v[:2] * v[2:]])
+    gaps = points[:, None] - points
+    pairs = np.triu_indices(3, 1)
+    return 1 / np.linalg.norm(gaps, axis=-1)[pairs] + np.hypot(gaps[..., 0], gaps[..., 1])[pairs]
+
+
 def in_threads(v):
     with ThreadPoolExecutor(2) as pool:
         return sum(pool.map(np.sin, v))
@@ -72,6 +81,8 @@ RIGHT = {
     "the user's own class": lambda v: (v[0] * Pair(v[1], 2)).x,
     "formatting": lambda v: len("%.3f" % v[0] + f"{v[1]:.2f}{v.round(1)}") * v,  # noqa: UP031
     "isscalar": lambda v: np.isscalar(v[0]) * v + np.iterable(v[0]),
+    "distances that leave out a point's own": pair_potential,
+    "a matrix of values": lambda v: np.block([[1, v[0]], [-1 / v[1], 1]]) @ v[2:],
     "threads": in_threads,
     "a constant that changes later": changes_a_constant_later,
     "an inner derivative": lambda v: mg.grad(lambda u: (u * v).std())(v * v).std(),
@@ -146,6 +157,9 @@ def float_in_a_thread(v):
         (lambda v: special.logsumexp(v), r"`special.logsumexp\(v\)` has SciPy"),
         (lambda v: linalg.norm(v), r"`linalg.norm\(v\)` has SciPy"),
         (lambda v: np.linalg.svd(np.diag(v)), "^np.linalg.svd has no"),
+        (lambda v: np.sum(v, where=v > 0), "^np.sum has no derivative rule .* with where="),
+        (lambda v: np.pad(v, 1, constant_values=v[0]), "^np.pad has no"),
+        (lambda v: setattr(v, "shape", (2, 2)), "reshape"),
         (np.fft.fft, "^np.fft.fft has no"),
         (lambda v: np.add.reduceat(v, [0, 2]), "^np.add.reduceat has no"),
         (lambda v: np.place(v, v > 0, 1), "^np.place has no"),
@@ -317,3 +331,21 @@ def test_the_views_take_a_value_inside_f():
         return total
 
     mg.grad(f)(VECTOR)
+
+
+@pytest.mark.filterwarnings("ignore:you are shuffling")
+def test_numpys_shuffle_is_right_for_numbers_and_refused_for_rows():
+    def shuffled(x):
+        np.random.default_rng(0).shuffle(x)
+        return x
+
+    check(shuffled, VECTOR)
+    with pytest.raises(TypeError, match="permutation"):
+        mg.jacobian(shuffled)(VECTOR.reshape(4, 1))
+
+
+def test_a_kind_of_dict_stays_that_kind():
+    gradient = mg.grad(lambda w: w["a"] ** 2 + w["b"])(collections.defaultdict(float, a=3.0))
+    assert gradient == {"a": 6} and type(gradient) is collections.defaultdict
+    with pytest.raises(TypeError, match="with respect to a SimpleNamespace"):
+        mg.grad(lambda w: w.a)(types.SimpleNamespace(a=1.0))
