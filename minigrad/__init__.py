@@ -8,6 +8,7 @@ from minigrad import autograd, datasets, distributions, linalg, nn, optim, testi
 from minigrad.autograd.own_ops import CheckedOp as Op
 from minigrad.autograd.transforms import compute_gradient, grad, hessian, jacobian, value_and_grad
 from minigrad.checks import calls
+from minigrad.checks.calls import preserve_format
 from minigrad.compat import accelerator, backends, cuda
 from minigrad.tensors import Tensor, dtypes, random
 from minigrad.tensors.creation import *  # noqa: F403
@@ -90,24 +91,24 @@ else:
 # Written out, because a type checker cannot follow a list that is put together.
 __all__ = [
     "FloatTensor", "Generator", "LongTensor", "Op", "Size", "Tensor", "abs", "accelerator", "acos",
-    "add", "all", "allclose", "amax", "amin", "any", "arange", "argmax", "argmin", "argsort",
-    "as_tensor", "asin", "atan", "atan2", "autograd", "backends", "bmm", "bool", "cat", "ceil",
-    "chunk", "clamp", "clip", "clone", "compute_gradient", "cos", "cosh", "course", "cuda",
-    "cumprod", "cumsum", "datasets", "device", "diag", "diagnose", "diff", "distributions", "div",
-    "dot", "double", "draw", "e", "einsum", "empty", "empty_like", "enable_grad", "eq", "equal",
-    "exp", "explain", "expm1", "eye", "fit", "flatten", "flip", "float", "float32", "float64",
-    "floor", "from_numpy", "full", "full_like", "gather", "ge", "get_default_dtype",
-    "get_rng_state", "grad", "gt", "hessian", "histogram", "inf", "inference_mode", "int", "int8",
-    "int16", "int32", "int64", "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isinf",
-    "isnan", "jacobian", "le", "linalg", "linspace", "load", "log", "log1p", "log2", "log10",
-    "log_softmax", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor",
-    "logsumexp", "long", "lt", "manual_seed", "masked_fill", "matmul", "max", "maximum", "mean",
-    "meshgrid", "min", "minimize", "minimum", "mm", "mul", "multinomial", "multiply", "mv", "nan",
-    "narrow", "ne", "neg", "nn", "no_grad", "nonzero", "norm", "normal", "numel", "ones",
-    "ones_like", "optim", "outer", "permute", "pi", "play", "plot", "pow", "prod", "quantile",
-    "rand", "rand_like", "randint", "randn", "randn_like", "random", "randperm", "relu",
-    "repeat_interleave", "reshape", "roll", "round", "rsqrt", "save", "scatter",
-    "set_default_device", "set_default_dtype", "set_grad_enabled", "set_printoptions",
+    "add", "addcdiv", "addcmul", "all", "allclose", "amax", "amin", "any", "arange", "argmax",
+    "argmin", "argsort", "as_tensor", "asin", "atan", "atan2", "autograd", "backends", "bmm",
+    "bool", "cat", "ceil", "chunk", "clamp", "clip", "clone", "compute_gradient", "cos", "cosh",
+    "course", "cuda", "cumprod", "cumsum", "datasets", "device", "diag", "diagnose", "diff",
+    "distributions", "div", "dot", "double", "draw", "e", "einsum", "empty", "empty_like",
+    "enable_grad", "eq", "equal", "exp", "explain", "expm1", "eye", "fit", "flatten", "flip",
+    "float", "float32", "float64", "floor", "from_numpy", "full", "full_like", "gather", "ge",
+    "get_default_dtype", "get_rng_state", "grad", "gt", "hessian", "histogram", "inf",
+    "inference_mode", "int", "int8", "int16", "int32", "int64", "is_grad_enabled", "is_tensor",
+    "isclose", "isfinite", "isinf", "isnan", "jacobian", "le", "lerp", "linalg", "linspace", "load",
+    "log", "log1p", "log2", "log10", "log_softmax", "logaddexp", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "logsumexp", "long", "lt", "manual_seed", "masked_fill", "matmul",
+    "max", "maximum", "mean", "meshgrid", "min", "minimize", "minimum", "mm", "mul", "multinomial",
+    "multiply", "mv", "nan", "narrow", "ne", "neg", "nn", "no_grad", "nonzero", "norm", "normal",
+    "numel", "ones", "ones_like", "optim", "outer", "permute", "pi", "play", "plot", "pow",
+    "preserve_format", "prod", "quantile", "rand", "rand_like", "randint", "randn", "randn_like",
+    "random", "randperm", "relu", "repeat_interleave", "reshape", "roll", "round", "rsqrt", "save",
+    "scatter", "set_default_device", "set_default_dtype", "set_grad_enabled", "set_printoptions",
     "set_rng_state", "sigmoid", "sign", "sin", "sinh", "softmax", "sort", "split", "sqrt", "square",
     "squeeze", "stack", "std", "sub", "sum", "swapaxes", "t", "tan", "tanh", "tensor", "tensordot",
     "testing", "topk", "transpose", "tril", "triu", "troubleshoot", "uint8", "unbind", "unique",

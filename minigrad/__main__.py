@@ -9,6 +9,7 @@ from pathlib import Path
 
 import minigrad
 from minigrad import course, nn, optim, plot
+from minigrad.checks import owners
 from minigrad.course.checking import checker
 from minigrad.course.checking.report import IN_A_TERMINAL
 from minigrad.course.teaching import exercises, gradebook, handouts
@@ -16,6 +17,8 @@ from minigrad.course.web.export import add_course
 from minigrad.playground.export import add_playground
 from minigrad.plot.style import panels
 from minigrad.web import building
+
+owners.count_as_users(__file__)  # The demo's walkthrough quotes its lines.
 
 EPOCHS = 60
 

@@ -1,6 +1,7 @@
 """`minigrad.Op`: an op of the user's own, checked on every call. The tests cover ours instead."""
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -83,6 +84,9 @@ def _call_read_only(who: str, function: Callable[..., Any], /, *args: Any, **opt
     """Call a function on read-only copies. Copy its result too, which it may use again."""
     try:
         result = function(*map(_read_only, args), **{k: _read_only(x) for k, x in options.items()})
+    except TypeError:
+        _check_arguments(who, function, args, options)
+        raise
     except (ValueError, RuntimeError) as error:
         if "read-only" not in str(error):
             raise
@@ -91,6 +95,21 @@ def _call_read_only(who: str, function: Callable[..., Any], /, *args: Any, **opt
             "a new array instead, as in g * (x > 0) or np.where(x > 0, g, 0)."
         ) from None
     return result.copy() if isinstance(result, np.ndarray) else result
+
+
+def _check_arguments(who: str, function: Any, args: tuple[Any, ...], options: Any) -> None:
+    """Raise in plain words if a function does not take what an op gives it."""
+    if not inspect.isfunction(function):
+        return
+    try:
+        inspect.signature(function).bind(*args, **options)
+    except TypeError:
+        first = "g, out and then " if who.endswith("rule") else ""
+        named = "".join(f", {name}=" for name in options)
+        raise TypeError(
+            f"{who} takes {inspect.signature(function)}, but is called with {len(args)} arguments: "
+            f"{first}every operand{named}. Give it a parameter for each."
+        ) from None
 
 
 def _read_only(value: Value) -> Value:

@@ -30,6 +30,13 @@ _ADVICE = {
 }
 
 
+class _Hint:
+    """Leave a tensor's layout as it is. That never changes a result, so it is ignored."""
+
+
+preserve_format = _Hint()
+
+
 def refuse_name(owner: str, name: str) -> NoReturn:
     """Raise for an attribute that is not there. It suits a module's `__getattr__`."""
     advice = f" ({_ADVICE[name]})" if name in _ADVICE else ""
@@ -52,6 +59,8 @@ def public(function: F, name: str = "") -> F:
             if "out" in kwargs and not code.co_name.startswith("_"):
                 out = kwargs.pop("out")
                 return _put(call(*args, **kwargs), out)
+            if kwargs.get("memory_format") is preserve_format:
+                del kwargs["memory_format"]
             args, kwargs = _respelled(code, names, args, kwargs)
         try:
             return function(*args, **kwargs)
@@ -103,7 +112,8 @@ def _constructor(init: Callable[..., None], name: str) -> Callable[..., None]:
 
 def _are_data(init: Callable[..., None], args: tuple[Any, ...]) -> bool:
     tensors = [x for x in args if isinstance(x, Wrapper) and unwrap(x).size > 1]
-    return len(tensors) > ("weight" in inspect.unwrap(init).__code__.co_varnames[:2])
+    takes_a_weight = "weight" in inspect.unwrap(init).__code__.co_varnames[:2]
+    return len(tensors) > (1 if takes_a_weight else 0)
 
 
 def _put(result: Any, out: Any) -> Any:

@@ -63,13 +63,13 @@ def refuse_result_tuple(value: tuple[Any, ...]) -> None:
         return
     who = running_layer("This operation")
     if fields := getattr(value, "_fields", None):
-        fix = ", or use pad_packed_sequence" * ("batch_sizes" in fields)
+        fix = ", or use pad_packed_sequence" if "batch_sizes" in fields else ""
         raise TypeError(
             f"{who} takes a tensor, but got a {type(value).__name__}, which is a tuple of "
             f"({', '.join(fields)}). Pick one, as in .{fields[0]}{fix}."
         )
     if unwrap(first).ndim > 1 and (len(value) == 2 or getattr(first, "requires_grad", False)):
-        note = " A recurrent layer, for one, returns (output, state)." * (len(value) == 2)
+        note = " A recurrent layer, for one, returns (output, state)." if len(value) == 2 else ""
         raise TypeError(
             f"{who} takes a tensor, but got a tuple of {len(value)}. Pick the one to pass on, or "
             f"join them with stack().{note}"

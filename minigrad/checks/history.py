@@ -13,7 +13,7 @@ from minigrad.ops.op import unwrap
 
 
 @dataclass(slots=True)
-class History:
+class GradNotes:
     """The notes on one `.grad`. Times come from `tick`, the clock that numbers the nodes."""
 
     array: weakref.ref[Array]  # the notes hold only while `.grad` still has this array
@@ -25,15 +25,15 @@ class History:
     stepped_at: int = 0  # when step() last used it
 
 
-_histories = ById[History]()  # by the tensor that has the `.grad`
+_histories = ById[GradNotes]()  # by the tensor that has the `.grad`
 last_op_at = 0  # The time of the latest op that was recorded in any graph.
 
 
-def history_of(tensor: Any, grad: Array) -> History:
+def history_of(tensor: Any, grad: Array) -> GradNotes:
     """Return the notes on a tensor's `.grad`. One that was set by hand starts with none."""
     found = _histories.get(id(tensor))
     if found is None or found.array() is not grad:
-        found = _histories.put(tensor, History(weakref.ref(grad), 0, 0))
+        found = _histories.put(tensor, GradNotes(weakref.ref(grad), 0, 0))
     return found
 
 
@@ -49,12 +49,13 @@ def note_new(tensor: Any, grad: Array, time: int, fault: str) -> None:
     history.stale_sums = 0
 
 
-def before_adding(tensor: Any, grad: Array, has_optimizer: bool) -> History:
+def before_adding(tensor: Any, grad: Array, has_optimizer: bool) -> GradNotes:
     """Call this when backward() is about to add to a `.grad`. Pass the result to `note_added`."""
     history = history_of(tensor, grad)
     # Without an optimizer, a write to the weights is the only sign that their gradient was used.
     used_at = history.stepped_at if has_optimizer else stamps.last_write(unwrap(tensor))
-    history.stale_sums += used_at > history.added_at and not stamps.written_since(grad, used_at)
+    if used_at > history.added_at and not stamps.written_since(grad, used_at):
+        history.stale_sums += 1
     if not history.added_at or stamps.written_since(grad, history.added_at):
         history.begun_at = tick()
     if history.stale_sums and not grad.any():
@@ -64,7 +65,7 @@ def before_adding(tensor: Any, grad: Array, has_optimizer: bool) -> History:
     return history
 
 
-def note_added(history: History, grad: Array, fault: str) -> None:
+def note_added(history: GradNotes, grad: Array, fault: str) -> None:
     history.array = weakref.ref(grad)
     history.added_at = tick()
     history.is_finite = False
@@ -73,22 +74,14 @@ def note_added(history: History, grad: Array, fault: str) -> None:
 
 def check_step(gradients: dict[Any, Array]) -> None:
     """Call this as step() begins, with each parameter's gradient. Raise if one is not finite."""
-    histories = []
+    histories = [history_of(parameter, grad) for parameter, grad in gradients.items()]
     is_stale = False
-    for parameter, grad in gradients.items():
-        histories.append(history := history_of(parameter, grad))
-        is_known = history.is_finite and not (
-            stamps.latest > history.added_at and stamps.written_since(grad, history.added_at)
-        )
-        if not is_known and not all_finite(grad):
-            cause = "It got there after backward(), by a change to .grad."
-            if history.fault:
-                cause = f"{history.fault} Check that op's inputs, or lower the learning rate."
-            raise FloatingPointError(
-                f"A gradient of shape {grad.shape} holds {kind(grad)}, so step() changed nothing. "
-                + cause
-            )
-        is_stale = is_stale or (history.stale_sums == 1 and bool(grad.any()))
+    for history, grad in zip(histories, gradients.values()):
+        is_unchanged = not stamps.written_since(grad, history.added_at)
+        if not (history.is_finite and is_unchanged):
+            _check_finite(grad, history.fault)
+        if history.stale_sums == 1 and grad.any():
+            is_stale = True
     if is_stale:
         warn(
             "step() is using gradients that an earlier step() has used already, because "
@@ -97,6 +90,17 @@ def check_step(gradients: dict[Any, Array]) -> None:
     now = tick()
     for history in histories:
         history.stepped_at = now
+
+
+def _check_finite(grad: Array, fault: str) -> None:
+    if all_finite(grad):
+        return
+    cause = "It got there after backward(), by a change to .grad."
+    if fault:
+        cause = f"{fault} Check that op's inputs, or lower the learning rate."
+    raise FloatingPointError(
+        f"A gradient of shape {grad.shape} holds {kind(grad)}, so step() changed nothing. {cause}"
+    )
 
 
 def was_stepped(parameter: Any, grad: Array) -> bool:

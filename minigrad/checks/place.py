@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from types import CodeType, FrameType
 from typing import Any, TypeAlias
 
-import numpy as np
+from minigrad.checks.owners import Owner, owner_of_file
 
 Scope: TypeAlias = tuple[Any, ...]  # the Modules being called, outermost first
 
@@ -33,7 +33,7 @@ class Call:
         self.scope: Scope = outer.scope if outer else ()
         if outer and module is not None:
             self.scope = (*outer.scope, module)
-            self.position = outer.calls_made
+            self.position = outer.calls_made  # among the Modules that `outer` has called
             outer.calls_made += 1
 
     def chain(self) -> tuple["Call", ...]:
@@ -86,33 +86,22 @@ class _Running(threading.local):
 
 running = _Running()
 
-_FOLDERS = (
-    os.path.dirname(os.path.dirname(__file__)) + os.sep,
-    os.path.dirname(np.__file__) + os.sep,
-)
-GENERATED = "<minigrad step>"  # the file name of code that fit writes
-# These files are ours, but are written as a user would write them.
-_PROGRAMS = "__main__.py", os.path.join("playground", "runs.py")
-
-
-class _IsLibrary(dict[str, bool]):
-    """Tells, by file name, whether code is ours or NumPy's. Every op asks, so it is a dict."""
-
-    def __missing__(self, filename: str) -> bool:
-        is_inside = filename.startswith((*_FOLDERS, GENERATED))
-        self[filename] = is_inside and not filename.endswith(_PROGRAMS)
-        return self[filename]
-
-
-is_library = _IsLibrary()
+# A message or a drawing names the first line that is not in one of these.
+_LOOKED_THROUGH = (Owner.MINIGRAD, Owner.NUMPY)
 
 
 def user_frame(skip: int = 2) -> FrameType:
     """Return the nearest caller outside the library, `skip` or more frames up."""
     frame = sys._getframe(skip)
-    while is_library[frame.f_code.co_filename] and (caller := frame.f_back):
-        frame = caller
+    while owner_of_file[frame.f_code.co_filename] in _LOOKED_THROUGH and frame.f_back:
+        frame = frame.f_back
     return frame
+
+
+def line_at(code: CodeType, offset: int) -> tuple[str, int]:
+    """Return the file and the line of an instruction."""
+    lines = (line for start, end, line in code.co_lines() if start <= offset < end)
+    return code.co_filename, next(lines, None) or code.co_firstlineno
 
 
 def warn(message: str) -> None:

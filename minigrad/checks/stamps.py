@@ -70,7 +70,7 @@ def last_write(array: Array) -> int:
 
 def written_since(value: object, time: int) -> bool:
     """Tell whether the value is an array whose memory was written after `time`."""
-    return isinstance(value, np.ndarray) and last_write(value) > time
+    return latest > time and isinstance(value, np.ndarray) and last_write(value) > time
 
 
 def is_view(node: Node) -> bool:

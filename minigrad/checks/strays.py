@@ -8,7 +8,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from minigrad.checks import place
 from minigrad.checks.by_id import ById
@@ -27,7 +27,9 @@ _USE_INIT = "Make each layer once, in __init__, and only call it in forward()."
 
 @dataclass(slots=True)
 class _Leaf:
-    made_at: int = 0  # for a Parameter
+    """The notes on one leaf tensor. Times come from `tick`."""
+
+    made_at: int = 0  # This stays 0 unless it is a Parameter.
     is_made_in_forward: bool = False
     optimizer: weakref.ref[Any] | None = None
     is_settled: bool = False  # it is no stray, or it has been reported
@@ -35,8 +37,18 @@ class _Leaf:
 
 
 _leaves = ById[_Leaf]()
-# By a parameter's id, until its step: its last backward pass's unsettled leaves, and the models.
-_suspects: dict[int, list[list[weakref.ref[Any]]]] = {}
+
+
+class _Suspects(NamedTuple):
+    """The leaves of one backward pass that may be strays, and the models that the pass ran."""
+
+    tensors: list[weakref.ref[Any]]
+    models: list[weakref.ref[Any]]
+
+
+# backward() cannot tell a stray until it knows which model an optimizer trains. So it leaves its
+# suspects here, under the id of each parameter that has an optimizer, for step() to judge.
+_suspects: dict[int, _Suspects] = {}
 
 
 def _notes(tensor: Any) -> _Leaf:
@@ -58,7 +70,8 @@ def note_optimizer(optimizer: Any, parameters: Iterable[Any]) -> None:
 def note_asked_for(tensor: Any) -> None:
     """Call this when a hook or autograd.grad asks for a gradient, which shows it to be wanted."""
     notes = _notes(tensor)
-    notes.is_settled |= not notes.made_at
+    if not notes.made_at:  # A Parameter should be trained all the same.
+        notes.is_settled = True
 
 
 def has_optimizer(tensor: Any) -> bool:
@@ -67,29 +80,38 @@ def has_optimizer(tensor: Any) -> bool:
 
 def note_backward(tensors: Sequence[Any], nodes: Iterable[NotedNode]) -> None:
     """Call this when a backward pass through `nodes` has reached these leaves."""
-    unsettled = [t for t in tensors if not (notes := _leaves.get(id(t))) or not notes.is_settled]
+    unsettled = [tensor for tensor in tensors if not _notes(tensor).is_settled]
     if not unsettled:
         return
-    models = {id(scope[0]): scope[0] for node in nodes if (scope := node.call.scope)}.values()
+    scopes = [node.call.scope for node in nodes]
+    models = list({id(scope[0]): scope[0] for scope in scopes if scope}.values())
     new = {id(tensor) for tensor in unsettled if _notes(tensor).is_made_in_forward}
     if new and not place.running.scope and new - _names(models).keys():
         place.warn(f"A layer is made anew by each forward(), so it cannot learn. {_USE_INIT}")
-    suspects = [list(map(weakref.ref, found)) for found in (unsettled, models)]
-    _suspects.update({id(t): suspects for t in tensors if models and has_optimizer(t)})
+    if models:
+        suspects = _Suspects(list(map(weakref.ref, unsettled)), list(map(weakref.ref, models)))
+        _suspects.update({id(tensor): suspects for tensor in tensors if has_optimizer(tensor)})
 
 
 def check_step(stepped: Collection[Any], optimizer_made_at: float) -> None:
     """Call this as step() begins, to warn of a stray in a model that is being trained."""
-    found = [_suspects.pop(id(p)) for p in stepped if id(p) in _suspects] if _suspects else ()
+    if not _suspects:
+        return
+    found = [_suspects.pop(id(p)) for p in stepped if id(p) in _suspects]
     if not found:
         return
-    tensors, models = ([x for ref in refs if (x := ref()) is not None] for refs in found[0])
-    models = [model for model in models if any(p in stepped for p in model.parameters())]
+    models = [m for m in _alive(found[0].models) if any(p in stepped for p in m.parameters())]
+    if not models:
+        return
     names = _names(models)
-    unsettled = [tensor for tensor in tensors if models and not _notes(tensor).is_settled]
+    unsettled = [tensor for tensor in _alive(found[0].tensors) if not _notes(tensor).is_settled]
     complaints = [_complaint(t, names.get(id(t)), models, optimizer_made_at) for t in unsettled]
     if complaint := next(filter(None, complaints), None):
         place.warn(complaint)
+
+
+def _alive(references: Iterable[weakref.ref[Any]]) -> list[Any]:
+    return [x for reference in references if (x := reference()) is not None]
 
 
 def _complaint(

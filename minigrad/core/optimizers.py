@@ -51,7 +51,8 @@ class SGD(Optimizer):
         super().__init__(params, {"lr": lr, "momentum": momentum})
 
     def update(self, w: Array, g: Array, state: State, settings: Settings, /) -> Quantities:
-        lr, momentum = settings["lr"], settings["momentum"]
+        lr = settings["lr"]
+        momentum = settings["momentum"]
         if not momentum:
             return {"update": -lr * g}
         velocity = state["momentum_buffer"] = momentum * state.get("momentum_buffer", 0) + g
@@ -71,16 +72,21 @@ class Adam(Optimizer):
         super().__init__(params, {"lr": lr, "betas": betas, "eps": eps})
 
     def update(self, w: Array, g: Array, state: State, settings: Settings, /) -> Quantities:
-        lr, (beta1, beta2), eps = settings["lr"], settings["betas"], settings["eps"]
-        t = state["step"]
+        m, v, m_hat, v_hat = self.moments(g, state, settings)
+        size = np.sqrt(v_hat) + settings["eps"]  # eps keeps the divisor above 0
+        update = -settings["lr"] * (m_hat / size)
+        return {"update": update, "m": m, "v": v, "m_hat": m_hat, "v_hat": v_hat}
 
-        # Running averages of the gradient and of its square, kept under PyTorch's names.
+    def moments(self, g: Array, state: State, settings: Settings, /) -> tuple[Array, ...]:
+        """Keep running averages of the gradient and of its square, under PyTorch's names."""
+        beta1, beta2 = settings["betas"]
         m = state["exp_avg"] = beta1 * state.get("exp_avg", 0) + (1 - beta1) * g
         v = state["exp_avg_sq"] = beta2 * state.get("exp_avg_sq", 0) + (1 - beta2) * g * g
+        m_hat = without_bias(m, beta1, state["step"])
+        v_hat = without_bias(v, beta2, state["step"])
+        return m, v, m_hat, v_hat
 
-        # Both start at 0, so after t steps they have reached only 1 − β^t of their true size.
-        m_hat = m / (1 - beta1**t)
-        v_hat = v / (1 - beta2**t)
 
-        update = -lr * (m_hat / (np.sqrt(v_hat) + eps))  # eps keeps the divisor above 0
-        return {"update": update, "m": m, "v": v, "m_hat": m_hat, "v_hat": v_hat}
+def without_bias(average: Array, beta: float, t: int) -> Array:
+    """An average starts at 0, so after t steps it has reached only 1 − β^t of its true size."""
+    return average / (1 - beta**t)

@@ -16,9 +16,9 @@ from minigrad.checks.stamps import end_watches
 from minigrad.checks.strays import check_weight
 from minigrad.tensors import Parameter, Tensor, dtypes, snapshots, unwrap
 from minigrad.tensors.arrays.stand_ins import ArrayStandIn
-from minigrad.tensors.backward import clear_gradients
 from minigrad.tensors.columns import columns_of, in_order
 from minigrad.tensors.creation import tensor
+from minigrad.tensors.grads import clear_gradients
 from minigrad.tensors.methods import Handle
 
 Member = TypeVar("Member")

@@ -10,7 +10,7 @@ from minigrad.ops.op import Op
 
 def _solve_rule_for_a(g: Value, out: Value, a: Value, b: Value) -> Value:
     part = _solve_rule_for_b(g, out, a, b)
-    return -part[..., None] * out[..., None, :] if b.ndim == 1 else -part @ out.mT
+    return -(part[..., None] * out[..., None, :] if b.ndim == 1 else part @ out.mT)
 
 
 def _solve_rule_for_b(g: Value, out: Value, a: Value, b: Value) -> Value:

@@ -158,7 +158,8 @@ class Writer:
         while unexplored:
             for part in _inside(unexplored.pop().parts):
                 uses[id(part)] += 1
-                unexplored += [part] * (uses[id(part)] == 1)
+                if uses[id(part)] == 1:
+                    unexplored.append(part)
         lines: list[str] = []
         written: dict[int, str] = {}
 
@@ -195,7 +196,7 @@ class Writer:
             case np.generic():
                 return write(value.item())
             case np.ndarray() if value.dtype.kind == "i" and value.size > 1 and _counts_up(value):
-                reshape = f".reshape{value.shape}" * (value.ndim > 1)
+                reshape = f".reshape{value.shape}" if value.ndim > 1 else ""
                 return f"np.arange({value.size}){reshape}"
             case np.ndarray() if value.dtype.kind in "bi" and 0 < value.size <= 8:
                 return f"np.array({value.tolist()})"

@@ -1,12 +1,10 @@
 """The core's Adam with PyTorch's options, and AdamW (Loshchilov and Hutter, 2019)."""
 
-import math
-
 import numpy as np
 
 from minigrad import core
 from minigrad.core.engine import Array
-from minigrad.core.optimizers import Quantities, State
+from minigrad.core.optimizers import Quantities, State, without_bias
 from minigrad.optim.optimizer import Optimizer, Params, effective_gradient
 from minigrad.optim.settings import Group
 
@@ -49,19 +47,20 @@ class Adam(Optimizer, core.Adam):
     def update(self, w: Array, g: Array, state: State, group: Group) -> Quantities:
         """Call the core's `update`, which is Adam itself, with PyTorch's options around it."""
         g = effective_gradient(w, g, group)
-        t = state["step"]
-        if not group["bias_correction"]:
-            state["step"] = math.inf  # Then β^t is 0, so the correction divides by 1.
         found = core.Adam.update(self, w, g, state, group)
         found["grad"] = g
-        if group["amsgrad"]:  # Take the step again, with the largest v so far in the place of v.
-            v = state["max_exp_avg_sq"] = np.maximum(state.get("max_exp_avg_sq", 0), found["v"])
-            v_hat = found["v_hat"] = v / (1 - group["betas"][1] ** state["step"])
-            found["update"] = -group["lr"] * (found["m_hat"] / (np.sqrt(v_hat) + group["eps"]))
         if group["decoupled_weight_decay"]:  # AdamW
             found["update"] = found["update"] - group["lr"] * group["weight_decay"] * w
-        state["step"] = t
         return found
+
+    def moments(self, g: Array, state: State, group: Group) -> tuple[Array, ...]:
+        """The core's `update` takes its step from the last two of these."""
+        m, v, m_hat, v_hat = core.Adam.moments(self, g, state, group)
+        used = v
+        if group["amsgrad"]:
+            used = state["max_exp_avg_sq"] = np.maximum(state.get("max_exp_avg_sq", 0), v)
+            v_hat = without_bias(used, group["betas"][1], state["step"])
+        return (m, v, m_hat, v_hat) if group["bias_correction"] else (m, v, m, used)
 
 
 class AdamW(Adam):

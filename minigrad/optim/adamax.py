@@ -3,7 +3,7 @@
 import numpy as np
 
 from minigrad.core.engine import Array
-from minigrad.core.optimizers import Quantities, State
+from minigrad.core.optimizers import Quantities, State, without_bias
 from minigrad.optim.optimizer import Optimizer, Params, effective_gradient
 from minigrad.optim.settings import Group
 
@@ -35,8 +35,7 @@ class Adamax(Optimizer):
     def update(self, w: Array, g: Array, state: State, group: Group) -> Quantities:
         g = effective_gradient(w, g, group)
         beta1, beta2 = group["betas"]
-        t = state["step"]
         m = state["exp_avg"] = beta1 * state.get("exp_avg", 0) + (1 - beta1) * g
         u = state["exp_inf"] = np.maximum(beta2 * state.get("exp_inf", 0), np.abs(g) + group["eps"])
-        m_hat = m / (1 - beta1**t)
+        m_hat = without_bias(m, beta1, state["step"])
         return {"update": -group["lr"] * (m_hat / u), "grad": g, "m": m, "m_hat": m_hat, "u": u}

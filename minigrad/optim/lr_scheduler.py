@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.checks import calls
+from minigrad.checks import calls, stepping
 from minigrad.checks.place import warn
+from minigrad.core.engine import tick
 from minigrad.ops.op import unwrap
-from minigrad.optim.optimizer import Optimizer
+from minigrad.optim.optimizer import Optimizer, parameters_of
 from minigrad.optim.settings import Group
+from minigrad.tensors.grads import gradients_for_step
 
 _NOT_COPIED = ("optimizer", "lr_lambdas", "_start")  # a schedule keeps its own through loading
 
@@ -21,7 +23,7 @@ _NOT_COPIED = ("optimizer", "lr_lambdas", "_start")  # a schedule keeps its own 
 class _Start(NamedTuple):
     """How a schedule found its optimizer, and how it left it."""
 
-    groups: list[Group]
+    made_at: int
     rates_before: list[float] | None
     rates: list[float]
     epoch: int
@@ -33,7 +35,7 @@ class LRScheduler:
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         self.optimizer = optimizer
         self.last_epoch = last_epoch
-        optimizer._is_scheduled = True
+        stepping.note_schedule(optimizer)
         groups = optimizer.param_groups
         if last_epoch != -1 and not all("initial_lr" in group for group in groups):
             raise KeyError(
@@ -45,7 +47,7 @@ class LRScheduler:
         self.base_lrs: list[Any] = [group.setdefault("initial_lr", group["lr"]) for group in groups]
         self._start: _Start | None = None
         self.step()
-        self._start = _Start(groups, found, self._current_lrs(), self.last_epoch)
+        self._start = _Start(tick(), found, self._current_lrs(), self.last_epoch)
 
     def get_lr(self) -> list[float]:
         """Return each parameter group's learning rate for `self.last_epoch`."""
@@ -61,8 +63,7 @@ class LRScheduler:
         for group in self.optimizer.param_groups:  # one may have been added since
             group.setdefault("initial_lr", group["lr"])
         if self._start:
-            self.optimizer._note_schedule_step()
-            self._check_use(self.last_epoch == self._start.epoch)
+            self._check_use(is_first_step=self.last_epoch == self._start.epoch)
         self.last_epoch += 1
         groups = self.optimizer.param_groups
         self._last_lr = list(self.get_lr())
@@ -81,12 +82,9 @@ class LRScheduler:
                 f"the rate is {self._current_lrs()[0]:g} and stays there. Set each group's 'lr' "
                 "before making it."
             )
-        # Several steps in a row are no mistake: they skip ahead, or only look at the rates.
-        is_early = is_first_step and not self.last_epoch and not self.optimizer._has_stepped
-        self.optimizer._advice = is_early * (
-            "scheduler.step() was called before optimizer.step(), which skips the first learning "
-            "rate. Call it after."
-        )
+        gradients = gradients_for_step(parameters_of(self.optimizer))
+        is_first_rate = is_first_step and not self.last_epoch
+        stepping.check_schedule_step(self.optimizer, gradients, is_first_rate)
 
     def _is_stuck(self) -> bool:
         is_ours = isinstance(self, _Stairs | ExponentialLR | CosineAnnealingLR)
@@ -115,11 +113,15 @@ class LRScheduler:
         )
         start = self._start
         self._start = None
-        self.optimizer._advice = ""
-        if start and start.groups is self.optimizer.param_groups and start.rates_before:
-            # The optimizer was loaded first, so making this schedule spoiled its rates.
-            for group, before, after in zip(start.groups, start.rates_before, start.rates):
-                group["lr"] = before if group["lr"] == after != before else group["lr"]
+        stepping.note_resumed(self.optimizer)
+        if start and start.rates_before:
+            self._restore_rates(start.made_at, start.rates_before, start.rates)
+
+    def _restore_rates(self, made_at: int, loaded: list[float], spoiled: list[float]) -> None:
+        """If the optimizer was loaded before this schedule was made, that spoiled its rates."""
+        for group, before, after in zip(self.optimizer.param_groups, loaded, spoiled):
+            if getattr(group, "loaded_at", 0) < made_at and group["lr"] == after:
+                group["lr"] = before
 
 
 class _Stairs(LRScheduler):
@@ -135,8 +137,10 @@ class _Stairs(LRScheduler):
         count = self._stairs_by(self.last_epoch)
         due = count - self._stairs_by(self.last_epoch - 1)
         # When a run is resumed, the saved rate may already include this epoch's decay.
-        if due and not hasattr(self, "_last_lr"):
-            due *= not math.isclose(self._current_lrs()[0], self.base_lrs[0] * self.gamma**count)
+        is_starting = not hasattr(self, "_last_lr")
+        decayed = self.base_lrs[0] * self.gamma**count
+        if is_starting and math.isclose(self._current_lrs()[0], decayed):
+            due = 0
         return [lr * self.gamma**due for lr in self._current_lrs()]
 
 
@@ -220,6 +224,41 @@ class CosineAnnealingLR(LRScheduler):
         return float(self.eta_min + (group["lr"] - self.eta_min) * now / before)
 
 
+class LinearLR(LRScheduler):
+    """Scale the rate by a factor that moves from `start_factor` to `end_factor`: a warm-up."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        start_factor: float = 1 / 3,
+        end_factor: float = 1.0,
+        total_iters: int = 5,
+        last_epoch: int = -1,
+    ) -> None:
+        if not (0 < start_factor <= 1 and 0 <= end_factor <= 1):
+            raise ValueError(
+                "start_factor must be above 0, end_factor at least 0, and both at most 1, not "
+                f"{start_factor} and {end_factor}."
+            )
+        self.start_factor = start_factor
+        self.end_factor = end_factor
+        self.total_iters = total_iters
+        self._first_epoch = last_epoch + 1
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        # Going from the current rate, not the first, lets other schedules act on it too.
+        change = 1.0
+        if self.last_epoch == 0:
+            change = self.start_factor
+        elif self._first_epoch < self.last_epoch <= self.total_iters:
+            change = self._factor(self.last_epoch) / self._factor(self.last_epoch - 1)
+        return [lr * change for lr in self._current_lrs()]
+
+    def _factor(self, epoch: int) -> float:
+        return self.start_factor + (self.end_factor - self.start_factor) * epoch / self.total_iters
+
+
 class LambdaLR(LRScheduler):
     """Set the rate to the first rate times `lr_lambda(epoch)`: one function, or one per group."""
 
@@ -281,7 +320,7 @@ class ReduceLROnPlateau(LRScheduler):
         self.optimizer = optimizer
         self.last_epoch = 0
         self._start = None
-        optimizer._is_scheduled = True
+        stepping.note_schedule(optimizer)
         self.mode = mode
         self.factor = factor
         self.patience = patience
@@ -298,36 +337,42 @@ class ReduceLROnPlateau(LRScheduler):
         """Take in one epoch's score."""
         if metrics is None:
             raise TypeError("ReduceLROnPlateau needs the epoch's score, as in step(val_loss).")
-        self.optimizer._note_schedule_step()
+        self._check_use(is_first_step=False)
         score = float(np.asarray(unwrap(metrics)).item())
-        sign = 1 if self.mode == "max" else -1
-        margin = sign * self.threshold
-        bar = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
-        self.last_epoch = self.last_epoch + 1
-        self.num_bad_epochs = self.num_bad_epochs + 1
-        if sign * score > sign * bar:
+        self.last_epoch += 1
+        self.num_bad_epochs += 1
+        if self._is_better(score):
             self.best = score
             self.num_bad_epochs = 0
         if self.cooldown_counter:
-            self.cooldown_counter = self.cooldown_counter - 1
+            self.cooldown_counter -= 1
             self.num_bad_epochs = 0
         if self.num_bad_epochs > self.patience:
             self.cooldown_counter = self.cooldown
             self.num_bad_epochs = 0
-            groups = self.optimizer.param_groups
-            floors = (
-                self.min_lr if isinstance(self.min_lr, Sequence) else [self.min_lr] * len(groups)
-            )
-            if len(floors) != len(groups):
-                raise ValueError(f"min_lr needs one rate for each of the {len(groups)} groups.")
-            for group, floor in zip(groups, floors):
-                if group["lr"] - (lowered := max(group["lr"] * self.factor, floor)) > self.eps:
-                    group["lr"] = lowered
+            self._lower_rates()
         self._last_lr = self._current_lrs()
 
+    def _is_better(self, score: float) -> bool:
+        margin = self.threshold if self.mode == "max" else -self.threshold
+        bar = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
+        return score > bar if self.mode == "max" else score < bar
+
+    def _lower_rates(self) -> None:
+        groups = self.optimizer.param_groups
+        floors = self.min_lr if isinstance(self.min_lr, Sequence) else [self.min_lr] * len(groups)
+        if len(floors) != len(groups):
+            raise ValueError(f"min_lr needs one rate for each of the {len(groups)} groups.")
+        for group, floor in zip(groups, floors):
+            lowered = max(group["lr"] * self.factor, floor)
+            if group["lr"] - lowered > self.eps:
+                group["lr"] = lowered
+
+
+_LRScheduler = LRScheduler  # Schedules that were written for PyTorch 1 import this name.
 
 __all__ = [
-    "CosineAnnealingLR", "ExponentialLR", "LRScheduler", "LambdaLR", "MultiStepLR",
+    "CosineAnnealingLR", "ExponentialLR", "LRScheduler", "LambdaLR", "LinearLR", "MultiStepLR",
     "ReduceLROnPlateau", "StepLR",
 ]  # fmt: skip
 calls.public_functions(globals(), __all__)

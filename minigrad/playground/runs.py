@@ -10,9 +10,12 @@ from typing import Any, NamedTuple
 
 import minigrad
 from minigrad import Tensor, optim
+from minigrad.checks import owners
 from minigrad.playground import settings
 from minigrad.playground.problems import MOST_SCORED, Problem, keywords
 from minigrad.tensors.random import private_context
+
+owners.count_as_users(__file__)  # The page's walkthrough quotes the lines that train.
 
 LONGEST_CURVE = 400
 STEPS_FOLLOWED = 200

@@ -82,6 +82,16 @@ def overwrite(target: Tracked, result: Tracked) -> None:
         move_to(target, result)
 
 
+def reshape(target: Tracked, view: Tracked) -> None:
+    """Give a tensor the shape of a view of itself. The memory stays the same."""
+    if view._requires_grad:
+        _writable_base(target)
+        move_to(target, view)
+    else:
+        target._node = target._grad = None
+    target._array = view._array
+
+
 def _overlap(value: Value, array: Array) -> bool:
     return isinstance(value, np.ndarray) and owner(value) is owner(array)
 

@@ -81,10 +81,14 @@ class WrittenMemory:
         if target._node and target._node.op and target._node.tensor:  # it retains its gradient
             self.catch_up(target)
 
+    def is_behind(self, view: Tracked) -> bool:
+        """Tell whether the base has been written since a view's node was made."""
+        is_older = view._node is None or view._node.number < self._written_at
+        return is_older and view._requires_grad and self.belongs_to(view._base)
+
     def catch_up(self, view: Tracked) -> None:
-        """If the base has been written since a view's node was made, give the view a new node."""
-        is_behind = view._node is None or view._node.number < self._written_at
-        if is_behind and view._requires_grad and self.belongs_to(view._base):
+        """Give a view that is behind a new node, which reads it from the written base."""
+        if self.is_behind(view):
             at = self._positions_of(view)
             move_to(view, record(view._array, shapes.read, [view._base], at=at))
 

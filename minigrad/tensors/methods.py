@@ -36,12 +36,13 @@ from minigrad.tensors.arguments import (
 )
 from minigrad.tensors.arrays import following
 from minigrad.tensors.arrays.dispatch import dispatch
-from minigrad.tensors.backward import add_to_grad, backward, gradient_node
+from minigrad.tensors.backward import backward, gradient_node
 from minigrad.tensors.boxes import one_box
 from minigrad.tensors.dtypes import DType
+from minigrad.tensors.grads import add_to_grad
 from minigrad.tensors.node import NotedNode
 from minigrad.tensors.tape import taped
-from minigrad.tensors.tensor import StandIn, Tracked, node_of, tensor_of
+from minigrad.tensors.tensor import StandIn, Tracked, node_of, op_of, tensor_of
 
 Operand: TypeAlias = Union["Tensor", Array, np.generic, float, Sequence[Any]]
 # Inside the class, `int`, `float` and `bool` are the names of methods.
@@ -100,6 +101,17 @@ def _in_place(op: Op, doc: str = "") -> Callable[[Tensor, Operand], Tensor]:
     return _named(method, op, doc)
 
 
+def _in_place_form(method: F) -> F:
+    @functools.wraps(method)
+    def in_place(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        return self._overwrite(method(self, *args, **kwargs))
+
+    in_place.__name__ = f"{method.__name__}_"
+    in_place.__qualname__ = f"Tensor.{in_place.__name__}"
+    in_place.__doc__ = f"Do `{method.__name__}` in place."
+    return cast(F, in_place)
+
+
 @calls.public_methods
 class Tensor(Tracked):
     """An array that remembers how it was computed, so that gradients can flow back through it.
@@ -156,7 +168,8 @@ class Tensor(Tracked):
     @property
     def grad(self) -> Any:
         """The sum of the gradients that `backward()` has found for this tensor, or None."""
-        if self._grad is None and (node := self.grad_fn) and not node.tensor:
+        is_retained = self._node is not None and self._node.tensor is not None
+        if self._grad is None and not self.is_leaf and not is_retained:
             place.warn(
                 "This tensor was computed by an op, and only a leaf gets a .grad. To see its "
                 "gradient, call retain_grad() before backward(). To update a weight, change it in "
@@ -175,12 +188,12 @@ class Tensor(Tracked):
     @property
     def grad_fn(self) -> NotedNode | None:
         """The node of the op that made this tensor, or None for a leaf."""
-        return node if self._requires_grad and (node := node_of(self)).op else None
+        return None if self.is_leaf else node_of(self)
 
     @property
     def is_leaf(self) -> Bool:
         """Whether this tensor was made directly, and not by a recorded op."""
-        return self.grad_fn is None
+        return op_of(self) is None
 
     @property
     def name(self) -> str | None:
@@ -301,6 +314,17 @@ class Tensor(Tracked):
         return self._array.size
 
     nelement = numel
+    ndimension = dim
+
+    @property
+    def is_sparse(self) -> Bool:
+        """Always False."""
+        return False
+
+    @property
+    def is_cuda(self) -> Bool:
+        """Always False."""
+        return False
 
     def is_floating_point(self) -> Bool:
         """Tell whether the dtype is float32 or float64."""
@@ -339,6 +363,10 @@ class Tensor(Tracked):
         """Convert to int64."""
         return self.to(dtypes.int64)
 
+    def byte(self) -> Tensor:
+        """Convert to uint8."""
+        return self.to(dtypes.uint8)
+
     def bool(self) -> Tensor:
         """Convert to bool."""
         return self.to(dtypes.boolean)
@@ -355,7 +383,7 @@ class Tensor(Tracked):
         self, *size: Size, dtype: Any = None, device: Any = None, requires_grad: Bool = False
     ) -> Tensor:
         """Make a tensor of zeros, by default with this one's dtype."""
-        wanted = dtypes.conversion_target((self,) * (dtype is None), dtype, device)
+        wanted = dtypes.conversion_target((), self.dtype if dtype is None else dtype, device)
         return wrap(np.zeros(shape_of(size), wanted)).requires_grad_(requires_grad)
 
     def new_ones(
@@ -364,6 +392,12 @@ class Tensor(Tracked):
         """Make a tensor of ones, by default with this one's dtype."""
         ones = self.new_zeros(*size, dtype=dtype, device=device).fill_(1)
         return ones.requires_grad_(requires_grad)
+
+    def new_empty(
+        self, *size: Size, dtype: Any = None, device: Any = None, requires_grad: Bool = False
+    ) -> Tensor:
+        """Make a tensor to be filled in later. It starts as zeros."""
+        return self.new_zeros(*size, dtype=dtype, device=device, requires_grad=requires_grad)
 
     def is_contiguous(self) -> Bool:
         """Tell whether the elements lie in row order in memory."""
@@ -455,7 +489,8 @@ class Tensor(Tracked):
         if self.name is not None:
             parts.append(f"name={self.name!r}")
         if self._requires_grad:
-            parts.append("requires_grad=True" if self.is_leaf else f"grad_fn={self.grad_fn}")
+            op = op_of(self)
+            parts.append(f"grad_fn=<{op.name}>" if op else "requires_grad=True")
         return f"tensor({', '.join(parts)})"
 
     def __getstate__(self) -> dict[str, Any]:
@@ -531,6 +566,22 @@ class Tensor(Tracked):
     def pow(self, exponent: Operand) -> Tensor:
         """Raise each element to a power."""
         return apply(core_ops.power, self, exponent)
+
+    def addcmul(self, tensor1: Operand, tensor2: Operand, *, value: Float = 1) -> Tensor:
+        """Return `self + value * tensor1 * tensor2`."""
+        return self + apply(core_ops.multiply, _scaled(tensor1, value), tensor2)
+
+    def addcdiv(self, tensor1: Operand, tensor2: Operand, *, value: Float = 1) -> Tensor:
+        """Return `self + value * tensor1 / tensor2`."""
+        return self + apply(core_ops.divide, _scaled(tensor1, value), tensor2)
+
+    def lerp(self, end: Operand, weight: Operand) -> Tensor:
+        """Go from this tensor towards `end`, by a share of the way that is `weight`."""
+        # Measuring from the nearer end makes a weight of 1 give exactly `end`.
+        gap = apply(core_ops.subtract, end, self)
+        from_start = self + gap * weight
+        from_end = end - (gap - gap * weight)
+        return from_start.where(np.less(weight, 0.5), from_end)
 
     def square(self) -> Tensor:
         """Square each element."""
@@ -747,7 +798,9 @@ class Tensor(Tracked):
         if isinstance(dim, builtins.bool):
             raise TypeError(f"Pass this flag by name: unbiased={dim}.")
         terms = count(self.shape, axes_of(dim, self.ndim))
-        freedom = terms - (unbiased if correction is None else correction)
+        if correction is None:
+            correction = 1 if unbiased else 0
+        freedom = terms - correction
         return self - self.mean(dim, keepdim=True), builtins.max(freedom, 0)
 
     @one_box("variance")
@@ -873,8 +926,12 @@ class Tensor(Tracked):
         _, first, inverse, counts = np.unique(self._array, True, True, True, axis, equal_nan=False)
         values = self.flatten()[first] if axis is None else self._sliced(axis, first)
         inverse = inverse.reshape(self.shape if axis is None else -1)
-        extras = [wrap(x.copy()) for x in [inverse] * return_inverse + [counts] * return_counts]
-        return (values, *extras) if extras else values
+        results = [values]
+        if return_inverse:
+            results.append(wrap(inverse.copy()))
+        if return_counts:
+            results.append(wrap(counts))
+        return tuple(results) if len(results) > 1 else values
 
     def _pick(self, indices: Tensor, dim: Int, keepdim: Bool) -> Extremes:
         values = self.gather(dim, indices)
@@ -991,7 +1048,7 @@ class Tensor(Tracked):
 
     def narrow(self, dim: Int, start: Int, length: Int) -> Tensor:
         """Return a view of `length` elements along `dim`, from `start` on."""
-        first = start + self.size(dim) * (start < 0)
+        first = start + self.size(dim) if start < 0 else start
         if not 0 <= first <= first + length <= self.size(dim):
             raise ShapeError(f"Cannot take {length} from {start} along dim {dim} of {self.shape}.")
         return self._sliced(dim, slice(first, first + length))
@@ -1159,6 +1216,20 @@ class Tensor(Tracked):
         """Subtract `alpha * other` in place."""
         return self._overwrite(self.sub(other, alpha=alpha))
 
+    addcmul_ = _in_place_form(addcmul)
+    addcdiv_ = _in_place_form(addcdiv)
+    lerp_ = _in_place_form(lerp)
+    pow_ = _in_place_form(pow)
+    sqrt_ = _in_place_form(sqrt)
+    rsqrt_ = _in_place_form(rsqrt)
+    exp_ = _in_place_form(exp)
+    sign_ = _in_place_form(sign)
+
+    def unsqueeze_(self, dim: Int) -> Self:
+        """Insert a dimension of length 1, in place."""
+        inplace.reshape(self, self.unsqueeze(dim))
+        return self
+
     def clamp_(self, min: Operand | None = None, max: Operand | None = None) -> Self:
         """Clamp in place."""
         return self._overwrite(self.clamp(min, max))
@@ -1185,6 +1256,14 @@ class Tensor(Tracked):
     ) -> Self:
         """Fill with random numbers spread evenly from `low` to `high`."""
         return self.copy_(random.source(generator).uniform(low, high, self.shape))
+
+    def random_(
+        self, low: Int = 0, to: Int | None = None, *, generator: random.Generator | None = None
+    ) -> Self:
+        """Fill with whole numbers from `low`, or else from 0, up to but not including `to`."""
+        if to is None and low < 1:
+            raise ValueError("random_ needs a limit, as in random_(10) for 0 to 9.")
+        return self.copy_(random.source(generator).integers(low, to, self.shape))
 
     def normal_(
         self, mean: Float = 0, std: Float = 1, *, generator: random.Generator | None = None

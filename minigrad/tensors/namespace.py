@@ -19,18 +19,18 @@ from minigrad.tensors.methods import Operand, Tensor, wrap
 from minigrad.tensors.tape import current_tape
 
 __all__ = [
-    "abs", "acos", "add", "all", "allclose", "amax", "amin", "any", "argmax", "argmin", "argsort",
-    "asin", "atan", "atan2", "bmm", "cat", "ceil", "chunk", "clamp", "clip", "clone", "cos", "cosh",
-    "cumprod", "cumsum", "diag", "diff", "div", "dot", "eq", "equal", "exp", "expm1", "flatten",
-    "flip", "floor", "gather", "ge", "gt", "histogram", "is_tensor", "isclose", "isfinite", "isinf",
-    "isnan", "le", "log", "log1p", "log2", "log10", "log_softmax", "logaddexp", "logical_and",
-    "logical_not", "logical_or", "logical_xor", "logsumexp", "lt", "masked_fill", "matmul", "max",
-    "maximum", "mean", "meshgrid", "min", "minimum", "mm", "mul", "multiply", "mv", "narrow", "ne",
-    "neg", "nonzero", "norm", "numel", "outer", "permute", "pow", "prod", "quantile", "relu",
-    "repeat_interleave", "reshape", "roll", "round", "rsqrt", "scatter", "sigmoid", "sign", "sin",
-    "sinh", "softmax", "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "sub", "sum",
-    "swapaxes", "t", "tan", "tanh", "tensordot", "topk", "transpose", "tril", "triu", "unbind",
-    "unique", "unsqueeze", "var", "where",
+    "abs", "acos", "add", "addcdiv", "addcmul", "all", "allclose", "amax", "amin", "any", "argmax",
+    "argmin", "argsort", "asin", "atan", "atan2", "bmm", "cat", "ceil", "chunk", "clamp", "clip",
+    "clone", "cos", "cosh", "cumprod", "cumsum", "diag", "diff", "div", "dot", "eq", "equal", "exp",
+    "expm1", "flatten", "flip", "floor", "gather", "ge", "gt", "histogram", "is_tensor", "isclose",
+    "isfinite", "isinf", "isnan", "le", "lerp", "log", "log1p", "log2", "log10", "log_softmax",
+    "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "logsumexp", "lt",
+    "masked_fill", "matmul", "max", "maximum", "mean", "meshgrid", "min", "minimum", "mm", "mul",
+    "multiply", "mv", "narrow", "ne", "neg", "nonzero", "norm", "numel", "outer", "permute", "pow",
+    "prod", "quantile", "relu", "repeat_interleave", "reshape", "roll", "round", "rsqrt", "scatter",
+    "sigmoid", "sign", "sin", "sinh", "softmax", "sort", "split", "sqrt", "square", "squeeze",
+    "stack", "std", "sub", "sum", "swapaxes", "t", "tan", "tanh", "tensordot", "topk", "transpose",
+    "tril", "triu", "unbind", "unique", "unsqueeze", "var", "where",
 ]  # fmt: skip
 
 P = ParamSpec("P")
@@ -205,6 +205,9 @@ var = _free(Tensor.var)
 std = _free(Tensor.std)
 norm = _free(Tensor.norm)
 logsumexp = _free(Tensor.logsumexp)
+addcmul = _free(Tensor.addcmul)
+addcdiv = _free(Tensor.addcdiv)
+lerp = _free(Tensor.lerp)
 amax = _free(Tensor.amax)
 amin = _free(Tensor.amin)
 argmax = _free(Tensor.argmax)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from types import CodeType
 from typing import Any, NamedTuple
 
 from minigrad.checks import place
@@ -26,7 +27,7 @@ class NotedNode(Node):
     """What a tensor's `grad_fn` is. It refers only to older nodes, so a graph has no cycles."""
 
     __slots__ = (
-        "backward_pass", "call", "depth", "former_links", "hooks", "line", "name", "released",
+        "backward_pass", "call", "depth", "former_links", "hooks", "made_at", "name", "released",
         "sources", "spent", "tensor",
     )  # fmt: skip
     origin: Origin | None = None  # Few nodes have one, so it has no slot.
@@ -46,20 +47,26 @@ class NotedNode(Node):
         # As `parents`, but a constant has a node here too, and an index tensor's comes last.
         self.sources: Sequence[NotedNode | None] = ()
         self.call = place.OUTSIDE
-        self.line = ("", 0)
+        # The user's code and instruction. Finding its line number takes time, so that is put off.
+        self.made_at: tuple[CodeType, int] | None = None
 
         # What happens to its gradient.
         self.hooks: Sequence[Callable[[Value], Value]] = ()
         # The tensor whose `.grad` to fill in: a leaf's, or one that called retain_grad().
         self.tensor = None
 
-        # See lifetime.py.
+        # How long it keeps its operands; see lifetime.py.
         self.depth = 0  # the longest way back to a leaf
         self.backward_pass: Any = None  # the latest one through it
         self.spent = False  # a pass without retain_graph has gone through it
         self.released = False  # it has let go of its operands
         # Once released, it keeps its graph's links as pairs of numbers: node, parent, node, ...
         self.former_links: Sequence[int] = ()
+
+    @property
+    def line(self) -> tuple[str, int]:
+        """The user's file and line that ran the op."""
+        return place.line_at(*self.made_at) if self.made_at else ("", 0)
 
     @property
     def next_functions(self) -> tuple[tuple["NotedNode | None", int], ...]:

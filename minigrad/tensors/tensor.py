@@ -16,7 +16,7 @@ from minigrad.checks.mistakes import check_pixels
 from minigrad.checks.stamps import owner
 from minigrad.core import ops as core_ops
 from minigrad.core import tensor as core
-from minigrad.core.engine import Array, Op, Value
+from minigrad.core.engine import Array, Op, Options, Value
 from minigrad.ops import elementwise, linalg, shapes, windows
 from minigrad.ops.op import Wrapper, is_floating, label_of, unwrap
 from minigrad.tensors import dtypes, lifetime
@@ -29,55 +29,77 @@ _PRODUCTS = (linalg.linear, core_ops.matmul, windows.convolution)
 
 def apply(op: Op, /, *operands: Value, **options: Any) -> Any:
     """Run an op through the core's `apply`, which gives the result a node if it needs one."""
-    # 1. Bring the operands to one dtype, and decide whether to record.
-    inputs = []
-    is_recorded = False
-    dtype = None
-    is_mixed = False
-    ruled = len(op.rules)
-    for operand in operands:
-        if isinstance(operand, Tracked):
-            value = operand._array
-            is_recorded = is_recorded or operand._requires_grad
-        elif isinstance(operand, StandIn):
-            return apply(op, *_without_stand_ins(operands), **options)
-        else:
-            value = dtypes.from_outside(operand)
-        inputs.append(value)
-    for value in inputs[: ruled or None]:  # labels keep their own dtype
-        if type(value) is np.ndarray and value.dtype is not dtype:
-            dtype, is_mixed = value.dtype, dtype is not None
-    is_recorded = is_recorded and ruled > 0 and grad_enabled.get()
-    if is_mixed or not (dtype is dtypes.float32 or dtype is dtypes.float64 or op in shapes.MOVES):
+    operands, inputs = _read(operands)
+    is_recorded = _needs_a_node(op, operands)
+    if not _agree_in_dtype(op, inputs):
         operands, inputs = _in_one_dtype(op, operands, inputs, is_recorded)
-    given, sources, depth = _for_the_graph(op, operands, inputs) if is_recorded else (inputs, (), 0)
 
-    # 2. Run the op, with NumPy's warnings off.
-    node_type = NotedNode if depth < DEEP else DeepNode
-    result: Any
-    try:
-        result = QUIET.copy().run(core.apply, op, given, options, Tracked._result_type, node_type)
-    except np.linalg.LinAlgError:
-        raise
-    except ValueError as error:
-        sizes = " and ".join(str(np.shape(value)) for value in inputs[:4])
-        raise ShapeError(f"{label_of(op)} cannot take shape {sizes}: {error}") from None
-
-    # 3. Note what happened. Any result but a view gets memory of its own, in row order.
-    out = result._array
-    is_shared = out.base is not None and owner(out) is owner(inputs[0])
-    if is_shared and op in shapes.VIEWS:
-        link_view(result, operands[0])
-    elif is_shared or not out.flags.c_contiguous:
-        result._array = out.copy()
     if is_recorded:
-        result._requires_grad = True
+        given, sources, depth = _for_the_graph(op, operands, inputs)
+        result = _run_in_core(op, given, options, depth)
+        _settle_memory(result, op, operands[0], inputs[0])
         _note(result, sources, depth)
-    elif place.running.given and grad_enabled.get():
+    else:
+        result = _run_in_core(op, inputs, options)
+        _settle_memory(result, op, operands[0], inputs[0])
         note_origin(result, op, operands)
+
     if (tape := current_tape.get()) is not None:
         tape.append(Ran(op, [*map(unwrap, operands)], inputs, options, result._array, result._node))
     return result
+
+
+def _read(operands: tuple[Value, ...]) -> tuple[tuple[Value, ...], list[Value]]:
+    """Return the operands, with a tensor for any stand-in, and the array or number in each."""
+    inputs = []
+    for operand in operands:
+        if isinstance(operand, Tracked):
+            inputs.append(operand._array)
+        elif isinstance(operand, StandIn):
+            return _read(_without_stand_ins(operands))
+        else:
+            inputs.append(dtypes.from_outside(operand))
+    return operands, inputs
+
+
+def _needs_a_node(op: Op, operands: Sequence[Value]) -> bool:
+    for operand in operands:
+        if isinstance(operand, Tracked) and operand._requires_grad:
+            return bool(op.rules) and grad_enabled.get()
+    return False
+
+
+def _agree_in_dtype(op: Op, inputs: list[Value]) -> bool:
+    """Tell whether the op can take the arrays as they are. Labels keep their own dtype anyway."""
+    dtype = None
+    for value in inputs[: len(op.rules) or None]:
+        if type(value) is np.ndarray:
+            if dtype is not None and value.dtype is not dtype:
+                return False
+            dtype = value.dtype
+    return dtype is dtypes.float32 or dtype is dtypes.float64 or op in shapes.MOVES
+
+
+def _run_in_core(op: Op, operands: list[Value], options: Options, depth: int = 0) -> Any:
+    """NumPy's warnings are off meanwhile, because we report only an inf or NaN that does harm."""
+    node_type = NotedNode if depth < DEEP else DeepNode
+    try:
+        return QUIET.copy().run(core.apply, op, operands, options, Tracked._result_type, node_type)
+    except np.linalg.LinAlgError:
+        raise
+    except ValueError as error:
+        sizes = " and ".join(str(np.shape(unwrap(operand))) for operand in operands[:4])
+        raise ShapeError(f"{label_of(op)} cannot take shape {sizes}: {error}") from None
+
+
+def _settle_memory(result: "Tracked", op: Op, operand: Value, operands_array: Value) -> None:
+    """Link a view to its first operand. Give any other result memory of its own, in row order."""
+    out = result._array
+    is_shared = out.base is not None and owner(out) is owner(operands_array)
+    if is_shared and op in shapes.VIEWS:
+        link_view(result, operand)
+    elif is_shared or not out.flags.c_contiguous:
+        result._array = out.copy()
 
 
 class Tracked(core.Tensor, Wrapper):
@@ -122,12 +144,12 @@ def tensor_of(stand_in: StandIn, dtype: Any = None) -> Any:
     return stand_in._tensor.to(dtype)  # type: ignore[attr-defined]
 
 
-def _without_stand_ins(operands: Sequence[Value]) -> list[Value]:
+def _without_stand_ins(operands: Sequence[Value]) -> tuple[Value, ...]:
     """Like an array, a stand-in takes the float dtype of the tensors beside it."""
     tensors = [x._array for x in operands if isinstance(x, Tracked) and x._array.ndim]
     floats = [array.dtype for array in tensors if array.dtype.kind == "f"]
     dtype = np.result_type(*floats) if floats else None
-    return [tensor_of(x, dtype) if isinstance(x, StandIn) else x for x in operands]
+    return tuple(tensor_of(x, dtype) if isinstance(x, StandIn) else x for x in operands)
 
 
 def _for_the_graph(
@@ -144,27 +166,27 @@ def _for_the_graph(
         if not isinstance(operand, Tracked):
             sources.append(None)
             continue
-        node = operand._node
-        memory = operand._memory
-        sources.append(node := node_of(operand) if memory or not node else node)
-        if memory and op not in shapes.MOVES:  # a later write would change what the op saves
-            given[i] = memory.copy_of(inputs[i])
+        node = node_of(operand)
+        sources.append(node)
+        if operand._memory and op not in shapes.MOVES:  # A later write would change what it saves.
+            given[i] = operand._memory.copy_of(inputs[i])
             operand = wrap(given[i], node if operand._requires_grad else None)
         if operand._requires_grad:
             given[i] = operand
-            depth = node.depth if node.depth > depth else depth
+            depth = max(depth, node.depth)
     return given, sources, depth
 
 
 def _note(result: Any, sources: Sequence[NotedNode | None], depth: int) -> None:
-    """Add to a new node what the checks and the drawings need."""
+    """Add to a result's new node what the checks and the drawings need."""
+    result._requires_grad = True
     node = result._node
-    frame = place.user_frame(3)
     node.value = result._array
     node.sources = sources
     node.depth = depth + 1
     node.call = place.running.call
-    node.line = (frame.f_code.co_filename, frame.f_lineno)
+    frame = place.user_frame(3)
+    node.made_at = (frame.f_code, frame.f_lasti)
     history.last_op_at = node.number
     if lifetime.large_passes:
         lifetime.release_large_graphs(node)
@@ -209,17 +231,32 @@ def node_of(tensor: Tracked) -> NotedNode:
     return tensor._node
 
 
+def op_of(tensor: Tracked) -> Op | None:
+    """Return the recorded op that made a tensor. Unlike `node_of`, this makes no node."""
+    if not tensor._requires_grad:
+        return None
+    if tensor._memory and tensor._memory.is_behind(tensor):
+        return shapes.read
+    return tensor._node.op if tensor._node else None
+
+
 def note_origin(result: Tracked, op: Op, operands: Sequence[Value]) -> None:
     """Note which of a model's inputs a constant came from, so that a drawing can start at those."""
+    if not (place.running.given and grad_enabled.get()):
+        return
     model = place.running.call.chain()[0]
-    inputs: dict[NotedNode, None] = {}
-    layer = place.running.call if hasattr(place.running.scope[-1], "reset_parameters") else model
+    has_weights = bool(place.running.scope[-1]._parameters)
+    layer = place.running.call if has_weights else model
+    inputs: dict[NotedNode, None] = {}  # This is a set that keeps its order.
     for operand in operands:
-        if any(operand is given for given in place.running.given if isinstance(given, Tracked)):
+        if not isinstance(operand, Tracked):
+            continue
+        if any(operand is given for given in place.running.given):
             inputs[node_of(operand)] = None
-        elif isinstance(operand, Tracked) and operand._origin and operand._origin.model is model:
+        elif operand._origin and operand._origin.model is model:
             inputs |= dict.fromkeys(operand._origin.inputs)
-            layer = operand._origin.layer if layer is model else layer
+            if layer is model:
+                layer = operand._origin.layer
     if inputs:
         result._origin = Origin(model, tuple(inputs), op, layer)
 
@@ -228,19 +265,20 @@ def note_index(result: Tracked, indexed: Tracked, index: Tracked) -> None:
     """An index, such as token ids, is an option of its op. Drawings show it as an operand."""
     if result._node:
         result._node.sources = (*result._node.sources, node_of(index))
-    elif place.running.given and grad_enabled.get():
+    else:
         note_origin(result, shapes.index, (indexed, index))
 
 
 def link_view(view: Tracked, viewed: Value) -> None:
     """Note that two tensors share memory, so that a recorded write to either reaches the other."""
-    if isinstance(viewed, Tracked):
-        base = viewed._base
-        base = view._base = viewed if base is None else base
-        if (views := base._views) is None:
-            views = base._views = set()
-        views.add(weakref.ref(view, views.discard))
-        view._memory = base._memory
+    if not isinstance(viewed, Tracked):
+        return
+    base = viewed if viewed._base is None else viewed._base
+    if base._views is None:
+        base._views = set()
+    base._views.add(weakref.ref(view, base._views.discard))
+    view._base = base
+    view._memory = base._memory
 
 
 def row_of(tensor: Tracked, i: int) -> Any:

@@ -1,7 +1,6 @@
 """Which loss `fit` uses, and an epoch's loss and accuracy from those of its batches."""
 
 import functools
-import inspect
 import itertools
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -10,6 +9,7 @@ import numpy as np
 
 from minigrad import nn
 from minigrad.checks.errors import ShapeError
+from minigrad.checks.owners import our_function
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array
 from minigrad.nn import functional as F
@@ -60,6 +60,16 @@ _KINDS: dict[str, tuple[Any, ...]] = {
         nn.SmoothL1Loss.forward,
     ),
 }  # fmt: skip
+_TAKE_ROWS = (F.cross_entropy, nn.CrossEntropyLoss.forward)  # of probabilities, as their targets
+
+
+def _our_function(loss: Loss) -> Any:
+    """Return the function of ours that a loss runs, or None if any code of the user's runs too."""
+    if isinstance(loss, functools.partial) and not loss.args:
+        return our_function(loss.func)
+    if isinstance(loss, nn.Module) and not loss._hooks:
+        return our_function(loss.forward)
+    return our_function(loss)
 
 
 class Objective:
@@ -67,16 +77,11 @@ class Objective:
 
     def __init__(self, loss: Loss) -> None:
         self.loss = loss
-        function = loss
-        if isinstance(loss, functools.partial) and not loss.args:
-            function = loss.func
-        elif isinstance(loss, nn.Module) and not loss._hooks:
-            function = getattr(loss.forward, "__func__", loss)
-        function = inspect.unwrap(function)
-        kinds = (kind for kind, ours in _KINDS.items() if function in map(inspect.unwrap, ours))
+        function = _our_function(loss)
+        kinds = (kind for kind, ours in _KINDS.items() if function in map(our_function, ours))
         self.kind = next(kinds, "")
         self.has_classes = self.kind == "classes"
-        self._takes_rows = function in (inspect.unwrap(F.cross_entropy), _KINDS["classes"][1])
+        self._takes_rows = function in map(our_function, _TAKE_ROWS)
         self.is_summed = self._setting("reduction") == "sum"
         self._ignored = self._setting("ignore_index", -100)
         self._seen: set[Any] = set()  # the shapes of a sample's output and target

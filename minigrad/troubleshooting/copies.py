@@ -12,7 +12,6 @@ import gc
 import inspect
 import random
 import sys
-import sysconfig
 from collections import deque
 from collections.abc import Callable, Iterator
 from types import BuiltinMethodType, CodeType, FunctionType, ModuleType
@@ -20,10 +19,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.checks.place import is_library
+from minigrad.checks.owners import Owner, owner_of
 from minigrad.tensors import Tensor
 
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib"), "<frozen"
 _CODE = ModuleType, FunctionType, type, property, staticmethod, classmethod
 
 
@@ -43,12 +41,7 @@ class Binding(NamedTuple):
 
 
 def _is_users(code: Any) -> bool:
-    """Tell whether a function, class or module comes from the user's own files."""
-    module = inspect.getmodule(code)
-    path = getattr(module, "__file__", None)
-    if not (path := code.__code__.co_filename if isinstance(code, FunctionType) else path):
-        return not module or module.__name__ == "__main__"
-    return not (is_library[path] or "-packages" in path or path.startswith(_STANDARD_LIBRARY))
+    return owner_of(code) is Owner.USER
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

@@ -155,3 +155,9 @@ def test_np_add_at_cannot_change_an_operand():
 def test_a_numpy_number_as_an_option_stays_a_number():
     op = mg.Op("times", lambda x, k: x * round(k), [lambda g, out, x, k: g * round(k)])
     assert op(mg.ones(2), k=np.float64(2.2)).tolist() == [2, 2]
+
+
+def test_a_rule_with_too_few_arguments_names_its_op():
+    cube = mg.Op("cube", lambda x: x**3, [lambda g, x: g * 3 * x**2])
+    with pytest.raises(TypeError, match=r"cube's rule takes \(g, x\).* 3 arguments: g, out and"):
+        cube(leaf(2)).backward()

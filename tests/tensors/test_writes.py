@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import minigrad as mg
+from minigrad.core.engine import tick
 from tests.helpers import assert_close, leaf
 
 
@@ -330,3 +331,12 @@ def test_the_views_take_a_copy_that_was_made_between_writes(copy):
     y[1] = 7
     loss = (copied * copied).sum() + y.sum()
     assert "overwritten" not in mg.draw(loss).source and "write" in mg.walkthrough(loss).html
+
+
+def test_looking_at_a_view_records_nothing():
+    base = leaf([1, 2]) * 1
+    view = base[:1]
+    base[0] = leaf(5)
+    before = tick()
+    assert "grad_fn=<read>" in repr(view) and not view.is_leaf
+    assert tick() == before + 1

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from minigrad import nn, optim
-from minigrad.checks.place import is_library
+from minigrad.checks.owners import our_function
 from minigrad.nn import functional as F
 from minigrad.nn.containers import Activation
 from minigrad.tensors import Tensor, namespace, node_of
@@ -37,7 +37,7 @@ _FUNCTIONS: list[Any] = [
     F.mse_loss, F.l1_loss, F.smooth_l1_loss, F.binary_cross_entropy,
     F.binary_cross_entropy_with_logits, F.cross_entropy, F.nll_loss, loss_for_classes,
 ]  # fmt: skip
-_UNWRAPPED = list(map(inspect.unwrap, _FUNCTIONS))  # each has several public names
+_UNWRAPPED = list(map(our_function, _FUNCTIONS))  # each has several public names
 _KNOWN = LAYERS | LOSSES | OPTIMIZERS | {
     data.DataLoader, data.TensorDataset, data.Subset, data.RandomSampler, data.SubsetRandomSampler,
     data.WeightedRandomSampler,
@@ -69,7 +69,7 @@ def obstacles_on(
     ops = [event for event in tape if isinstance(event, Ran)]
     nodes = {op.node for op in ops if op.node}
     parents = {parent for node in nodes for parent in node.parents if parent}
-    if any(node.line != node_of(loss).line for node in nodes):
+    if any(node.made_at != node_of(loss).made_at for node in nodes):
         yield "code of the user's own ran an op"
     if any(parent.hooks for parent in parents):
         yield "a tensor has a hook"
@@ -99,7 +99,7 @@ def _parts_of(loader: data.DataLoader) -> list[Any]:
 
 def _is_ours(part: Any) -> bool:
     if type(part) not in _KNOWN:
-        return _is_unpatched(part) and any(inspect.unwrap(part) is f for f in _UNWRAPPED)
+        return our_function(part) in _UNWRAPPED
     if any(getattr(part, name, None) for name in ("_hooks", "inplace", "collate_fn")):
         return False
     return all(
@@ -111,5 +111,5 @@ def _is_ours(part: Any) -> bool:
 
 def _is_unpatched(value: Any) -> bool:
     if inspect.isfunction(value):
-        return is_library[value.__code__.co_filename]
+        return our_function(value) is not None
     return not callable(value) or value is object.__hash__ or value is vars(F)["__getattr__"]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.checks.floats import quietly
-from minigrad.checks.place import GENERATED
+from minigrad.checks.owners import GENERATED
 from minigrad.checks.stamps import owner, stamp
 from minigrad.core.engine import Array
 from minigrad.core.optimizers import Quantities, State
