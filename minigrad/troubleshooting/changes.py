@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from minigrad import nn, optim
@@ -22,13 +22,13 @@ EXTREME = "The inputs have extreme values"
 
 
 class Change(NamedTuple):
-    """`kind` is the finding if it helps, `name` follows "with", and `fix` says what to write."""
+    """Something to try in a trial, with the words to report if it helps."""
 
-    kind: str
-    name: str
-    fix: str
+    kind: str  # the finding's title
+    name: str  # the trial's name, which has to read well after "with"
+    fix: str  # what the user should write
     make: Make
-    is_last_resort: bool = False
+    is_last_resort: bool = False  # it is tried only if the other changes fall short
 
 
 class _Idea(NamedTuple):
@@ -38,10 +38,10 @@ class _Idea(NamedTuple):
     name: str
     fix: str
     edit: Edit
-    is_of_inputs: bool = False
 
 
 def _trained(setup: Setup) -> dict[Tensor, None]:
+    """Return the weights that the optimizer changes. The dict serves as an ordered set."""
     return dict.fromkeys(p for p in parameters_of(setup.optimizer) if p.requires_grad)
 
 
@@ -49,8 +49,11 @@ def new_weights(setup: Setup) -> Setup:
     """Start again, but keep what is frozen: it may have been trained elsewhere."""
     trained = _trained(setup)
     kept = {p: p.detach().clone() for p in setup.model.parameters() if p not in trained}
-    for p in trained:  # A vector may be a scale, so it must not start near 0.
-        nn.init.xavier_normal_(p) if p.ndim > 1 else nn.init.uniform_(p, 0.5, 1)
+    for p in trained:
+        if p.ndim > 1:
+            nn.init.xavier_normal_(p)
+        else:  # A vector may be a scale, so it must not start near 0.
+            nn.init.uniform_(p, 0.5, 1)
     for module in setup.model.modules():
         if hasattr(module, "reset_parameters") and any(p in trained for p in module.parameters()):
             module.reset_parameters()
@@ -61,18 +64,27 @@ def new_weights(setup: Setup) -> Setup:
 
 
 def rates_to_try(rate: float) -> Iterator[tuple[str, float]]:
-    """Yield the usual powers of 10, and one on each side of `rate`, each after its finding."""
+    """Yield learning rates to try in place of `rate`, each with the finding to give if it helps.
+
+    They are the usual powers of 10, and a tenth of `rate` and ten times it.
+    """
     rates = sorted({float(f"{x:.2g}") for x in (*RATES, rate / 10, rate * 10) if x})
-    for x, last in zip(rates, [0, *rates]):
-        if x > 2 * last and not rate / 2 < x < rate * 2:
-            yield TOO_HIGH if x < rate else TOO_LOW, x
+    for candidate, previous in zip(rates, [0, *rates]):
+        # Rates within a factor of 2 of each other are too alike to be worth a trial each.
+        is_near_present = rate / 2 < candidate < rate * 2
+        if candidate > 2 * previous and not is_near_present:
+            kind = TOO_HIGH if candidate < rate else TOO_LOW
+            yield kind, candidate
 
 
-def _set(key: str, new: Any, setup: Setup) -> Setup:
+def _with_setting(key: str, new: Any, setup: Setup) -> Setup:
     groups = setup.optimizer.param_groups
     old = groups[0][key]
-    for group in groups:  # The groups' rates keep their ratios.
-        group[key] = group[key] * new / old if key == "lr" and old else new
+    for group in groups:
+        if key == "lr" and old:  # The groups' rates keep their ratios.
+            group[key] = group[key] * new / old
+        else:
+            group[key] = new
     return setup
 
 
@@ -84,18 +96,20 @@ def _kaiming(setup: Setup) -> Setup:
 
 
 def _training_all(setup: Setup) -> Setup:
+    setup.model.requires_grad_()
     listed = set(parameters_of(setup.optimizer))
-    if left_out := [p for p in setup.model.requires_grad_().parameters() if p not in listed]:
+    left_out = [p for p in setup.model.parameters() if p not in listed]
+    if left_out:
         setup.optimizer.add_param_group({"params": left_out})
     return setup
 
 
-def _dropouts(model: nn.Module) -> list[nn.Dropout]:
+def _strong_dropouts(model: nn.Module) -> list[nn.Dropout]:
     return [m for m in model.modules() if isinstance(m, nn.Dropout) and m.p > 2 * MILD_DROPOUT]
 
 
 def _with_less_dropout(setup: Setup) -> Setup:
-    for layer in _dropouts(setup.model):
+    for layer in _strong_dropouts(setup.model):
         layer.p = MILD_DROPOUT
     return setup
 
@@ -104,84 +118,111 @@ def _with_adam(rate: float, setup: Setup) -> Setup:
     return setup._replace(optimizer=optim.Adam(parameters_of(setup.optimizer), rate))
 
 
-def _fields(**fields: Any) -> Edit:
+def _with_fields(**fields: Any) -> Edit:
     return lambda setup: setup._replace(**fields)
 
 
 def _usual_settings(optimizer: optim.Optimizer) -> Iterator[_Idea]:
     """Yield each of an optimizer's settings, other than the rate, put back to its default."""
-    for key, listed in inspect.signature(type(optimizer)).parameters.items():
-        usual = listed.default
-        others = [x[key] for x in optimizer.param_groups if key in x and str(x[key]) != str(usual)]
-        if others and key not in ("lr", "params") and usual is not listed.empty:
+    groups = optimizer.param_groups
+    for key, parameter in inspect.signature(type(optimizer)).parameters.items():
+        usual = parameter.default
+        unusual = [group[key] for group in groups if key in group and str(group[key]) != str(usual)]
+        if unusual and key not in ("lr", "params") and usual is not parameter.empty:
             kind = f"The optimizer's {key} holds it back"
-            name = f"{key}={usual} in place of {others[0]}"
-            yield _Idea(kind, name, f"Leave out {key}=.", partial(_set, key, usual))
+            name = f"{key}={usual} in place of {unusual[0]}"
+            yield _Idea(kind, name, f"Leave out {key}=.", partial(_with_setting, key, usual))
 
 
-def _preparations(lab: Lab, setup: Setup) -> Iterator[_Idea]:
-    """Yield the changes to the data and the model. They can all be made together."""
-    x, y = lab.training
-    if x.is_floating_point():
-        clipping = Clipping(x)
-        scaling = Scaling(x, "x")
-        if clipping.extreme is not None:
-            edit = _fields(inputs=clipping.apply)
-            yield _Idea(EXTREME, "clipped inputs", clipping.advice("x"), edit, is_of_inputs=True)
-        fix = f"Write {scaling.line}, and use the same numbers on new data."
-        edit = _fields(inputs=scaling.apply)
-        yield _Idea("The inputs need scaling", "scaled inputs", fix, edit, is_of_inputs=True)
-        if clipping.extreme is not None:
-            both = Scaling(clipping.apply(x), "x")
-            fix = f"{clipping.advice('x')} {fix}"
-            edit = _fields(inputs=lambda x: both.apply(clipping.apply(x)))
-            yield _Idea(SEVERAL, "clipped and scaled inputs", fix, edit, is_of_inputs=True)
+def _other_rates(optimizer: optim.Optimizer) -> Iterator[_Idea]:
+    group = optimizer.param_groups[0]
+    if "lr" not in group:
+        return
+    old = float(group["lr"])
+    for kind, rate in rates_to_try(old):
+        name = f"lr={rate:g} in place of {old:g}"
+        fix = f"Write lr={rate:g}."
+        if "initial_lr" in group:
+            fix = f"A schedule sets your rate, so first check how often it steps. {fix}"
+        yield _Idea(kind, name, fix, partial(_with_setting, "lr", rate))
+
+
+def _plain_adams(kind: str) -> Iterator[_Idea]:
+    for rate in (0.001, 0.01):
+        fix = f"Write optim.Adam(model.parameters(), {rate})."
+        yield _Idea(kind, f"a plain Adam at lr={rate}", fix, partial(_with_adam, rate))
+
+
+def _input_ideas(x: Tensor) -> Iterator[_Idea]:
+    """Yield ways to prepare the inputs. The last one includes all the others."""
+    if not x.is_floating_point():
+        return
+    clipping = Clipping(x)
+    if clipping.extreme is not None:
+        edit = _with_fields(inputs=clipping.apply)
+        yield _Idea(EXTREME, "clipped inputs", clipping.advice("x"), edit)
+    scaling = Scaling(x, "x")
+    fix = f"Write {scaling.line}, and use the same numbers on new data."
+    yield _Idea("The inputs need scaling", "scaled inputs", fix, _with_fields(inputs=scaling.apply))
+    if clipping.extreme is not None:
+        scaling_of_clipped = Scaling(clipping.apply(x), "x")
+        fix = f"{clipping.advice('x')} {fix}"
+        edit = _with_fields(inputs=lambda x: scaling_of_clipped.apply(clipping.apply(x)))
+        yield _Idea(SEVERAL, "clipped and scaled inputs", fix, edit)
+
+
+def _target_and_model_ideas(lab: Lab, setup: Setup) -> Iterator[_Idea]:
+    """Yield the changes to the targets and the model. They can all be made together."""
+    y = lab.training[1]
     if is_regression(lab.objective, lab.output, y):
         scaling = Scaling(y, "y")
         fix = f"Write {scaling.line}, and undo that on the predictions."
-        edit = _fields(targets=scaling.apply, outputs=scaling.undo)
+        edit = _with_fields(targets=scaling.apply, outputs=scaling.undo)
         yield _Idea("The targets need scaling", "scaled targets", fix, edit)
     trained = _trained(setup)
-    if names := [name for name, p in setup.model.named_parameters() if p not in trained]:
-        fix = f"Give the optimizer model.parameters(), and unfreeze any such as '{names[0]}'."
+    untrained = [name for name, p in setup.model.named_parameters() if p not in trained]
+    if untrained:
+        fix = f"Give the optimizer model.parameters(), and unfreeze any such as '{untrained[0]}'."
         yield _Idea("Some weights are not trained", "all the weights trained", fix, _training_all)
-    if dropouts := _dropouts(setup.model):
+    dropouts = _strong_dropouts(setup.model)
+    if dropouts:
         name = f"Dropout({MILD_DROPOUT}) in place of {max(layer.p for layer in dropouts):g}"
         fix = "Its number is the share of units to drop."
         yield _Idea("The dropout is too strong", name, fix, _with_less_dropout)
 
 
+def _joined(lab: Lab, ideas: list[_Idea], is_last_resort: bool = False) -> Change:
+    """Make one change out of some ideas. The last of them names the finding."""
+
+    def make() -> Setup:
+        setup = lab.new()
+        for idea in ideas:
+            setup = idea.edit(setup)
+        return setup
+
+    name = " and ".join(idea.name for idea in ideas)
+    fix = " ".join(idea.fix for idea in ideas)
+    return Change(ideas[-1].kind, name, f"{fix} Start from new weights.", make, is_last_resort)
+
+
 def changes(lab: Lab, setup: Setup) -> Iterator[Change]:
     """Yield the changes to try. Of two that do about as well, the earlier one is reported first."""
-
-    def change(*ideas: _Idea, is_last_resort: bool = False) -> Change:
-        """Join some ideas. The last one names the finding."""
-        name = " and ".join(x.name for x in ideas)
-        fix = " ".join(x.fix for x in ideas)
-
-        def make() -> Setup:
-            return reduce(lambda setup, idea: idea.edit(setup), ideas, lab.new())
-
-        return Change(ideas[-1].kind, name, f"{fix} Start from new weights.", make, is_last_resort)
-
-    prepared = list(_preparations(lab, setup))
-    group = setup.optimizer.param_groups[0]
-    for idea in *_usual_settings(setup.optimizer), *prepared:
-        yield change(idea, is_last_resort=idea.kind == SEVERAL)
-    note = "A schedule sets your rate, so first check how often it steps. "
-    for kind, rate in rates_to_try(old := float(group["lr"])) if "lr" in group else ():
-        name = f"lr={rate:g} in place of {old:g}"
-        fix = note * ("initial_lr" in group) + f"Write lr={rate:g}."
-        yield change(_Idea(kind, name, fix, partial(_set, "lr", rate)))
+    optimizer = setup.optimizer
+    of_inputs = list(_input_ideas(lab.training[0]))
+    of_the_rest = list(_target_and_model_ideas(lab, setup))
+    for idea in [*_usual_settings(optimizer), *of_inputs, *of_the_rest, *_other_rates(optimizer)]:
+        yield _joined(lab, [idea], is_last_resort=idea.kind == SEVERAL)
 
     kind = "Other starting weights do better"
     fix = "Call nn.init.kaiming_normal_(layer.weight) for each layer of a new model."
     yield Change(kind, "Kaiming's weights", fix, lambda: _kaiming(lab.new()), is_last_resort=True)
+
+    is_adam = type(optimizer) is optim.Adam
+    if not is_adam:
+        for adam in _plain_adams("Another optimizer does better"):
+            yield _joined(lab, [adam], is_last_resort=True)
     # Only the last change to the inputs is needed, since that includes the others.
-    of_inputs = [x for x in prepared if x.is_of_inputs]
-    together = of_inputs[-1:] + [x for x in prepared if not x.is_of_inputs]
-    for kind, needed in ("Another optimizer does better", []), (SEVERAL, together):
-        for rate in (0.001, 0.01) if needed or type(setup.optimizer) is not optim.Adam else ():
-            fix = f"Write optim.Adam(model.parameters(), {rate})."
-            adam = _Idea(kind, f"a plain Adam at lr={rate}", fix, partial(_with_adam, rate))
-            yield change(*needed, adam, is_last_resort=True)
+    together = of_inputs[-1:] + of_the_rest
+    if together or not is_adam:
+        for adam in _plain_adams(SEVERAL):
+            yield _joined(lab, [*together, adam], is_last_resort=True)

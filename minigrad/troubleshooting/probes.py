@@ -14,7 +14,7 @@ from minigrad.ops.neural import standardize
 from minigrad.ops.op import label_of
 from minigrad.tensors import Tensor, unwrap
 from minigrad.tensors.creation import randn
-from minigrad.troubleshooting.reference import is_regression
+from minigrad.troubleshooting.reference import Setup, is_regression
 from minigrad.troubleshooting.trials import Lab, Make, seeded
 from minigrad.viz.diagnose.findings import UNREACHED, VANISHING, Finding
 
@@ -32,11 +32,12 @@ def _outputs(lab: Lab, *inputs: Tensor) -> list[Array]:
 
 
 def mixed_samples(lab: Lab) -> Iterator[Finding]:
-    """Replace every other sample, and see whether the rest notice. Batch norm may."""
+    """Replace every other sample, and see whether the outputs for the rest change."""
     x = lab.training[0][: lab.batch_size]
     changed = x.clone()
     changed[::2] = lab.training[0][-len(x[::2]) :]
     before, after = _outputs(lab, x, changed)
+    # Batch norm mixes the samples on purpose.
     may_mix = any(op.op is standardize and 0 in op.options["axis"] for op in lab.ops)
     if may_mix or before.shape[:1] != x.shape[:1]:
         return
@@ -50,8 +51,9 @@ def mixed_samples(lab: Lab) -> Iterator[Finding]:
 
 
 def cancelling_errors(lab: Lab) -> Iterator[Finding]:
-    """Score outputs that are too high and too low in turn, beside perfect ones."""
-    y = lab.training[1][: lab.batch_size // 2 * 2]
+    """See whether outputs that are too high and too low in turn score as well as perfect ones."""
+    even_count = lab.batch_size // 2 * 2
+    y = lab.training[1][:even_count]
     if not (len(y) and is_regression(lab.objective, lab.output, y)):
         return
     right = y.reshape(len(y), *lab.output.shape[1:])
@@ -77,27 +79,41 @@ def _is_linear(lab: Lab) -> bool:
         return False
     a, b = 3 * seeded(lambda: randn(2, *x.shape, dtype=x.dtype))
     at_a, at_b, halfway = _outputs(lab, a, b, (a + b) / 2)
-    error = np.abs(at_a + at_b - 2 * halfway).max() + 1e-7 * np.abs(at_a).max()  # for rounding
+    rounding = 1e-7 * np.abs(at_a).max()
+    error = np.abs(at_a + at_b - 2 * halfway).max() + rounding
     return bool(error < 1e-4 * np.ptp(at_a, axis=0).max())
 
 
-def limit_of_the_model(lab: Lab, make: Make) -> Finding:
-    """Say what was seen in a set-up that a plain MLP beats."""
+def _limited_output(lab: Lab) -> Finding | None:
+    """See whether a last activation keeps the output from the values that the loss needs."""
     op = producer(lab.output.grad_fn)
+    if op not in RANGES:
+        return None
+    low, high = RANGES[op]
     y = lab.training[1]
-    if op in RANGES:
-        low, high = RANGES[op]
-        seen = f"The output comes from {label_of(op)}, so it lies between {low} and {high}, but"
-        outside = ((y < low) | (y > high)).float().mean().item()
-        if is_regression(lab.objective, lab.output, y) and outside > 0.05:
-            seen += f" {outside:.0%} of the targets lie outside that."
-            return Finding("The output is limited", seen, "Take that last step out.")
-        if lab.objective.kind in ("classes", "logits"):
-            seen += " this loss takes raw scores."
-            return Finding("The output is limited", seen, "Take that last step out.")
-    setup = seeded(make)
-    output = seeded(lambda: setup.model.eval()(setup.inputs(lab.training[0][: lab.batch_size])))
-    if len(output) > 1 and (output == output[0]).all():
+    outside = ((y < low) | (y > high)).float().mean().item()
+    if is_regression(lab.objective, lab.output, y) and outside > 0.05:
+        conflict = f"{outside:.0%} of the targets lie outside that"
+    elif lab.objective.kind in ("classes", "logits"):
+        conflict = "this loss takes raw scores"
+    else:
+        return None
+    seen = f"The output comes from {label_of(op)}, so it lies between {low} and {high}"
+    return Finding("The output is limited", f"{seen}, but {conflict}.", "Take that last step out.")
+
+
+def _ignores_its_input(lab: Lab, setup: Setup) -> bool:
+    x = lab.training[0][: lab.batch_size]
+    output = seeded(lambda: setup.model.eval()(setup.inputs(x)))
+    return len(output) > 1 and bool((output == output[0]).all())
+
+
+def limit_of_the_model(lab: Lab, make: Make) -> Finding:
+    """Look for the reason why a plain MLP beats the set-up that `make` returns."""
+    limited = _limited_output(lab)
+    if limited:
+        return limited
+    if _ignores_its_input(lab, seeded(make)):
         seen = "Before training, your model gives the same output for every sample in a batch."
         fix = (
             "Look for the step that loses the input, such as a norm or softmax over one number, "

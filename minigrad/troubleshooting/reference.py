@@ -17,7 +17,7 @@ from minigrad.training.scores import Objective
 
 HIDDEN = [64, 64]
 MANY_INPUTS = 100  # With more, the MLP needs a lower rate.
-MOST_ONE_HOT = 2000  # numbers for a sample of tokens
+MOST_ONE_HOT = 2000  # the most numbers that one sample may have once its tokens are one-hot
 
 Transform: TypeAlias = Callable[[Tensor], Tensor]
 
@@ -34,19 +34,21 @@ class Setup(NamedTuple):
     inputs: Transform = unchanged
     targets: Transform = unchanged
     outputs: Transform = unchanged
-    batch_size: int = 0  # if it is not the usual one
+    batch_size: int = 0  # 0 stands for the lab's own
 
 
 class Clipping:
     """Pulls each column's extreme values in, to three interquartile ranges from the quartiles."""
 
     def __init__(self, values: Tensor) -> None:
-        low, high = (values.quantile(q, _columns(values)) for q in (0.25, 0.75))
+        low, high = (values.quantile(q, _sample_dim(values)) for q in (0.25, 0.75))
         room = (3 * (high - low)).where(high > low, math.inf)  # A one-hot column has no such range.
         self.low = low - room
         self.high = high + room
-        beyond = ((values - self.apply(values)).abs() / room).flatten()
-        self.extreme = values.flatten()[beyond.argmax()].item() if beyond.max() > 1 else None
+        excess = ((values - self.apply(values)).abs() / room).flatten()
+        self.extreme = None  # the farthest value, if any is far outside the limits
+        if excess.max() > 1:
+            self.extreme = values.flatten()[excess.argmax()].item()
 
     def apply(self, values: Tensor) -> Tensor:
         return values.maximum(self.low).minimum(self.high)
@@ -58,8 +60,8 @@ class Clipping:
         )
 
 
-def _columns(values: Tensor) -> int | None:
-    """A table's columns each have their own scale. An image's pixels share one."""
+def _sample_dim(values: Tensor) -> int | None:
+    """Return the dim for statistics: a table has a scale for each column, and an image only one."""
     return 0 if values.ndim == 2 else None
 
 
@@ -67,14 +69,15 @@ class Scaling:
     """Takes values to a mean of 0 and a deviation of 1. `line` says how, in code."""
 
     def __init__(self, values: Tensor, name: str) -> None:
-        dim = _columns(values)
+        dim = _sample_dim(values)
         self.mean = values.mean(dim)
         deviation = values.std(dim, correction=0)
         is_constant = deviation <= 1e-5 * self.mean.abs()  # Rounding may leave a little.
-        self.std = deviation + is_constant
+        self.std = deviation + is_constant  # A constant column is divided by 1, and not by 0.
         axis = "" if dim is None else dim
-        guard = " + 1e-8" * bool(is_constant.any())
-        divisor = f"({name}.std({axis}){guard})" if guard else f"{name}.std({axis})"
+        divisor = f"{name}.std({axis})"
+        if is_constant.any():
+            divisor = f"({divisor} + 1e-8)"
         self.line = f"{name} = ({name} - {name}.mean({axis})) / {divisor}"
 
     def apply(self, values: Tensor) -> Tensor:
@@ -86,20 +89,34 @@ class Scaling:
 
 def is_regression(objective: Objective, output: Tensor, y: Tensor) -> bool:
     """Tell whether a model's outputs are estimates of the targets' own numbers."""
-    is_alike = y.is_floating_point() and y[0].numel() == output[0].numel()
-    is_own = not (objective.kind or objective.has_classes or ((y == 0) | (y == 1)).all())
-    return is_alike and (objective.kind == "numbers" or is_own)
+    has_same_size = y.is_floating_point() and y[0].numel() == output[0].numel()
+    if objective.kind:
+        return has_same_size and objective.kind == "numbers"
+    # The loss is the user's own, so only the targets can tell.
+    are_labels = objective.has_classes or ((y == 0) | (y == 1)).all()
+    return has_same_size and not are_labels
 
 
 def plain_mlp(objective: Objective, output: Tensor, x: Tensor | None, y: Tensor) -> Setup:
     """Return an MLP that answers in the form of `output`. With no `x`, it can only guess."""
-    inputs = (lambda x: zeros(len(x), 1, dtype=output.dtype)) if x is None else _features(x, output)
-    sizes = [1] if x is None else [inputs(x[:1]).shape[1], *HIDDEN]
+
+    def no_features(x: Tensor) -> Tensor:
+        return zeros(len(x), 1, dtype=output.dtype)
+
+    inputs: Transform
+    if x is None:
+        inputs = no_features
+        sizes = [1]
+        rate = 0.03
+    else:
+        inputs = _features(x, output)
+        width = inputs(x[:1]).shape[1]
+        sizes = [width, *HIDDEN]
+        rate = 0.01 if width <= MANY_INPUTS else 0.001
     shape = output.shape[1:]
     last = _last_step(objective, output, y)
     mlp = nn.MLP([*sizes, math.prod(shape)]).to(output.dtype)
     model = nn.Sequential(mlp, Activation(lambda scores: last(scores.reshape(-1, *shape))))
-    rate = 0.03 if x is None else 0.01 if sizes[0] <= MANY_INPUTS else 0.001
     return Setup(model, optim.Adam(model.parameters(), rate), inputs)
 
 
@@ -108,14 +125,16 @@ def _features(x: Tensor, like: Tensor) -> Transform:
     count = 0 if x.is_floating_point() or x.min() < 0 else int(x.max()) + 1
     if 0 < count * x[0].numel() <= MOST_ONE_HOT:
         return lambda x: F.one_hot(x.clamp(0, count - 1), count).reshape(len(x), -1).to(like.dtype)
-    clipping = Clipping(x := x.to(like.dtype))
+    x = x.to(like.dtype)
+    clipping = Clipping(x)
     scaling = Scaling(clipping.apply(x), "x")
     return lambda x: scaling.apply(clipping.apply(x.to(like.dtype))).reshape(len(x), -1)
 
 
 def _last_step(objective: Objective, output: Tensor, y: Tensor) -> Transform:
     """Return what turns raw scores into the kind of numbers that the loss takes."""
-    op = None if objective.kind else producer(output.grad_fn)  # for the user's own, as their model
+    # A user's own loss is taken to need whatever their model ends in.
+    op = None if objective.kind else producer(output.grad_fn)
     if objective.kind == "probabilities" or op is sigmoid:
         return Tensor.sigmoid
     if objective.kind == "classes" or op is log_softmax:  # cross-entropy takes these as scores too

@@ -9,6 +9,7 @@ from tqdm import tqdm  # A notebook's own bar, once closed, would leave an error
 
 from minigrad import nn
 from minigrad.optim import Optimizer
+from minigrad.tensors import Tensor
 from minigrad.tensors.creation import randperm
 from minigrad.training import batches, tables
 from minigrad.training.fitting import checked_optimizer
@@ -39,15 +40,21 @@ class Report:
         """The findings as sentences, with the one to act on first. It is empty if all is well."""
         return list(map(str, self.records))
 
-    def __repr__(self) -> str:
+    def _table(self) -> list[str]:
         rows = [HEADER, *(trial.cells() for trial in self.trials)]
         width = max(len(name) for name, *_ in rows)
-        table = [f"{x:{width}}{''.join(f'{y:>12}' for y in rest)}".rstrip() for x, *rest in rows]
+        lines = []
+        for name, *losses in rows:
+            line = name.ljust(width) + "".join(loss.rjust(12) for loss in losses)
+            lines.append(line.rstrip())
+        return lines
+
+    def __repr__(self) -> str:
         points = [textwrap.fill(f"- {text}", 96, subsequent_indent="  ") for text in self.findings]
         if len(points) > 1:
             points.append("Make only the first change, and then ask again.")
         ending = points or [textwrap.fill(str(self.all_clear), 96)]
-        return "\n".join([textwrap.fill(self.method, 96), "", *table, "", *ending])
+        return "\n".join([textwrap.fill(self.method, 96), "", *self._table(), "", *ending])
 
 
 def troubleshoot(
@@ -70,12 +77,9 @@ def troubleshoot(
     'The model cannot fit the data'
     """
     loader, _ = batches.loaders(model, tables.as_read_by(model, x), y, None, batch_size)
-    rows: Any = loader.dataset
-    order = seeded(lambda: randperm(len(rows)))[:MOST_ROWS].tolist()
-    sample = DataLoader(Subset(rows, order), len(order), collate_fn=loader.collate_fn)
-    x, y = (t.detach() for t in seeded(lambda: next(batches.pairs(model, sample))))
-    count = len(x) // 4 if len(x) >= FEWEST_TO_SPLIT else 0
-    data = (x[count:], y[count:]), (x[:count], y[:count])
+    x, y = _shuffled_sample(model, loader)
+    held = len(x) // 4 if len(x) >= FEWEST_TO_SPLIT else 0
+    data = (x[held:], y[held:]), (x[:held], y[:held])
     optimizer = checked_optimizer(model, loss, optimizer, None)
     objective = Objective(default_loss(y) if loss is None else loss)
 
@@ -100,13 +104,33 @@ def troubleshoot(
         found = [Finding("A mistake", text, "") for text in warned]
         found += inquiry.findings(changes(lab, seeded(lab.new)))
 
-    is_sample = len(x) < len(rows)  # Fewer rows are easier to learn by heart.
-    found = [x for x in found if not (is_sample and x.kind == OVERFITS)]
-    method = f"A trial takes {lab.steps:,} steps on {len(x) - count:,} rows, with {count:,} more"
-    method += f" held out{f': a sample of your {len(rows):,}' * is_sample}."
-    method += f" Losses are means over batches of {lab.batch_size:,}."
-    method += " Each change is tried from the same new weights." * bool(inquiry.tried)
-    return Report(lab.trials, found, method, inquiry.all_clear())
+    row_count = len(loader.dataset)
+    if len(x) < row_count:  # A sample is easier to memorise than all the rows would be.
+        found = [finding for finding in found if finding.kind != OVERFITS]
+    return Report(lab.trials, found, _method(inquiry, row_count), inquiry.all_clear())
+
+
+def _shuffled_sample(model: nn.Module, loader: DataLoader) -> tuple[Tensor, Tensor]:
+    """Return up to MOST_ROWS inputs and targets, in a random order that is the same each time."""
+    rows: Any = loader.dataset
+    order = seeded(lambda: randperm(len(rows)))[:MOST_ROWS].tolist()
+    sample = DataLoader(Subset(rows, order), len(order), collate_fn=loader.collate_fn)
+    x, y = seeded(lambda: next(batches.pairs(model, sample)))
+    return x.detach(), y.detach()
+
+
+def _method(inquiry: Inquiry, row_count: int) -> str:
+    """Say how the trials were run. `row_count` is how many rows the user gave."""
+    lab = inquiry.lab
+    trained = len(lab.training[0])
+    held = len(lab.held_out[0])
+    method = f"A trial takes {lab.steps:,} steps on {trained:,} rows, with {held:,} more held out"
+    if trained + held < row_count:
+        method += f": a sample of your {row_count:,}"
+    method += f". Losses are means over batches of {lab.batch_size:,}."
+    if inquiry.tried:
+        method += " Each change is tried from the same new weights."
+    return method
 
 
 def _check_the_loss(lab: Lab) -> None:

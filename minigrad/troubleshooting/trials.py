@@ -26,10 +26,10 @@ from minigrad.viz.formatting import number
 
 MOST_STEPS = 1000
 FEWEST_STEPS = 200
-LOOKS = 10  # It looks at its held-out loss on the way.
-MOST_WORK = 5e8  # in a trial: about how many numbers it may compute
+LOOKS = 10  # how often a trial scores its held-out rows
+MOST_WORK = 5e8  # about how many numbers one trial may compute
 MOST_SCORED = 1024  # rows
-CLEAR = 0.25  # a lead, as a share of the better trial's gain
+CLEAR = 0.25  # A lead is clear if it is this share of the better trial's gain.
 SEED = 0x7E57_5EED  # With a usual seed, new weights could be the user's own starting weights.
 HEADER = ["tried", "loss", "held out", "its lowest"]
 
@@ -44,7 +44,7 @@ class Trial(NamedTuple):
     loss: float
     held_out: float  # NaN if no rows are held out
     lowest_held_out: float
-    accuracy_gap: float  # the training rows' less the held-out rows', or NaN
+    accuracy_gap: float  # the training accuracy minus the held-out accuracy, or NaN
     setup: Setup | None = None  # as it was when it diverged
 
     def cells(self) -> list[str]:
@@ -52,7 +52,11 @@ class Trial(NamedTuple):
 
 
 def show(loss: float) -> str:
-    return "" if math.isnan(loss) else "not finite" if math.isinf(loss) else number(loss, 3)
+    if math.isnan(loss):
+        return ""
+    if math.isinf(loss):
+        return "not finite"
+    return number(loss, 3)
 
 
 def seeded(function: Callable[[], R], seed: int = SEED) -> R:
@@ -77,11 +81,20 @@ class Lab:
         model = seeded(new).model.eval()
         x = self.training[0][:size]
         self.output = one_tensor(seeded(lambda: run_taped(tape, model, x)), "troubleshoot")
-        # The work is counted and not timed, so that the same call gives the same answer.
         self.ops = [event for event in tape if isinstance(event, Ran)]
-        work = sum(5000 + 3 * op.out.size for op in self.ops)
-        work += sum(p.numel() for p in model.parameters()) * (1 + self.batch_size // 32)
-        self.steps = min(max(int(MOST_WORK / (work or 1)) // 100 * 100, FEWEST_STEPS), MOST_STEPS)
+        self.steps = self._affordable_steps(model)
+
+    def _affordable_steps(self, model: nn.Module) -> int:
+        """The work is counted and not timed, so that the same call gives the same answer."""
+        work_per_step = sum(5000 + 3 * op.out.size for op in self.ops)
+        work_per_step += sum(p.numel() for p in model.parameters()) * (1 + self.batch_size // 32)
+        steps = int(MOST_WORK / (work_per_step or 1))
+        round_steps = steps // 100 * 100
+        return min(max(round_steps, FEWEST_STEPS), MOST_STEPS)
+
+    @property
+    def has_held_out(self) -> bool:
+        return len(self.held_out[0]) > 0
 
     @functools.cached_property
     def _constant(self) -> Trial:
@@ -90,7 +103,7 @@ class Lab:
 
     @property
     def suits_any_model(self) -> bool:
-        """A user's own loss may hold only for the outputs that their model can give."""
+        """Tell whether the loss can score other models. A user's own may suit only their model."""
         return 0 <= self._constant.loss < math.inf
 
     @functools.cached_property
@@ -113,25 +126,29 @@ class Lab:
         """Train what `make` returns, for so many steps or until its loss falls to `goal`."""
         self.on_trial()
         setup = seeded(make, self.seed)
-        looks: list[tuple[float, float]] = []
+        count = self.steps if steps is None else steps
+        looks: list[tuple[float, float]] = []  # the held-out loss and accuracy, along the way
         try:
-            count = self.steps if steps is None else steps
             seeded(lambda: looks.extend(self._train(setup, count, goal)), self.seed)
             loss, accuracy = seeded(lambda: self._scores(setup, *self.training))
-            row = Trial(name, loss, looks[-1][0], min(looks)[0], accuracy - looks[-1][1])
+            held_out_loss, held_out_accuracy = looks[-1]
+            lowest, _ = min(looks)
+            row = Trial(name, loss, held_out_loss, lowest, accuracy - held_out_accuracy)
         except FloatingPointError:
-            row = Trial(name, math.inf, math.inf, min([(math.inf, 0), *looks])[0], math.nan, setup)
+            lowest, _ = min([(math.inf, 0), *looks])
+            row = Trial(name, math.inf, math.inf, lowest, math.nan, setup)
         self.trials.append(row)
         return row
 
     def _train(self, setup: Setup, steps: int, goal: float) -> Iterator[tuple[float, float]]:
         """Yield the held-out scores on the way, more often at the start."""
         x, y = self.training
-        done = 0
         rows = TensorDataset(setup.inputs(x), setup.targets(y))
         run = Epochs(setup.model, self.objective, setup.optimizer)
         size = min(setup.batch_size, len(x)) or self.batch_size
-        for end in sorted({math.ceil(steps * i * i / LOOKS**2) for i in range(1, LOOKS + 1)}):
+        stops = {math.ceil(steps * i * i / LOOKS**2) for i in range(1, LOOKS + 1)}
+        done = 0
+        for end in sorted(stops):
             if end:
                 order = RandomSampler(rows, num_samples=size * (end - done))
                 setup.model.train()
@@ -164,8 +181,10 @@ class Lab:
             return self.objective(output, self.objective.target(output.shape, setup.targets(y)))
 
         pairs = zip(*(part.split(self.batch_size)[:batches] for part in self.training))
-        for x, y in (pair for pair in pairs if len(pair[0]) == self.batch_size):
-            yield from diagnose(seeded(functools.partial(loss_of, x, y)), setup.model).records
+        for x, y in pairs:
+            if len(x) == self.batch_size:
+                loss = seeded(functools.partial(loss_of, x, y))
+                yield from diagnose(loss, setup.model).records
 
     # Comparing trials
 
@@ -181,19 +200,22 @@ class Lab:
         return self.predicts(trial) and lead > max(gain / 10, self.luck)
 
     def beats(self, trial: Trial, other: Trial) -> bool:
-        """A trial must lead on any held-out rows too. Or else it may only have memorised."""
-        is_real = not len(self.held_out[0]) or self.predicts_better(trial, other)
-        return is_real and self.leads(trial, other)
+        """Tell whether a trial leads on any held-out rows too, and so has not only memorised."""
+        generalises = not self.has_held_out or self.predicts_better(trial, other)
+        return generalises and self.leads(trial, other)
 
     def predicts(self, trial: Trial) -> bool:
         """Tell whether a trial ever beat guessing on the held-out rows, if there are any."""
-        if not len(self.held_out[0]):
+        if not self.has_held_out:
             return self.leads(trial, self.guess)
         return self.guess.held_out - trial.lowest_held_out > self.luck
 
     @property
     def luck(self) -> float:
-        """By chance alone, the best of many runs on n rows gains a few times 1 / n of the loss."""
+        """How far the held-out loss may fall by chance alone.
+
+        The best of many runs on n rows gains a few times 1 / n of the loss.
+        """
         rows = min(len(self.held_out[0]), MOST_SCORED)
         return abs(self.guess.held_out) * min(max(8 / max(rows, 1), 0.02), 0.25)
 
