@@ -35,6 +35,7 @@ class Experiment:
         return self.typed[max(self.typed)]
 
     def changed(self, typed: dict[str, str]) -> set[str]:
+        """Name the settings in which the page's text differs from the latest ones."""
         old = self.choices[max(self.choices)]
         new = settings.read(settings.NETWORK, typed)
         return {name for name in new if new[name] != old[name]}
@@ -63,16 +64,20 @@ class Experiment:
         """Return each step at which settings were changed, with their new values in words."""
         found = []
         for (_, old), (step, new) in itertools.pairwise(self.choices.items()):
-            words = [
-                f"{run.label}: " * (len(self.runs) > 1 and name != "batch")
-                + settings.brief(name.removesuffix("_b"), new[name])
-                for run in self.runs
-                for name in run.own_settings()
-                if new[name] != old[name]
-            ]
+            words = []
+            for run in self.runs:
+                for name in run.own_settings():
+                    if new[name] != old[name]:
+                        words.append(self._describe(run, name, new[name]))
             if words:
                 found.append((step, ", ".join(dict.fromkeys(words))))
         return found
+
+    def _describe(self, run: Run, name: str, value: Any) -> str:
+        words = settings.brief(name.removesuffix("_b"), value)
+        if len(self.runs) > 1 and name != "batch":  # Both racers share the batch size.
+            return f"{run.label}: {words}"
+        return words
 
     def train(self, steps: int, seconds: float = math.inf) -> None:
         deadline = time.monotonic() + seconds
@@ -92,13 +97,14 @@ class Page:
         self.earlier: list[Experiment] = []
         self.experiment = Experiment(own, settings.as_typed(typed))
         self.is_playing = True
-        self.racer = 0
+        self.racer = 0  # the index of the run that is shown
 
     @property
     def shown(self) -> Run:
         return self.experiment.runs[min(self.racer, len(self.experiment.runs) - 1)]
 
     def change(self, changes: dict[str, Any], resets: bool) -> None:
+        """Apply new settings to the running networks if possible, and otherwise start again."""
         old = self.experiment
         typed = settings.as_typed(old.latest | changes)
         changed = old.changed(typed)
@@ -107,12 +113,14 @@ class Page:
             for run, old_run in zip(self.experiment.runs, old.runs):
                 if old_run.is_chosen and run.has_weight(*old_run.followed):
                     run.follow(*old_run.followed)
-            self.earlier += [old] * (old.steps > 0)
+            if old.steps > 0:
+                self.earlier.append(old)
         else:  # One mistyped rate can spoil the weights, so keep the run as it was before that.
             if changed and old.steps not in old.typed:
                 self.earlier.append(old.branch())
             old.go_on_with(typed)
-        if len(self.earlier) > MOST_UNDONE:  # drawing makes many short runs
+        # Each point that is drawn starts a new run, so forget the shortest and not the oldest.
+        if len(self.earlier) > MOST_UNDONE:
             self.earlier.remove(min(self.earlier[:-1], key=lambda x: x.steps))
 
     def undo(self) -> None:

@@ -70,14 +70,17 @@ class Formula:
             raise ValueError(f"f may be {DEEPEST} operations deep. Simplify it.")
         match node:
             case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
-                node.value = min(float(value), 1e308)  # In a script, 9**9**9 would be a vast int.
+                # As an int, 9**9**9 would take the exported script for ever to compute.
+                node.value = min(float(value), 1e308)
                 constant = _number(node.value)
                 return lambda _: constant
-            case ast.Name(id=name) if name in ("x", "y", *CONSTANTS):
+            case ast.Name(id=name) if name in CONSTANTS:
                 self._names.add(name)
-                return lambda p: (
-                    _number(CONSTANTS[name]) if name in CONSTANTS else p[int(name == "y")]
-                )
+                return lambda _: _number(CONSTANTS[name])
+            case ast.Name(id=name) if name in ("x", "y"):
+                self._names.add(name)
+                index = "xy".index(name)
+                return lambda point: point[index]
             case ast.BinOp(op=ast.Pow(), right=ast.Constant(value=int() | float() as power)) if (
                 power > LARGEST_EXPONENT
             ):
@@ -95,11 +98,13 @@ class Formula:
             case _:
                 raise ValueError(f"f cannot have “{ast.unparse(node)[:30]}”. {_HOW}")
         operands = [self._read(part, depth + 1) for part in parts]
-        return lambda p: function(*(operand(p) for operand in operands))
+        return lambda point: function(*(operand(point) for operand in operands))
 
     def source(self) -> str:
         """Write it as a Python function called f, from the checked tree and not from the text."""
-        names = ", ".join(sorted(self._names - {"x", "y"}))
         variables = "x, y = p" if self.count == 2 else "x = p[0]"
         function = f"\n\ndef f(p):\n    {variables}\n    return {ast.unparse(self._tree)}\n"
-        return f"from minigrad import {names}\n" * bool(names) + function
+        imported = sorted(self._names - {"x", "y"})
+        if not imported:
+            return function
+        return f"from minigrad import {', '.join(imported)}\n{function}"

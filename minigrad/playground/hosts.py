@@ -44,7 +44,9 @@ def play(
             _hear_interrupts_between_cells()
         sys.modules["IPython"].display.display(_widget(playground))
     else:
-        advice = " play() then returns an object whose .model is the trained copy." * is_own
+        advice = ""
+        if is_own:
+            advice = " play() then returns an object whose .model is the trained copy."
         serve(playground, port, browser, advice)
     return playground
 
@@ -55,7 +57,10 @@ def _pause_all(*_: object) -> None:
 
 
 def _hear_interrupts_between_cells() -> None:
-    """An idle kernel ignores interrupts. A handler that is set while it is idle stays for good."""
+    """Let the notebook's stop button pause the page, although an idle kernel ignores interrupts.
+
+    The kernel restores its own handler after each cell, so wait until it is idle to set ours.
+    """
     if signal.getsignal(signal.SIGINT) in (signal.SIG_IGN, _pause_all):
         signal.signal(signal.SIGINT, _pause_all)
     else:

@@ -19,7 +19,7 @@ POINTS = 400  # in each of our data sets
 MOST_SCORED = 1000  # rows of the training data, and of the held-out data
 FEWEST_TO_SPLIT = 20  # rows; with fewer, such as XOR's four, all are needed
 MOST_WEIGHTS = 1_000_000
-MOST_TRIED = 2_000_000  # numbers in x, for a trial on all its rows at once
+MOST_TRIED = 2_000_000  # the most numbers in x for which the model is tried on all rows at once
 
 
 class Problem:
@@ -102,31 +102,39 @@ def users_own(model: Any, x: Any, y: Any, loss: Any) -> Problem:
         )
     x = tables.as_read_by(model, x)
     x, y = tables.dataset(x, y, next(start.parameters()).dtype).tensors
-    first = next(m for m in start.modules() if next(m.children(), None) is None)
-    x = x.to(first.weight.dtype) if isinstance(first, nn.Linear) else x  # so it can be drawn
-    is_given = loss is not None
+    first_layer = next(m for m in start.modules() if next(m.children(), None) is None)
+    if isinstance(first_layer, nn.Linear):  # Only inputs that are floats can be drawn.
+        x = x.to(first_layer.weight.dtype)
+    is_loss_given = loss is not None
     loss = loss or scores.default_loss(y)
-    given = y
-    try:
-        y = _tried(start.eval(), x[:2], y, loss)  # this also gives a LazyLinear its weights
-    except (ValueError, RuntimeError, IndexError) as error:
-        if x.numel() > MOST_TRIED:
-            error.add_note(f"This came from the first 2 rows of x, whose shape is {x.shape}.")
-            raise
-        y = None
-    if y is None:  # try all the rows, so that the error has the shapes that the user knows
-        y = _tried(start, x, given, loss)
+    targets = _checked_targets(start, x, y, loss)
 
     code = ["# Make model, x and y here, as for play(), with x and y as tensors."]
-    if y.shape != given.shape:
-        code.append("y = y.argmax(1)" if y.ndim < given.ndim else "y = y.unsqueeze(-1)")
-    usual = "nn.MSELoss()" if loss is nn.functional.mse_loss else "nn.CrossEntropyLoss()"
-    code.append(f"loss_fn = {'...  # the loss that you gave to play()' if is_given else usual}")
-    problem = Problem(lambda: copy.deepcopy(start), x, y, loss, code)
+    if targets.shape != y.shape:
+        code.append("y = y.argmax(1)" if targets.ndim < y.ndim else "y = y.unsqueeze(-1)")
+    if is_loss_given:
+        code.append("loss_fn = ...  # the loss that you gave to play()")
+    elif loss is nn.functional.mse_loss:
+        code.append("loss_fn = nn.MSELoss()")
+    else:
+        code.append("loss_fn = nn.CrossEntropyLoss()")
+    problem = Problem(lambda: copy.deepcopy(start), x, targets, loss, code)
     problem.warnings = private_context(0).run(_warnings, problem)
     for text in problem.warnings:
         place.warn(text)
     return problem
+
+
+def _checked_targets(model: nn.Module, x: Tensor, y: Tensor, loss: scores.Loss) -> Tensor:
+    """Return y as the loss takes it, or raise if the model, the data and the loss do not fit."""
+    try:
+        return _tried(model.eval(), x[:2], y, loss)  # This also gives a LazyLinear its weights.
+    except (ValueError, RuntimeError, IndexError) as error:
+        if x.numel() > MOST_TRIED:
+            error.add_note(f"This came from the first 2 rows of x, whose shape is {x.shape}.")
+            raise
+    # Try all the rows, so that the error has the shapes that the user knows.
+    return _tried(model, x, y, loss)
 
 
 @minigrad.enable_grad()
@@ -134,8 +142,8 @@ def _warnings(problem: Problem) -> list[str]:
     """Take a step now, since a warning that comes while the page trains would not be seen."""
     model = problem.make_model().train()
     x, y = (part[:32] for part in problem.training)
-    errors = contextlib.suppress(Exception)  # the page shows one when it meets it
-    with warnings.catch_warnings(record=True, action="always") as caught, errors:
+    ignoring_errors = contextlib.suppress(Exception)  # The page shows an error when it meets one.
+    with warnings.catch_warnings(record=True, action="always") as caught, ignoring_errors:
         problem.loss(model(x), y).backward()
         optim.SGD(model.parameters(), lr=0.01).step()
     return list(dict.fromkeys(str(w.message) for w in caught if w.category is UserWarning))

@@ -11,6 +11,7 @@ from minigrad.troubleshooting.changes import SEVERAL, Change, rates_to_try
 from minigrad.troubleshooting.inquiry import MORE_STEPS, Inquiry
 from minigrad.troubleshooting.reference import Setup
 from minigrad.troubleshooting.trials import HEADER, Lab
+from minigrad.viz.diagnose.findings import Finding
 
 Choices = dict[str, Any]
 WIDE = "32, 32"
@@ -32,9 +33,11 @@ def _offers(run: Run, is_own: bool) -> Iterator[tuple[str, str, Choices]]:
     if choices["batch"] < 16:
         yield "The batches are too small", "a batch size of 64", {"batch": 64}
     if not is_own:
-        for name in ("ReLU", "Tanh") if choices["layers"] else ():
-            yield "Another activation does better", name, {"activation": name}
-        if len(widths := settings.widths(choices["layers"])) > 2:
+        if choices["layers"]:
+            for name in ("ReLU", "Tanh"):
+                yield "Another activation does better", name, {"activation": name}
+        widths = settings.widths(choices["layers"])
+        if len(widths) > 2:
             fewer = {"layers": f"{widths[0]}, {widths[1]}"}
             yield "Fewer layers do better", "only the first two hidden layers", fewer
         yield "Other layers do better", f"hidden layers of {WIDE}", {"layers": WIDE}
@@ -66,28 +69,34 @@ def investigate(run: Run, is_own: bool) -> dict[str, Any]:
     data = problem.training, problem.held_out
     lab = Lab(lambda: make({}), problem.objective, data, choices["batch"], choices["seed"])
     inquiry = Inquiry(lab, present, "your starting weights" if is_own else "new weights")
-    offers = [offer for offer in _offers(run, is_own) if choices | offer[2] != choices]
-    changes = [
-        Change(k, name, "", functools.partial(make, x), k == SEVERAL) for k, name, x in offers
-    ]
-    starts: dict[str, Choices] = {name: x for _, name, x in offers} | {inquiry.new.name: {}}
+    changes = []
+    settings_of: dict[str, Choices] = {inquiry.new.name: {}}  # by the name of the trial
+    for kind, name, change in _offers(run, is_own):
+        if choices | change != choices:
+            is_last_resort = kind == SEVERAL
+            changes.append(Change(kind, name, "", functools.partial(make, change), is_last_resort))
+            settings_of[name] = change
     findings = []
     for found in list(inquiry.findings(changes))[:3] or [inquiry.all_clear()]:
         # A finding's own fix speaks of code, so here a button takes its place.
-        shown: dict[str, Any] = {"text": without_lines(str(found._replace(fix="")))}
-        if found.kind == MORE_STEPS:
-            shown |= {"button": "Go on", "settings": {}, "resets": False}
-        elif found.rows and lab.beats(row := found.rows[1], inquiry.now) and row.name in starts:
-            change = {name: str(value) for name, value in starts[row.name].items()}
-            shown |= {
-                "button": "Try it" if change else "Start again",
-                "settings": change,
-                "resets": True,
-            }
-        findings.append(shown)
+        text = without_lines(str(found._replace(fix="")))
+        findings.append({"text": text} | _button(found, inquiry, settings_of))
     method = f"A trial takes {lab.steps:,} steps. Each change is tried from the start."
     return {
         "method": method,
         "findings": findings,
         "table": [HEADER, *(x.cells() for x in lab.trials)],
     }
+
+
+def _button(found: Finding, inquiry: Inquiry, settings_of: dict[str, Choices]) -> dict[str, Any]:
+    """Describe the button that acts on a finding. It is empty if no setting would help."""
+    if found.kind == MORE_STEPS:
+        return {"button": "Go on", "settings": {}, "resets": False}
+    if not found.rows:
+        return {}
+    trial = found.rows[1]
+    if not inquiry.lab.beats(trial, inquiry.now) or trial.name not in settings_of:
+        return {}
+    change = {name: str(value) for name, value in settings_of[trial.name].items()}
+    return {"button": "Try it" if change else "Start again", "settings": change, "resets": True}

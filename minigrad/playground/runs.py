@@ -17,8 +17,8 @@ from minigrad.tensors.random import private_context
 LONGEST_CURVE = 400
 STEPS_FOLLOWED = 200
 STEPS_BETWEEN_CHECKPOINTS = 100
-RUNAWAY = 1e6  # times the first loss
-FEWEST_TO_STALL = 300  # steps
+RUNAWAY = 1e6  # A run has diverged once its loss is this many times its first.
+FEWEST_TO_STALL = 300  # steps before a run can count as stalled
 
 
 class Checkpoint(NamedTuple):
@@ -31,7 +31,11 @@ class Checkpoint(NamedTuple):
 
 
 class Run:
-    """`history` has the settings, by the step from which they hold. More may be added to it."""
+    """One optimizer, training one model.
+
+    `history` has the settings, by the step from which they hold, and more may be added to it.
+    `suffix` ends the names of this racer's settings: it is "" for the first, "_b" for the second.
+    """
 
     def __init__(self, problem: Problem, history: dict[int, dict[str, Any]], suffix: str) -> None:
         self.problem = problem
@@ -44,7 +48,7 @@ class Run:
         self.kind, options = settings.optimizer(history[0], suffix)
         self.optimizer = getattr(optim, self.kind)(self.weights.values(), **options)
         self.steps = 0
-        self.stopped = ""
+        self.stopped = ""  # the message for the page, once the run has diverged
         self.first_loss = 0.0
         self.last_tried = 0  # the number of the latest step, or of the one that diverged
         self.before: Checkpoint | None = None  # just before the latest step
@@ -53,8 +57,9 @@ class Run:
         self.curve: list[tuple[int, float, float | None]] = []
         self.spacing = 1  # steps between the curve's points
         self.findings: dict[str, dict[str, Any]] = {}
+        # The page shows the steps of one weight, given by name and flat index. `trail` keeps them.
         self.followed = (next(name for name, w in self.weights.items() if w.requires_grad), 0)
-        self.is_chosen = False  # by the user
+        self.is_chosen = False  # whether the user picked that weight
         self.trail: collections.deque[dict[str, float]] = collections.deque(maxlen=STEPS_FOLLOWED)
 
     @property
@@ -69,8 +74,12 @@ class Run:
     def settings_at(self, steps: int) -> tuple[dict[str, Any], int]:
         """Return the optimizer's options and the batch size, once so many steps have been taken."""
         choices = self.history[max(step for step in self.history if step <= steps)]
-        off = {"weight_decay": 0.0} | ({"bias_correction": True} if self.name == "Adam" else {})
-        return off | settings.optimizer(choices, self.suffix)[1], choices["batch"]
+        _, options = settings.optimizer(choices, self.suffix)
+        # Defaults are spelled out, so that a setting that is put back replaces its earlier value.
+        defaults: dict[str, Any] = {"weight_decay": 0.0}
+        if self.name == "Adam":
+            defaults["bias_correction"] = True
+        return defaults | options, choices["batch"]
 
     def _loss(self) -> Tensor:
         x, y = self.problem.training
@@ -92,22 +101,30 @@ class Run:
         except FloatingPointError as error:
             self._stop(without_lines(str(error).partition(" Check that")[0]))
             return
-        except Exception:  # the step has used up random numbers, and may have changed buffers
-            twin = self.repeated(self.steps)
+        except Exception:  # The step has used up random numbers, and may have changed buffers.
+            self._take_state_of(self.repeated(self.steps))
             self.before = None
             self.last_tried = self.steps
-            self.model = twin.model
-            self.weights = twin.weights
-            self.optimizer = twin.optimizer
-            self.context = twin.context
             raise
         self.steps += 1
         if self.steps % STEPS_BETWEEN_CHECKPOINTS == 0:
             self.checkpoints.append(self._checkpoint())
-        name = self.followed[0]
-        if self.steps == 1 and not self.is_chosen and (g := self.weights[name].grad) is not None:
-            self.followed = name, int(g.abs().argmax())  # so that there is something to see
+        if self.steps == 1 and not self.is_chosen:
+            self._follow_largest_gradient()
         self._note_followed()
+
+    def _follow_largest_gradient(self) -> None:
+        """An element whose gradient is 0 would give the page nothing to show."""
+        name, _ = self.followed
+        gradient = self.weights[name].grad
+        if gradient is not None:
+            self.followed = name, int(gradient.abs().argmax())
+
+    def _take_state_of(self, other: "Run") -> None:
+        self.model = other.model
+        self.weights = other.weights
+        self.optimizer = other.optimizer
+        self.context = other.context
 
     def _descend(self) -> None:
         loss = self._loss()
@@ -128,17 +145,21 @@ class Run:
         return Checkpoint(self.steps, *states, self.context.run(minigrad.get_rng_state))
 
     def repeated(self, steps: int, trail_length: int = 0) -> "Run":
-        """Return a copy of this run as it was after so many steps, from a checkpoint."""
-        kept = [*self.checkpoints, *filter(None, [self.before])]
-        start = max(
-            (x for x in kept if x.steps <= max(0, steps - trail_length)), key=lambda x: x.steps
-        )
+        """Return a copy of this run as it was after so many steps, from a checkpoint.
+
+        At least the last `trail_length` steps are taken again, which fills the copy's trail.
+        """
+        kept = list(self.checkpoints)
+        if self.before:
+            kept.append(self.before)
+        latest_start = max(0, steps - trail_length)
+        start = max((x for x in kept if x.steps <= latest_start), key=lambda x: x.steps)
         twin = Run(self.problem, self.history, self.suffix)
         twin.model.load_state_dict(start.weights)
         twin.optimizer.load_state_dict(start.optimizer)
         twin.context.run(minigrad.set_rng_state, start.random)
         twin.steps = start.steps
-        twin.first_loss = math.inf
+        twin.first_loss = math.inf  # so that the copy never stops as a runaway
         twin.followed = self.followed
         twin.is_chosen = True
         for _ in range(steps - start.steps):
@@ -147,12 +168,8 @@ class Run:
 
     def branch(self, history: dict[int, dict[str, Any]]) -> "Run":
         """Return a copy that can go on by itself, with its own history of settings."""
-        twin = self.repeated(self.steps)
         other = copy.copy(self)
-        other.model = twin.model
-        other.weights = twin.weights
-        other.optimizer = twin.optimizer
-        other.context = twin.context
+        other._take_state_of(self.repeated(self.steps))
         other.history = history
         other.checkpoints = self.checkpoints.copy()
         other.trail = self.trail.copy()
@@ -174,7 +191,8 @@ class Run:
 
     def _note_followed(self) -> None:
         name, index = self.followed
-        if self.optimizer.state.get(weight := self.weights[name]):
+        weight = self.weights[name]
+        if self.optimizer.state.get(weight):
             working = self.optimizer.inspect(weight)
             numbers = {key: float(x.flat[index]) for key, x in working.items() if key != "step"}
             self.trail.append({"step": working["step"]} | numbers)
@@ -190,9 +208,14 @@ class Run:
         if len(self.curve) > LONGEST_CURVE:  # so that a long run takes no more memory
             self.curve = self.curve[::2]
             self.spacing = 2 * self.steps // LONGEST_CURVE
-        return {"name": self.label, "steps": self.steps, "stopped": self.stopped} | {
-            "training": training, "held_out": held_out, "curve": self.curve,
-        }  # fmt: skip
+        return {
+            "name": self.label,
+            "steps": self.steps,
+            "stopped": self.stopped,
+            "training": training,
+            "held_out": held_out,
+            "curve": self.curve,
+        }
 
     def has_stalled(self) -> bool:
         """Tell whether the loss is still high, and the second half of the run hardly lowered it."""
@@ -206,11 +229,17 @@ class Run:
         """Note any new findings, and return the layers."""
         x, y = (part[:128] for part in self.problem.training)
         report = minigrad.diagnose(self.problem.loss(self.model(x), y))
-        ongoing = {kind for kind, seen in self.findings.items() if seen.pop("is_now", False)}
+        ongoing = set()
+        for kind, seen in self.findings.items():
+            if seen.pop("is_now", False):
+                ongoing.add(kind)
         for kind, evidence, *_ in report.records:  # Only a trial can show which fix helps.
-            first = self.findings[kind]["first"] if kind in ongoing else self.steps
-            self.findings[kind] = {"first": first, "last": self.steps, "is_now": True}
-            self.findings[kind]["text"] = without_lines(f"{kind}: {evidence}")
+            self.findings[kind] = {
+                "first": self.findings[kind]["first"] if kind in ongoing else self.steps,
+                "last": self.steps,
+                "is_now": True,
+                "text": without_lines(f"{kind}: {evidence}"),
+            }
         return report.layers
 
     def walkthrough(self) -> str:
@@ -222,8 +251,6 @@ class Run:
 
     def script(self) -> str:
         """Write a program that repeats this run. Only checked numbers and our own words go in."""
-        scored = f"[:{MOST_SCORED}]" * (len(self.problem.training[0]) > MOST_SCORED)
-        held_out = f"loss_fn(model(held_x{scored}), held_y{scored})"
         first_options = keywords(settings.optimizer(self.history[0], self.suffix)[1])
         return "\n".join([
             "import minigrad",
@@ -243,10 +270,15 @@ class Run:
             "    optimizer.step()",
             "",
             "model.eval()",
-            f'print(f"training loss: {{loss_fn(model(x{scored}), y{scored}):.4g}}")',
-            *[f'print(f"held-out loss: {{{held_out}:.4g}}")'] * bool(len(self.problem.held_out[0])),
+            *self._lines_of_scores(),
             "",
         ])  # fmt: skip
+
+    def _lines_of_scores(self) -> Iterator[str]:
+        rows = f"[:{MOST_SCORED}]" if len(self.problem.training[0]) > MOST_SCORED else ""
+        yield f'print(f"training loss: {{loss_fn(model(x{rows}), y{rows}):.4g}}")'
+        if len(self.problem.held_out[0]):
+            yield f'print(f"held-out loss: {{loss_fn(model(held_x{rows}), held_y{rows}):.4g}}")'
 
     def _lines_of_changes(self) -> Iterator[str]:
         for before, step in itertools.pairwise(x for x in self.history if x < self.steps):

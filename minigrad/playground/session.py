@@ -14,7 +14,7 @@ from minigrad.playground import problems, remedies, settings, surfaces, views
 from minigrad.playground.experiments import Page
 from minigrad.viz.walkthrough.tiles import Json
 
-MOST_STEPS = 100
+MOST_STEPS = 100  # in one frame
 SECONDS_PER_FRAME = 0.045  # of training
 MOST_PAGES = 8  # open at once, each with a run of its own
 
@@ -54,10 +54,7 @@ class Playground:
             except Exception as error:  # a bad setting, or a slip in the user's model
                 is_plain = type(error) is ValueError
                 answer = {"error": str(error) if is_plain else f"{type(error).__name__}: {error}"}
-        # JSON has no inf or NaN.
-        return re.sub(
-            r'("(?:[^"\\]|\\.)*")|NaN|-?Infinity', lambda m: m[1] or "null", json.dumps(answer)
-        )
+        return _as_json(answer)
 
     def _answer(self, request: Json) -> Json:
         ask = request["ask"]
@@ -72,8 +69,7 @@ class Playground:
         key = "" if self._own else str(request.get("page"))
         if request.get("has_run") and key not in self._pages:
             return {"is_lost": True}
-        page = self._pages.pop(key, None) or Page(self._own, given)
-        self._pages = dict(list(self._pages.items())[1 - MOST_PAGES :]) | {key: page}
+        page = self._open_page(key, given)
         page.is_playing = bool(request.get("playing", page.is_playing))
         if request.get("undo"):
             page.undo()
@@ -85,20 +81,29 @@ class Playground:
             return remedies.investigate(page.shown, bool(self._own))
         if ask == "walkthrough":
             return {"html": page.shown.walkthrough(), "step": page.shown.last_tried}
-        for run in page.experiment.runs if request.get("follow") else ():
-            run.follow(*request["follow"])
+        if request.get("follow"):
+            for run in page.experiment.runs:
+                run.follow(*request["follow"])
         # While playing, a frame takes as many steps as there is time for. The Step button is exact.
-        if (is_exact := request.get("exactly")) or page.is_playing:
+        is_exact = request.get("exactly")
+        if is_exact or page.is_playing:
             steps = min(int(request.get("steps", 0)), MOST_STEPS)
             page.experiment.train(steps, math.inf if is_exact else SECONDS_PER_FRAME)
         return _frame(page)
+
+    def _open_page(self, key: str, typed: dict[str, str]) -> Page:
+        """Find or make a page. If there are too many, forget the one that has been idle longest."""
+        page = self._pages.pop(key, None) or Page(self._own, typed)
+        others = list(self._pages.items())[-(MOST_PAGES - 1) :]
+        self._pages = dict(others) | {key: page}
+        return page
 
     def _controls(self) -> Json:
         hidden = ("Data", "Network", "") if self._own else ()
         tables = {"network": settings.NETWORK, "function": settings.FUNCTION}
         return {
             "is_own": bool(self._own),
-            "starts": {name: surface[2] for name, surface in surfaces.SURFACES.items()},
+            "starts": {name: surface.start for name, surface in surfaces.SURFACES.items()},
             "square": views.DRAWN_SQUARE,
             "rates": settings.RATES,
             "warnings": self._own.warnings if self._own else [],
@@ -112,8 +117,15 @@ class Playground:
         }
 
 
+def _as_json(answer: Json) -> str:
+    """JSON has no inf or NaN, so write null for them. Strings are matched only to skip them."""
+    string_or_not_finite = r'("(?:[^"\\]|\\.)*")|NaN|-?Infinity'
+    return re.sub(string_or_not_finite, lambda match: match[1] or "null", json.dumps(answer))
+
+
 @quietly
 def _frame(page: Page) -> Json:
+    """Gather everything that the page draws."""
     experiment = page.experiment
     shown = page.shown
     is_own = bool(page.own)
@@ -122,10 +134,11 @@ def _frame(page: Page) -> Json:
     for run in experiment.runs:
         with modes_restored(run.model):
             run.model.eval()
-            found = run.look()
+            summary = run.look()
             layers = run.diagnose()
-            picture = views.prediction(run, box, "accuracy" in found["training"])
-            frame["runs"].append(found | {"picture": picture | {"held": run.problem.held_drawn}})
+            picture = views.prediction(run, box, is_classifier="accuracy" in summary["training"])
+            picture["held"] = run.problem.held_drawn
+            frame["runs"].append(summary | {"picture": picture})
             if run is shown:
                 frame |= {"layers": views.layer_sizes(layers), "network": views.network(run, box)}
     return frame | {

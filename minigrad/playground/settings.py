@@ -25,20 +25,20 @@ class Control(NamedTuple):
     label: str
     default: str
     choices: tuple[str, ...] = ()
-    limits: tuple[float, float] | None = None  # of a number; whole numbers if these are
-    needs: tuple[str, ...] = ()  # it shows only while this setting has one of these values
+    limits: tuple[float, float] | None = None  # If these are ints, the value must be one too.
+    needs: tuple[str, ...] = ()  # another setting's name, then its values for which this one shows
 
 
 def _racer(suffix: str, group: str, choices: tuple[str, ...], lr: str) -> dict[str, Control]:
     key = f"optimizer{suffix}"
-    anyone = (key, *OPTIMIZERS)
+    any_optimizer = (key, *OPTIMIZERS)
     adam = (key, "Adam")
     controls = {
         "optimizer": Control(group, "Optimizer", choices[0], choices),
-        "lr": Control(group, "Learning rate", lr, (), (0.0, LARGEST_RATE), anyone),
+        "lr": Control(group, "Learning rate", lr, (), (0.0, LARGEST_RATE), any_optimizer),
         "beta1": Control(group, "β1, momentum", "0.9", (), (0.0, 0.9999), (*adam, "Momentum")),
         "beta2": Control(group, "β2", "0.999", (), (0.0, 0.999999), (*adam, "RMSprop")),
-        "decay": Control(group, "Weight decay", "0", (), (0.0, 100.0), anyone),
+        "decay": Control(group, "Weight decay", "0", (), (0.0, 100.0), any_optimizer),
         "correction": Control(group, "Bias correction", "on", ("on", "off"), None, adam),
     }
     return {name + suffix: control for name, control in controls.items()}
@@ -137,15 +137,20 @@ def points(text: str) -> tuple[list[list[float]], list[int]]:
 
 def optimizer(settings: dict[str, Any], suffix: str) -> tuple[str, dict[str, Any]]:
     """Return the name of a racer's class in `optim`, and its arguments."""
-    kind, lr, beta1, beta2, decay, correction = (
-        settings[name + suffix]
-        for name in ("optimizer", "lr", "beta1", "beta2", "decay", "correction")
-    )
-    own: dict[str, dict[str, Any]] = {
-        "Adam": {"betas": (beta1, beta2)}
-        | ({"bias_correction": False} if correction == "off" else {}),
-        "Momentum": {"momentum": beta1},
-        "RMSprop": {"alpha": beta2},
-    }
-    options = {"lr": lr} | own.get(kind, {}) | ({"weight_decay": decay} if decay else {})
-    return "SGD" if kind == "Momentum" else kind, options
+    kind = settings[f"optimizer{suffix}"]
+    beta1 = settings[f"beta1{suffix}"]
+    beta2 = settings[f"beta2{suffix}"]
+    decay = settings[f"decay{suffix}"]
+    options = {"lr": settings[f"lr{suffix}"]}
+    if kind == "Adam":
+        options["betas"] = (beta1, beta2)
+        if settings[f"correction{suffix}"] == "off":
+            options["bias_correction"] = False
+    elif kind == "Momentum":
+        kind = "SGD"
+        options["momentum"] = beta1
+    elif kind == "RMSprop":
+        options["alpha"] = beta2
+    if decay:
+        options["weight_decay"] = decay
+    return kind, options

@@ -1,7 +1,7 @@
 """The second view: four optimizers race on a function of one or two numbers."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,31 +12,28 @@ from minigrad.playground.formulas import Formula
 from minigrad.playground.problems import keywords
 
 STEPS = 150
-CELLS = 120
-FARTHEST = 20
+CELLS = 120  # along each side of the picture
+FARTHEST = 20  # The picture leaves out any part of a path that is farther from the start.
 
 
-# Each function, the range to draw, a start, and rates that suit Adam, SGD, Momentum and RMSprop.
-SURFACES: dict[str, tuple[str, list[list[float]], list[float], list[float]]] = dict(
-    zip(
-        settings.FUNCTIONS,
-        [
-            ("x^3 + 3*x^2 - 2*x", [[-4, 2]], [-1, 0], [0.1, 0.1, 0.02, 0.03]),
-            (
-                "(1 - x)^2 + 100*(y - x^2)^2",
-                [[-2, 2], [-1, 3]],
-                [-1, -0.5],
-                [0.6, 0.001, 0.0003, 0.02],
-            ),
-            ("x^2 - y^2 + y^4/4", [[-2, 2], [-2, 2]], [-1.8, 0.0001], [0.05, 0.02, 0.02, 0.02]),
-            ("", [], [2, 1], [0.1, 0.02, 0.01, 0.03]),
-        ],
-    )
+class Surface(NamedTuple):
+    formula: str  # empty if the user types it
+    box: list[list[float]]  # each variable's range in the picture; empty to fit the paths
+    start: list[float]
+    rates: list[float]  # for Adam, SGD, Momentum and RMSprop
+
+
+_CUBIC = Surface("x^3 + 3*x^2 - 2*x", [[-4, 2]], [-1, 0], [0.1, 0.1, 0.02, 0.03])
+_ROSENBROCK = Surface(
+    "(1 - x)^2 + 100*(y - x^2)^2", [[-2, 2], [-1, 3]], [-1, -0.5], [0.6, 0.001, 0.0003, 0.02]
 )
+_SADDLE = Surface("x^2 - y^2 + y^4/4", [[-2, 2], [-2, 2]], [-1.8, 0.0001], [0.05, 0.02, 0.02, 0.02])
+_TYPED = Surface("", [], [2, 1], [0.1, 0.02, 0.01, 0.03])
+SURFACES = dict(zip(settings.FUNCTIONS, [_CUBIC, _ROSENBROCK, _SADDLE, _TYPED]))
 
 
 def _chosen(choices: dict[str, Any]) -> tuple[Formula, list[float]]:
-    formula = Formula(SURFACES[choices["function"]][0] or choices["formula"])
+    formula = Formula(SURFACES[choices["function"]].formula or choices["formula"])
     return formula, [choices["x"], choices["y"]][: formula.count]
 
 
@@ -51,38 +48,45 @@ def _around(paths: list[Any]) -> list[list[float]]:
 
 @minigrad.no_grad()
 def _heights(formula: Formula, box: list[list[float]]) -> Any:
-    across, *down = (np.linspace(low, high, CELLS) for low, high in box)
-    grid = minigrad.tensor(np.array(np.meshgrid(across, *(heights[::-1] for heights in down))))
+    """Return the function's value in each cell, row by row from the top."""
+    axes = [np.linspace(low, high, CELLS) for low, high in box]
+    if len(axes) == 2:
+        axes[1] = axes[1][::-1]
+    grid = minigrad.tensor(np.array(np.meshgrid(*axes)))
     heights = formula(grid).flatten().numpy()
     return [float(f"{x:.5g}") for x in heights.tolist()]
 
 
 def _racers(choices: dict[str, Any]) -> dict[str, tuple[str, dict[str, Any]]]:
-    usual = {"beta1": 0.9, "beta2": 0.999, "decay": 0, "correction": choices["corrected"]}
-    rates = (float(f"{lr * choices['scale']:g}") for lr in SURFACES[choices["function"]][3])
-    return {
-        name: settings.optimizer(
-            usual | {"optimizer": name, "lr": lr} | ({"beta2": 0.99} if name == "RMSprop" else {}),
-            "",
-        )
-        for name, lr in zip(settings.OPTIMIZERS, rates)
-    }
+    """Return each racer's class in `optim` and its arguments, by the racer's name."""
+    racers = {}
+    for name, rate in zip(settings.OPTIMIZERS, SURFACES[choices["function"]].rates):
+        its_settings = {
+            "optimizer": name,
+            "lr": float(f"{rate * choices['scale']:g}"),  # rounded, so that a script reads well
+            "beta1": 0.9,
+            "beta2": 0.99 if name == "RMSprop" else 0.999,
+            "decay": 0,
+            "correction": choices["corrected"],
+        }
+        racers[name] = settings.optimizer(its_settings, suffix="")
+    return racers
 
 
 def race(choices: dict[str, Any]) -> dict[str, Any]:
     """Return the function's heights, and each optimizer's whole path."""
     formula, start = _chosen(choices)
-    paths = []
     value, slope = minigrad.value_and_grad(formula)(np.array(start))
     if not np.isfinite([value, *slope]).all():
         raise ValueError("At the start, f or its slope is not a finite number. Move the start.")
+    paths = []
     for name, (kind, options) in _racers(choices).items():
         with warnings.catch_warnings(action="ignore"):  # the page says which have diverged
             optimizer = getattr(optim, kind)
             run = minigrad.minimize(formula, start, optimizer, STEPS, progress=False, **options)
         path = {"name": name, "lr": options["lr"], "x": run.x.tolist(), "f": run.f.tolist()}
         paths.append(path | {"diverged_at": run.diverged_at})
-    box = SURFACES[choices["function"]][1] or _around([path["x"] for path in paths])
+    box = SURFACES[choices["function"]].box or _around([path["x"] for path in paths])
     return {"box": box, "heights": _heights(formula, box), "steps": STEPS, "paths": paths}
 
 

@@ -2,19 +2,20 @@
 
 import itertools
 import math
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import minigrad
 from minigrad import Tensor, nn
 from minigrad.playground.problems import Problem, rounded
-from minigrad.playground.runs import Run
+from minigrad.playground.runs import Checkpoint, Run
 from minigrad.viz.formatting import number, size
 from minigrad.viz.walkthrough.tiles import Json
 
-CELLS = 56
-UNIT_CELLS = 14  # across the square, and across one unit's picture
+CELLS = 56  # across the picture of the predictions
+UNIT_CELLS = 14  # across one unit's picture
 UNITS_DRAWN = 8
 LAYERS_DRAWN = 14
 MOST_CLASSES = 20
@@ -25,17 +26,19 @@ def extent(problem: Problem, is_drawn: bool) -> list[list[float]] | None:
     """Return the range of each feature, if there are only one or two."""
     if problem.x.ndim != 2 or problem.x.shape[1] > 2 or not problem.x.is_floating_point():
         return None
+    if is_drawn:
+        return DRAWN_SQUARE
     x = problem.x.numpy()
     margin = 0.08 * np.ptp(x, axis=0) + 1e-3
-    return (
-        DRAWN_SQUARE if is_drawn else np.transpose([x.min(0) - margin, x.max(0) + margin]).tolist()
-    )
+    return [[float(low), float(high)] for low, high in zip(x.min(0) - margin, x.max(0) + margin)]
 
 
 def _grid(box: list[list[float]], cells: int, like: Tensor) -> Tensor:
     """Return the centres of the cells, row by row from the top."""
-    across, *down = (low + (high - low) * (np.arange(cells) + 0.5) / cells for low, high in box)
-    columns = np.meshgrid(across, *(heights[::-1] for heights in down))
+    axes = [low + (high - low) * (np.arange(cells) + 0.5) / cells for low, high in box]
+    if len(axes) == 2:
+        axes[1] = axes[1][::-1]
+    columns = np.meshgrid(*axes)
     return minigrad.tensor(np.stack(columns, axis=-1).reshape(-1, len(box)), like.dtype)
 
 
@@ -73,7 +76,9 @@ def _of_classes(run: Run, box: list[list[float]] | None, labels: Any, count: int
         return {"kind": "classes", "box": box, "points": np.c_[x.numpy(), labels].tolist(), **cells}
     if count > MOST_CLASSES:
         return {"kind": "none"}
-    pairs = (labels * count + _classes(run, x)[0])[(labels >= 0) & (labels < count)]
+    predicted, _ = _classes(run, x)
+    is_valid = (labels >= 0) & (labels < count)
+    pairs = (labels * count + predicted)[is_valid]  # one number for each cell of the table
     counts = np.bincount(pairs, minlength=count**2).reshape(count, count)
     return {"kind": "confusion", "counts": counts.tolist()}
 
@@ -90,32 +95,46 @@ def _of_numbers(run: Run, box: list[list[float]] | None, targets: Any) -> Json:
     return {"kind": "curve", "points": np.c_[x.numpy(), targets].tolist(), "line": line}
 
 
+class _LayerCall(NamedTuple):
+    layer: nn.Module
+    input: Tensor
+    output: Tensor
+
+
+def _calls_of(layers: list[nn.Linear], model: nn.Module, x: Tensor) -> list[_LayerCall]:
+    """Run the model, and return what went into and came out of these layers, in order."""
+    calls: list[_LayerCall] = []
+
+    def note(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        calls.extend(_LayerCall(layer, given, output) for given in inputs)
+
+    hooks = [layer.register_forward_hook(note) for layer in layers]
+    model(x)
+    for hook in hooks:
+        hook.remove()
+    return calls
+
+
 @minigrad.no_grad()
 def network(run: Run, box: list[list[float]] | None) -> Json | None:
     """Return each unit's activations and the weights between, if the Linear layers form a chain."""
-    calls: list[tuple[nn.Module, Tensor, Tensor]] = []
-    linears = [module for module in run.model.modules() if isinstance(module, nn.Linear)]
-    hooks = [
-        layer.register_forward_hook(
-            lambda layer, args, out: calls.extend((layer, x, out) for x in args)
-        )
-        for layer in linears
-    ]
     is_plane = box is not None and len(box) == 2
     samples = run.problem.x[np.linspace(0, len(run.problem.x) - 1, 32).astype(int)]
-    run.model(_grid(box, UNIT_CELLS, samples) if box and is_plane else samples)
-    for hook in hooks:
-        hook.remove()
-    is_chain = all(a[2].shape == b[1].shape for a, b in itertools.pairwise(calls))
-    if not (is_chain and 0 < len(calls) <= 8 and calls[0][1].ndim == 2):
+    if box and is_plane:
+        samples = _grid(box, UNIT_CELLS, samples)
+    linears = [module for module in run.model.modules() if isinstance(module, nn.Linear)]
+    calls = _calls_of(linears, run.model, samples)
+    is_chain = all(a.output.shape == b.input.shape for a, b in itertools.pairwise(calls))
+    if not (is_chain and 0 < len(calls) <= 8 and calls[0].input.ndim == 2):
         return None
+    # With other matrices too, the picture shows only a part of the model.
     is_part = sum(w.ndim > 1 for w in run.weights.values()) > len(linears)
-    names = {id(w): name for name, w in run.weights.items()}
     columns = []
-    for values in [*(x for _, x, _ in calls), calls[-1][2]]:
+    for values in [*(call.input for call in calls), calls[-1].output]:
         shown = values[:, :UNITS_DRAWN].T.numpy()
         shown = shown / np.abs(shown).max(axis=1, keepdims=True, initial=1e-30)
         columns.append({"width": values.shape[1], "units": rounded(shown, 2)})
+    names = {id(w): name for name, w in run.weights.items()}
     links = [
         {
             "name": names.get(id(layer.weight)),
@@ -129,59 +148,89 @@ def network(run: Run, box: list[list[float]] | None) -> Json | None:
 def layer_sizes(layers: list[Any]) -> list[list[Any]]:
     """Return each layer's name, and the sizes of its output, its gradient and its weights'."""
     shown = [layer for layer in layers if layer.output.ndim][:LAYERS_DRAWN]
-    return [[name, *(None if x is None else size(x) for x in arrays)] for name, *arrays in shown]
+    rows = []
+    for name, *arrays in shown:
+        sizes = [None if array is None else size(array) for array in arrays]
+        rows.append([name, *sizes])
+    return rows
 
 
 def equations(run: Run) -> list[list[str]]:
     """Write the latest step for the followed weight: each formula, its numbers and its result."""
     if not (run.before and run.trail):
         return []
-    name, index = run.followed
     options, _ = run.settings_at(run.before.steps)
     now = {key: number(value, 4) for key, value in run.trail[-1].items()}
-    state = run.before.optimizer["state"].get(list(run.weights).index(name), {})
+    source = "∂loss/∂w + decay·w" if options["weight_decay"] else "∂loss/∂w"
+    return [
+        ["g", source, "", now["grad"]],
+        *_update_lines(run, run.before, options, now),
+        _weight_line(run, run.before, now),
+    ]
+
+
+def _update_lines(
+    run: Run, before: Checkpoint, options: dict[str, Any], now: dict[str, str]
+) -> Iterator[list[str]]:
+    """Yield the optimizer's own equations. `now` has the numbers of the latest step, as text."""
+    name, index = run.followed
+    state = before.optimizer["state"].get(list(run.weights).index(name), {})
 
     def old(key: str) -> str:
-        return number(state[key].flatten()[index].item(), 4) if key in state else "0"
+        value = number(state[key].flatten()[index].item(), 4) if key in state else "0"
+        return _bracketed(value)
 
     def average(letter: str, key: str, beta: str, rate: float, term: str, value: str) -> list[str]:
         formula = f"{beta}·{letter} + (1 − {beta})·{term}"
-        return [letter, formula, f"{rate:g}·{_b(old(key))} + {1 - rate:g}·{value}", now[letter]]
+        return [letter, formula, f"{rate:g}·{old(key)} + {1 - rate:g}·{value}", now[letter]]
 
-    g = _b(now["grad"])
+    def corrected(hat: str, letter: str, beta: str, rate: float) -> list[str]:
+        result = now[f"{letter}_hat"]
+        if not options["bias_correction"]:
+            return [hat, letter, "", result]
+        t = int(run.trail[-1]["step"])
+        return [hat, f"{letter} / (1 − {beta}ᵗ)", f"{now[letter]} / (1 − {rate:g}^{t})", result]
+
+    g = _bracketed(now["grad"])
     lr = f"{options['lr']:g}"
-    t = int(run.trail[-1]["step"])
-    source = "∂loss/∂w" + " + decay·w" * bool(options["weight_decay"])
-    lines = [["g", source, "", now["grad"]]]
     if run.name == "Adam":
         beta1, beta2 = options["betas"]
-        lines.append(average("m", "exp_avg", "β1", beta1, "g", g))
-        lines.append(average("v", "exp_avg_sq", "β2", beta2, "g²", f"{g}²"))
-        for hat, letter, beta, rate in (("m̂", "m", "β1", beta1), ("v̂", "v", "β2", beta2)):
-            working = [f"{letter} / (1 − {beta}ᵗ)", f"{now[letter]} / (1 − {rate:g}^{t})"]
-            is_corrected = options["bias_correction"]
-            lines.append([hat, *(working if is_corrected else [letter, ""]), now[f"{letter}_hat"]])
-        update = "−lr·m̂ / (√v̂ + ε)", f"−{lr}·{_b(now['m_hat'])} / (√{now['v_hat']} + 1e-8)"
+        yield average("m", "exp_avg", "β1", beta1, "g", g)
+        yield average("v", "exp_avg_sq", "β2", beta2, "g²", f"{g}²")
+        yield corrected("m̂", "m", "β1", beta1)
+        yield corrected("v̂", "v", "β2", beta2)
+        formula = "−lr·m̂ / (√v̂ + ε)"
+        numbers = f"−{lr}·{_bracketed(now['m_hat'])} / (√{now['v_hat']} + 1e-8)"
     elif run.name == "RMSprop":
-        lines.append(average("v", "square_avg", "β2", options["alpha"], "g²", f"{g}²"))
-        update = "−lr·g / (√v + ε)", f"−{lr}·{g} / (√{now['v']} + 1e-8)"
+        yield average("v", "square_avg", "β2", options["alpha"], "g²", f"{g}²")
+        formula = "−lr·g / (√v + ε)"
+        numbers = f"−{lr}·{g} / (√{now['v']} + 1e-8)"
     elif "velocity" in now:
-        numbers = f"{options['momentum']:g}·{_b(old('momentum_buffer'))} + {g}"
-        lines.append(["velocity", "β1·velocity + g", numbers, now["velocity"]])
-        update = "−lr·velocity", f"−{lr}·{_b(now['velocity'])}"
+        working = f"{options['momentum']:g}·{old('momentum_buffer')} + {g}"
+        yield ["velocity", "β1·velocity + g", working, now["velocity"]]
+        formula = "−lr·velocity"
+        numbers = f"−{lr}·{_bracketed(now['velocity'])}"
     else:
-        update = "−lr·g", f"−{lr}·{g}"
-    was, new = (
-        weights[name].flatten()[index].item() for weights in (run.before.weights, run.weights)
-    )
-    # Enough digits to show the step, as far as the weight holds that many.
-    ratio = abs(was / (run.trail[-1]["update"] or math.inf))
-    digits = int(np.clip(math.log10(ratio) + 3, 4, 9)) if 1 < ratio < math.inf else 4
-    result = number(new, digits) + ": rounding loses the step" * (new == was and ratio > 0)
-    moved = f"{number(was, digits)} + {_b(now['update'])}"
-    return [*lines, ["update", *update, now["update"]], ["w", "w + update", moved, result]]
+        formula = "−lr·g"
+        numbers = f"−{lr}·{g}"
+    yield ["update", formula, numbers, now["update"]]
 
 
-def _b(text: str) -> str:
+def _weight_line(run: Run, before: Checkpoint, now: dict[str, str]) -> list[str]:
+    name, index = run.followed
+    old = before.weights[name].flatten()[index].item()
+    new = run.weights[name].flatten()[index].item()
+    # Use enough digits to show the step, as far as the weight holds that many.
+    ratio = abs(old / (run.trail[-1]["update"] or math.inf))
+    digits = 4
+    if 1 < ratio < math.inf:
+        digits = int(np.clip(math.log10(ratio) + 3, 4, 9))
+    result = number(new, digits)
+    if new == old and ratio > 0:
+        result += ": rounding loses the step"
+    return ["w", "w + update", f"{number(old, digits)} + {_bracketed(now['update'])}", result]
+
+
+def _bracketed(text: str) -> str:
     """Bracket a number that would be misread inside a formula."""
     return f"({text})" if "-" in text else text
