@@ -23,10 +23,7 @@ def relation(samples: Sequence[Sample], tolerance: float) -> Relation | None:
         return found
     samples = [sample for sample in samples if not _of_types(*sample)]
     if isinstance(right, tuple | list):
-        i = [are_equal(*pair, tolerance) for pair in zip(got, right)].index(False)
-        items = [(own[i], ours[i]) for own, ours in samples if len(ours) > i]
-        found = relation(items, tolerance)
-        return (found[0], f"In item {i + 1}: {found[1]}") if found and len(right) > 1 else found
+        return _of_first_wrong_item(samples, tolerance)
     if not is_numeric(right) or np.asarray(right).dtype == bool:
         return None
     if np.shape(got) != np.shape(right):
@@ -34,7 +31,19 @@ def relation(samples: Sequence[Sample], tolerance: float) -> Relation | None:
     if not np.isfinite(got).all() and np.isfinite(right).all():
         causes = "dividing by 0, exp of a large number, or the log or root of one that is too small"
         return "not-finite", f"Your result has inf or NaN in it. Those come from {causes}."
-    return _of_factor([pair for pair in samples if {*map(np.shape, pair)} == {np.shape(got)}])
+    shape = np.shape(got)
+    return _of_factor([(a, b) for a, b in samples if np.shape(a) == np.shape(b) == shape])
+
+
+def _of_first_wrong_item(samples: Sequence[Sample], tolerance: float) -> Relation | None:
+    got, right = samples[0]
+    i = [are_equal(own, ours, tolerance) for own, ours in zip(got, right)].index(False)
+    items = [(own[i], ours[i]) for own, ours in samples if len(ours) > i]
+    found = relation(items, tolerance)
+    if not found or len(right) == 1:
+        return found
+    name, words = found
+    return name, f"In item {i + 1}: {words}"
 
 
 def _of_types(got: Any, right: Any) -> Relation | None:
@@ -51,15 +60,20 @@ def _of_types(got: Any, right: Any) -> Relation | None:
             "You get None. A function that ends without a `return` gives that, and so does a call "
             "that works in place, such as a list's sort() or np.add.at."
         )
-    wanted = "an array" if is_numeric(right) and np.ndim(right) else "a number"
-    wanted = f"a {type(right).__name__}" if isinstance(right, tuple | list) else wanted
+    if isinstance(right, tuple | list):
+        wanted = f"a {type(right).__name__}"
+    else:
+        wanted = "an array" if np.ndim(right) else "a number"
     if type(got).__name__ == "Node":
         return "node-for-array", f"You give a Node, and not {wanted}. A Node's array is its .value."
     if callable(got):
         return "not-called", "You give a function or an op itself. Call it, with brackets."
-    kind = f"a {type(got).__name__}" if is_list else show(got)
     if is_numeric(got):
         kind = "an array" if np.ndim(got) else "one number"
+    elif is_list:
+        kind = f"a {type(got).__name__}"
+    else:
+        kind = show(got)
     return "wrong-type", f"You give {kind}, where {wanted} is needed."
 
 

@@ -28,12 +28,17 @@ _NO_STATE = "state-forgotten", _FIRST_LINE, f"{_FIRST_LINE}        state = {{}}\
 
 
 def _search(parents: str, which: str, is_marked: bool = True) -> tuple[str, ...]:
-    """Edits that walk the nodes as they are reached, and not in a proper order."""
+    """Return edits that walk the nodes as a search reaches them, and not in a proper order.
+
+    `parents` is a slice for a node's parents, and `which` is the argument of `pop`. A node that
+    `is_marked` as seen gets only one turn.
+    """
     walk = f"""def reached(root):
     waiting, seen = [root], set()
     for _ in range(20_000):
         if waiting and (node := waiting.pop({which})) not in seen:
-            seen.update([node] * {is_marked})
+            if {is_marked}:
+                seen.add(node)
             yield node
             waiting += node.parents{parents}
 

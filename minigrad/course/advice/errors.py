@@ -160,11 +160,8 @@ def variables(error: BaseException, folder: Path) -> str:
 def _kind(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return f"an array of shape {value.shape}"
-    if (
-        value is None
-        or is_numeric(value)
-        or (type(value) is tuple and all(map(np.isscalar, value)))
-    ):
+    is_like_a_shape = type(value) is tuple and all(map(np.isscalar, value))
+    if value is None or is_numeric(value) or is_like_a_shape:
         return str(value)
     if isinstance(value, list | tuple | set | dict):
         return f"a {type(value).__name__} of {len(value)}"

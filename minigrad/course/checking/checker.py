@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from minigrad.course.checking.progress import Progress
 from minigrad.course.checking.report import Report
@@ -20,6 +20,7 @@ from minigrad.course.teaching.handouts import set_up
 # The worker stops itself, but it cannot during one long call into C. We kill it when it has given
 # no sign of life for this many seconds.
 LONGEST_SILENCE = 45
+LONGEST_START = 300  # seconds that it may take before its first event
 # Idle BLAS threads spin, which would count as the student's processor time.
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
 
@@ -38,7 +39,8 @@ def check(
     """
     folder = set_up(folder)
     handouts = exercises.in_folder(folder)
-    if step is not None and step not in range(1, (last := len(STEPS) + len(handouts)) + 1):
+    last = len(STEPS) + len(handouts)
+    if step is not None and step not in range(1, last + 1):
         raise ValueError(f"There is no step {step!r}. Give a number from 1 to {last}.")
     progress = Progress(str(folder.resolve()), seed_from(seed), step, exercises=handouts)
     return Report(finish(progress), folder, hint)
@@ -62,14 +64,13 @@ def finish(progress: Progress) -> Progress:
 
 
 def _run_worker(progress: Progress, scratch: Path) -> list[dict[str, Any]]:
-    """It runs in `scratch`, so that stray files land there."""
+    """Run one worker and return its events. It runs in `scratch`, so stray files land there."""
     job = scratch / "job"
     log = scratch / "log"
     job.write_text(json.dumps(dataclasses.asdict(progress)))
     log.touch()
     paths = [str(PACKAGE.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
     settings = {"PYTHONPATH": os.pathsep.join(paths), "PYTHONHASHSEED": "0", "MPLBACKEND": "Agg"}
-    events: list[dict[str, Any]] = []
     with (
         log.open() as file,
         subprocess.Popen(
@@ -82,18 +83,24 @@ def _run_worker(progress: Progress, scratch: Path) -> list[dict[str, Any]]:
         ) as worker,
     ):
         try:
-            unread = ""
-            is_running = True
-            deadline = time.monotonic() + 300  # to start in
-            while is_running and time.monotonic() < deadline:
-                time.sleep(0.02)
-                is_running = worker.poll() is None
-                *lines, unread = (unread + file.read()).split("\n")
-                events += map(json.loads, filter(None, lines))
-                if lines and events:
-                    deadline = time.monotonic() + LONGEST_SILENCE
+            return _read_events(worker, file)
         finally:
             worker.kill()
+
+
+def _read_events(worker: subprocess.Popen[bytes], log: IO[str]) -> list[dict[str, Any]]:
+    """Follow a worker's log until the worker ends or falls silent."""
+    events: list[dict[str, Any]] = []
+    unfinished_line = ""
+    is_running = True
+    deadline = time.monotonic() + LONGEST_START
+    while is_running and time.monotonic() < deadline:
+        time.sleep(0.02)
+        is_running = worker.poll() is None
+        *lines, unfinished_line = (unfinished_line + log.read()).split("\n")
+        events += [json.loads(line) for line in lines if line]  # An empty one is a sign of life.
+        if lines and events:
+            deadline = time.monotonic() + LONGEST_SILENCE
     # Progress ignores this last event for a part that has its result already.
     return [*events, {"stopped": "timeout" if is_running else "crash"}]
 
@@ -106,7 +113,8 @@ def watch(given: Path | None, hint: bool, step: int | None, seed: int | None) ->
         saved = [path.stat().st_mtime_ns for path in folder.glob("*.py") if path.exists()]
         if saved != checked:
             checked = saved
-            yield (report := check(folder, hint, step, seed))
+            report = check(folder, hint, step, seed)
+            yield report
             if report:
                 return
         time.sleep(0.3)

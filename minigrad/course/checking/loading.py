@@ -69,8 +69,11 @@ def _compiled(source: str) -> Any:
 
 
 class StudentsCode(Code):
-    """The files in a folder. Ours stand in for the names, such as "Op", and the files, such as
-    "engine.py", that `stand_ins` lists. Code that `is_marked`, and not only run, draws nothing."""
+    """The files in a student's folder.
+
+    Our solution stands in for each name, such as "Op", and each file, such as "engine.py", that
+    `stand_ins` lists. Code that `is_marked`, and not only run, draws nothing.
+    """
 
     def __init__(
         self, folder: Path, stand_ins: frozenset[str] = frozenset(), is_marked: bool = True
@@ -92,7 +95,7 @@ class StudentsCode(Code):
 
     def _fill(self, module: ModuleType) -> None:
         file = module.__name__
-        path = self.folder / f"{module.__name__}.py"
+        path = self.folder / f"{file}.py"
         if path.name in self.stand_ins:
             return super()._fill(module)
         if not path.is_file():
@@ -104,7 +107,8 @@ class StudentsCode(Code):
         tree = ast.parse(path.read_bytes(), path)
         wanted = [name for name in HOMES if HOMES[name] == file and name in self.stand_ins]
         for i, statement in enumerate(tree.body):
-            if (name := defined_name(statement)) in wanted:
+            name = defined_name(statement)
+            if name in wanted:
                 tree.body[i] = ast.parse(f"{name} = _stand_in({name!r})").body[0]
         stand_in = vars(module)["_stand_in"] = functools.cache(self._stand_in)
         exec(compile(tree, path, "exec"), vars(module))
@@ -125,6 +129,8 @@ class _StandInNames(dict[str, Any]):
         self.file = file
 
     def __missing__(self, name: str) -> Any:
-        if name in HOMES and hasattr(home := self.code.module(HOMES[name]), name):
-            return getattr(home, name)
+        if name in HOMES:
+            home = self.code.module(HOMES[name])
+            if hasattr(home, name):
+                return getattr(home, name)
         return vars(OURS.module(self.file))[name]

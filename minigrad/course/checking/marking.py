@@ -36,7 +36,7 @@ from minigrad.course.content.steps import (
     starter_source,
 )
 
-DRAWS = 3  # of a failing case, in all of which a relation has to hold
+DRAWS = 3  # A wrong sign or factor is named only if it holds for this many draws of a case.
 
 
 class Failure(NamedTuple):
@@ -99,12 +99,17 @@ class Marker:
         elif self.part.trains:
             yield from self._training_failure()
         else:
-            for i, case in enumerate(self.cases):
-                if failure := self._failure(case, found := self._run(case)):
-                    yield failure
-                    if failure.kind in ("wrong", "error"):
-                        yield from self._causes(failure, found, i)
-                    return
+            yield from self._first_failing_case()
+
+    def _first_failing_case(self) -> Iterator[Failure]:
+        for i, case in enumerate(self.cases):
+            found = self._run(case)
+            failure = self._failure(case, found)
+            if failure:
+                yield failure
+                if failure.kind in ("wrong", "error"):
+                    yield from self._causes(failure, found, i)
+                return
 
     def _run(self, case: str, code: Code | None = None) -> Outcome:
         self.announce(case)
@@ -124,7 +129,8 @@ class Marker:
             with loop.watching(self.code):
                 found = self._run(case)
             found.names["loop"] = loop
-            if not (failure := self._failure(case, found)):
+            failure = self._failure(case, found)
+            if not failure:
                 return
             if not failure.is_near:
                 break
@@ -134,8 +140,10 @@ class Marker:
     def _failure(self, case: str, found: Outcome) -> Failure | None:
         failure: Failure | None
         try:
-            failure = self._about_error(case, found.error) if found.error else None
-            failure = failure or self._about_result(case, found)
+            if found.error:
+                failure = self._about_error(case, found.error)
+            else:
+                failure = self._about_result(case, found)
         except BaseException as error:  # judging and measuring call the student's code
             failure = self._about_error(case, error)
         if failure and failure.kind in ("wrong", "error") and self._is_untouched():
@@ -146,13 +154,15 @@ class Marker:
         if found.value is ...:
             return Failure("unwritten", got="There is still a ... to replace.")
         right = Outcome(None, None, {}, {}) if self.part.judge else self._right(case, found)
-        for text, (before, after) in () if self.part.trains else found.changed.items():
-            if text not in right.changed:
-                expected = f"{text} as it was: {show(before)}"
-                got = show(after)
-                return Failure("wrong", case, expected, got).because("input-changed")
+        if not self.part.trains:  # Training is meant to change the weights that it is given.
+            for text, (before, after) in found.changed.items():
+                if text not in right.changed:
+                    expected = f"{text} as it was: {show(before)}"
+                    return Failure("wrong", case, expected, show(after)).because("input-changed")
         if self.part.judge:
-            if not (wrong := self.part.judge(found.value, found.names)):
+            wrong = self.part.judge(found.value, found.names)
+            if not wrong:
+                return None
                 return None
             failure = Failure("wrong", case, wrong.expected, wrong.got, is_near=bool(wrong.is_near))
             return failure.because(wrong.mistake)
@@ -173,6 +183,7 @@ class Marker:
         return 1e-5 if case.endswith(MEASURED) else self.part.tolerance
 
     def _right(self, case: str, found: Outcome) -> Outcome:
+        """Return the right outcome: a teacher's answer, our solution's, or finite differences."""
         if self.part.answer:
             value, changed = self.part.answer(case)
             return Outcome(value, None, {}, dict.fromkeys(changed, (None, None)))
@@ -208,11 +219,7 @@ class Marker:
             case SystemExit():
                 return Failure("exit", shown, line=line)
             case SyntaxError():
-                place = f"{Path(error.filename or '').name}, line {error.lineno}"
-                line = f"{place}: {(error.text or '').strip()}" if error.lineno else ""
-                is_encoding = any(word in str(error) for word in ("null bytes", "utf-8", "UTF-8"))
-                got = error.msg + ". Save the file as UTF-8" * is_encoding
-                return Failure("syntax", shown, got=got, line=line)
+                return _about_syntax(shown, error)
         got = f"{type(error).__name__}: {error}"
         got = re.sub(r"<(\w+\.)*(\w+) object at 0x\w+>", r"a \2", got)[:500]
         mistake, advice = errors.explanation(error) or (None, None)
@@ -226,8 +233,10 @@ class Marker:
         return failure._replace(variables=errors.variables(error, folder))
 
     def _causes(self, failure: Failure, found: Outcome, i: int) -> Iterator[Failure]:
+        """Yield case i's failure with its mistake named, then with any earlier parts at fault."""
         if not self.part.judge and failure.mistake not in ("recursion", "input-changed"):
-            if known := self._known_mistake(found, i):
+            known = self._known_mistake(found, i)
+            if known:
                 failure = failure.because(known)
             elif not found.error:
                 mistake, advice = self._relation(self._redrawn(found, i)) or (None, None)
@@ -239,11 +248,11 @@ class Marker:
         """Run case i again with other numbers, so that a coincidence is not taken for a cause."""
         outcomes = {self.cases[i]: found}
         for _ in range(DRAWS - 1):
-            # A teacher's exercise has only one draw, so its later cases have to serve.
             drawn = itertools.islice(self.part.cases(self.draw), i, None)
-            case = next(
-                (case for case in drawn if case not in outcomes or not self.part.answer), ""
-            )
+            if self.part.answer:  # A teacher's exercise has one draw, so its later cases serve.
+                case = next((case for case in drawn if case not in outcomes), "")
+            else:
+                case = next(drawn, "")
             if not case:
                 break
             outcomes[case] = self._run(case)
@@ -264,9 +273,11 @@ class Marker:
         for mistake, *edits in EDITS.get(self.part.name, ()):
             code = edited(self.part.file, *edits)
             alike = {case for case in seen if self._agree(seen[case], run(case, code))}
-            score = len(alike.intersection(failed)), len(alike)
-            # The same exception says much less than the same wrong number.
-            is_close = len(alike) == len(seen) or (not found.error and 2 * score[0] > len(failed))
+            alike_failures = len(alike.intersection(failed))
+            score = (alike_failures, len(alike))
+            # The same exception says much less than the same wrong number, so all must then agree.
+            is_mostly_alike = not found.error and 2 * alike_failures > len(failed)
+            is_close = len(alike) == len(seen) or is_mostly_alike
             if alike.issuperset(tried) and is_close and score > best_score:
                 best = mistake
                 best_score = score
@@ -274,8 +285,7 @@ class Marker:
 
     def _agree(self, one: Outcome, other: Outcome) -> bool:
         if one.error or other.error:
-            one_name, other_name = (x.error and errors.explanation(x.error) for x in (one, other))
-            is_alike = (one_name or [None])[0] == (other_name or [None])[0]
+            is_alike = _error_name(one.error) == _error_name(other.error)
             return is_alike and type(one.error) is type(other.error)
         return are_equal(one.value, other.value, self.part.tolerance, are_wrong=True)
 
@@ -290,9 +300,30 @@ class Marker:
 
         if not passes_with(*names) or passes_with():  # a fresh start alone can cure stale state
             return ()
-        found = [name for name in names if passes_with(name)]  # any one of these is enough
-        found = found or [name for name in names if not passes_with(*{*names} - {name})]
-        return tuple(name for name in found if name != "ancestors" or "Node" not in found)
+        suspects = [name for name in names if passes_with(name)]  # Any one of these is enough.
+        if not suspects:  # Several are at fault, so find those that cannot be left out.
+            suspects = [name for name in names if not passes_with(*(set(names) - {name}))]
+        if (
+            "Node" in suspects
+        ):  # Our `ancestors` brings our Node along, which may be all that helps.
+            suspects = [name for name in suspects if name != "ancestors"]
+        return tuple(suspects)
+
+
+def _about_syntax(case: str, error: SyntaxError) -> Failure:
+    line = ""
+    if error.lineno:
+        place = f"{Path(error.filename or '').name}, line {error.lineno}"
+        line = f"{place}: {(error.text or '').strip()}"
+    message = error.msg
+    if any(word in str(error) for word in ("null bytes", "utf-8", "UTF-8")):
+        message += ". Save the file as UTF-8"
+    return Failure("syntax", case, got=message, line=line)
+
+
+def _error_name(error: BaseException | None) -> str | None:
+    explained = errors.explanation(error) if error else None
+    return explained[0] if explained else None
 
 
 def edited(file: str, *edits: str) -> Code:

@@ -40,7 +40,9 @@ class NoPicture(np.lib.mixins.NDArrayOperatorsMixin):
         """Give as many items as the line unpacks, as in `low, high = plt.xlim()`. A loop gets 0."""
         caller = sys._getframe(1)
         instruction, count = caller.f_code.co_code[caller.f_lasti :][:2]
-        return iter([self] * count * (dis.opname[instruction] == "UNPACK_SEQUENCE"))
+        if dis.opname[instruction] == "UNPACK_SEQUENCE":
+            return iter([self] * count)
+        return iter([])
 
 
 def without_pictures(module: ModuleType) -> Any:

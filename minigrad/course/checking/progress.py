@@ -15,8 +15,11 @@ from minigrad.course.content.cases import MANY_FORKS, Part
 from minigrad.course.content.steps import PARTS, STEPS, Step
 from minigrad.course.teaching.exercises import Handout, as_part
 
-# {"part", "case", "seconds"} before a case runs, {"part", "failure"} for a part's result,
-# {"stopped", "line"} if the last case never ended, and {"printed", "printed_at"}.
+# An event has one of four sets of keys:
+#   part, case, seconds: a case is about to run, with this time limit.
+#   part, failure: a part's result, which is None if it passed.
+#   stopped, line: the last case never ended.
+#   printed, printed_at: the end of what the student's code has printed.
 Event: TypeAlias = dict[str, Any]
 
 
@@ -37,35 +40,50 @@ class Progress:
 
     def results(self) -> dict[Part, Failure | None]:
         """Return the failure, or None, of each part that has been marked."""
-        found: dict[str, Failure | None] = {}
+        reported = self._reported()
+        results: dict[Part, Failure | None] = {}
+        unloadable: dict[
+            str, Failure
+        ] = {}  # All the parts of a file that does not load fail alike.
+        for part in self._wanted():
+            if part.file in unloadable:
+                results[part] = unloadable[part.file]
+            elif part.name in reported:
+                failure = reported[part.name]
+                results[part] = failure
+                if failure and failure.is_from_import:
+                    unloadable[part.file] = failure
+        return results
+
+    def _reported(self) -> dict[str, Failure | None]:
+        """Read the events, and return each result that they give, by the part's name."""
+        reported: dict[str, Failure | None] = {}
         last: Event = {"part": self._wanted()[0].name, "case": ""}
         for event in self.events:
             if "case" in event:
                 last = event
             elif "failure" in event:
-                found[event["part"]] = event["failure"] and Failure(*event["failure"])
+                fields = event["failure"]
+                reported[event["part"]] = Failure(*fields) if fields else None
             elif "stopped" in event:
                 failure = Failure(event["stopped"], last["case"], line=event.get("line", ""))
-                is_forked = event["stopped"] == "timeout" and MANY_FORKS in last["case"]
-                found.setdefault(last["part"], failure.because("every-path" if is_forked else None))
-        results: dict[Part, Failure | None] = {}
-        unloadable: dict[str, Failure] = {}  # all the parts of such a file fail alike
-        for part in self._wanted():
-            if part.file in unloadable or part.name in found:
-                result = results[part] = unloadable.get(part.file) or found[part.name]
-                if result and result.is_from_import:
-                    unloadable[part.file] = result
-        return results
+                if event["stopped"] == "timeout" and MANY_FORKS in last["case"]:
+                    failure = failure.because("every-path")
+                reported.setdefault(last["part"], failure)
+        return reported
 
     def _wanted(self) -> list[Part]:
+        """List the parts to mark. One step alone also needs the earlier parts that it may call."""
         if self.step is None:
             return self.parts
         needed = [p for p in PARTS if p.step < self.step and p.file != "repairs" and not p.trains]
         return needed + [part for part in self.parts if part.step == self.step]
 
     def first_failure(self) -> tuple[Part, Failure] | None:
-        failed = ((p, f) for p, f in self.results().items() if f and self.step in (None, p.step))
-        return next(failed, None)
+        for part, failure in self.results().items():
+            if failure and self.step in (None, part.step):
+                return part, failure
+        return None
 
     def next_part(self) -> Part | None:
         if self.first_failure() and not self.marks_all:
@@ -78,8 +96,9 @@ class Progress:
         names: set[str] = set()
         for part, failure in self.results().items():
             if failure and part in PARTS:
-                names |= {*failure.suspects} or {part.name}
-                names |= {f"{part.file}.py"} if failure.is_from_import else set()
+                names.update(failure.suspects or [part.name])
+                if failure.is_from_import:
+                    names.add(f"{part.file}.py")
         return with_companions(frozenset(names))
 
     def run(self, tell: Callable[[Event], None]) -> None:

@@ -30,6 +30,7 @@ VERDICTS = {
 IN_PYTHON = "Call check with hint=True", "Call course.solution({!r})", "call check with step={}"
 IN_A_TERMINAL = "Add --hint to the command", "Add --solution {} to the command", "add --step {}"
 _MARKS = {"passed": "[x]", "failed": "[-]", "not reached": "[ ]"}
+_WHILE_LOADING = "error", "timeout", "unwritten", "waiting"  # what a file's top level can cause
 
 
 @dataclasses.dataclass(repr=False)
@@ -46,7 +47,8 @@ class Report:
         self.part: Part | None  # the first that fails
         self.failure: Failure | None
         self.part, self.failure = self.progress.first_failure() or (None, None)
-        last = [{}, *(event for event in self.progress.events if "printed" in event)][-1]
+        printing = [event for event in self.progress.events if "printed" in event]
+        last = printing[-1] if printing else {}
         self.printed = last.get("printed", "")
         self.printed_at = last.get("printed_at", "")
 
@@ -73,9 +75,13 @@ class Report:
             failure = {"step": self.part.step, "part": self.part.name, **self.failure._asdict()}
             del failure["is_near"]
             failure["lesson"] = str(self._lesson(self.part))
-        done = sum(step["status"] == "passed" for step in steps)
-        found = {"passed": bool(self), "steps_passed": done, "steps": steps, "failure": failure}
-        return found | {"seed": self.progress.seed}
+        return {
+            "passed": bool(self),
+            "steps_passed": sum(step["status"] == "passed" for step in steps),
+            "steps": steps,
+            "failure": failure,
+            "seed": self.progress.seed,
+        }
 
     def __repr__(self) -> str:
         paragraphs = [self._checklist(self.part and self.part.step)]
@@ -104,10 +110,11 @@ class Report:
         return "\n\n".join(filter(None, paragraphs))
 
     def _checklist(self, current: int | None = None) -> str:
-        return "\n".join(
-            f"{'[>]' if n == current else _MARKS[self.status(n)]} {n}. {step.title}"
-            for n, step in self.progress.steps.items()
-        )
+        lines = []
+        for number, step in self.progress.steps.items():
+            mark = "[>]" if number == current else _MARKS[self.status(number)]
+            lines.append(f"{mark} {number}. {step.title}")
+        return "\n".join(lines)
 
     def _explanation(self) -> list[str]:
         rows = "\n".join(_row(*row) for row in self.rows().items())
@@ -117,9 +124,11 @@ class Report:
     def stand_ins(self) -> str:
         """Say which earlier steps fail, when one step is checked on its own."""
         failed = [str(n) for n in range(1, self.progress.step or 0) if self.status(n) == "failed"]
-        steps = f"step{'s' * (len(failed) > 1)} {', '.join(failed)}"
+        if not failed:
+            return ""
+        steps = "steps" if len(failed) > 1 else "step"
         words = "Where this step needs it, our solution stands in for what does not pass yet in"
-        return f"{words} {steps}." if failed else ""
+        return f"{words} {steps} {', '.join(failed)}."
 
     def verdict(self) -> str:
         if not (self.part and self.failure):
@@ -132,12 +141,15 @@ class Report:
             return f"Step {part.step}: {part.file}.py, while it was being imported, {words}"
         before = itertools.takewhile(lambda other: other is not part, self.results)
         done = [other.name for other in before if other.step == part.step]
-        opening = f"Step {part.step}: {part.name}, in {part.file}.py, {VERDICTS[kind]}"
-        return opening + f"\nRight so far: {', '.join(done)}." * bool(done)
+        verdict = f"Step {part.step}: {part.name}, in {part.file}.py, {VERDICTS[kind]}"
+        if done:
+            verdict += f"\nRight so far: {', '.join(done)}."
+        return verdict
 
     def rows(self) -> dict[str, str]:
         """Return the evidence for the verdict, by its heading."""
-        if not (self.part and (failure := self.failure)):
+        failure = self.failure
+        if not (self.part and failure):
             return {}
         case = "" if failure.is_from_import else failure.input
         rows = {"Input": case, "Expected": failure.expected, "Got" if case else "Why": failure.got}
@@ -148,7 +160,8 @@ class Report:
         if not (self.part and self.failure):
             return []
         texts = [self.failure.advice or ""]
-        if suspects := [f"{name} (in {HOMES[name]}.py)" for name in self.failure.suspects]:
+        suspects = [f"{name} (in {HOMES[name]}.py)" for name in self.failure.suspects]
+        if suspects:
             texts.append(
                 "This input passes if our code takes the place of your "
                 f"{' and your '.join(suspects)}. So look there first."
@@ -161,17 +174,19 @@ class Report:
         return list(filter(None, texts))
 
     def _next_moves(self, part: Part, failure: Failure) -> str:
-        file = HOMES[failure.suspects[0]] if failure.suspects else part.file
         for_hint, for_solution, for_step = self.asking
-        moves = [for_solution.format(part.name) if self.shows_hint else for_hint]
-        moves = [] if self.shows_hint and part not in PARTS else moves
+        moves = []
+        if not self.shows_hint:
+            moves.append(for_hint)
+        elif part in PARTS:  # We have no solution to a teacher's exercise.
+            moves.append(for_solution.format(part.name))
         if part.step + 1 in self.progress.steps:
             moves.append(f"To go on for now, {for_step.format(part.step + 1)}")
-        stuck = f"\nStuck?  {'. '.join(moves)}." * bool(moves)
-        return f"Edit:   {self.folder / file}.py\nLesson: {self._lesson(part)}{stuck}"
-
-
-_WHILE_LOADING = "error", "timeout", "unwritten", "waiting"
+        file = HOMES[failure.suspects[0]] if failure.suspects else part.file
+        lines = [f"Edit:   {self.folder / file}.py", f"Lesson: {self._lesson(part)}"]
+        if moves:
+            lines.append(f"Stuck?  {'. '.join(moves)}.")
+        return "\n".join(lines)
 
 
 def _filled(text: str) -> str:

@@ -18,7 +18,7 @@ from minigrad.course.content import problems
 from minigrad.course.content.cases import LONG_CHAIN
 from minigrad.course.content.steps import HOMES, PACKAGE, solution
 
-MOST_ARGUMENTS = 60  # that are watched in one case; a loop only repeats them
+MOST_ARGUMENTS = 60  # Only so many are watched for changes in a case. A loop only repeats them.
 # Python frees a chain of nodes by recursion, and in a browser a long one overflows the stack.
 _NEVER_FREED: list[Any] = []
 
@@ -49,11 +49,12 @@ def run(case: str, code: Code) -> Outcome:
         exec(compiled, names)
     except BaseException as error:  # exit() too
         return Outcome(None, error, names, {})
-    changed = {
-        text: (before, after)
-        for text, argument, before in arguments
-        if before is not None and not are_equal(before, after := _copy(argument), 1e-12)
-    }
+    changed = {}
+    for text, argument, before in arguments:
+        if before is not None:
+            after = _copy(argument)
+            if not are_equal(before, after, 1e-12):
+                changed[text] = (before, after)
     return Outcome(names.get("_result"), None, names, changed)
 
 
@@ -64,14 +65,16 @@ def _prepared(case: str) -> tuple[CodeType, list[str]]:
     Each name or list that is an argument is passed through `_note`, and the last value is named
     `_result`.
     """
-    nodes = list(ast.walk(tree := ast.parse(case)))
+    tree = ast.parse(case)
+    nodes = list(ast.walk(tree))
     imported = {node.name for node in nodes if isinstance(node, ast.alias)}
     words = dict.fromkeys(node.id for node in nodes if isinstance(node, ast.Name))
     for call in [node for node in nodes if isinstance(node, ast.Call)]:
         call.args = [
             _noted(x) if isinstance(x, ast.Name | ast.List | ast.ListComp) else x for x in call.args
         ]
-    if isinstance(last := tree.body[-1], ast.Expr):
+    last = tree.body[-1]
+    if isinstance(last, ast.Expr):
         result = ast.copy_location(ast.Name("_result", ast.Store()), last)
         tree.body[-1] = ast.copy_location(ast.Assign([result], last.value), last)
     compiled = compile(tree, "<case>", "exec")
@@ -131,7 +134,8 @@ def is_numeric(value: Any) -> bool:
 def are_equal(one: Any, other: Any, tolerance: float = 1e-6, are_wrong: bool = False) -> bool:
     """The tolerance is relative to the largest element of `other`, or to 0.01 if that is more.
 
-    If both results `are_wrong`, 1e-10 is another mistake than 0, while inf and NaN are the same.
+    Two results that `are_wrong` are compared to see whether they come from the same mistake. Then
+    1e-10 differs from 0, while inf and NaN count as the same.
     """
     if isinstance(one, tuple | list) and isinstance(other, tuple | list):
         return len(one) == len(other) and all(
@@ -147,19 +151,25 @@ def are_equal(one: Any, other: Any, tolerance: float = 1e-6, are_wrong: bool = F
         return True
     scale = np.abs(other[np.isfinite(other)]).max(initial=0 if are_wrong else 0.01)
     are_close = np.isclose(one, other, rtol=0, atol=tolerance * scale, equal_nan=True)
-    return bool((are_close | (are_wrong & ~np.isfinite(one) & ~np.isfinite(other))).all())
+    if are_wrong:
+        are_close = are_close | (~np.isfinite(one) & ~np.isfinite(other))
+    return bool(are_close.all())
 
 
 def show(value: Any) -> str:
     """Write a result briefly, with no dtype."""
     if isinstance(value, tuple | list):
-        items = [*map(show, value[:12]), *["..."] * (len(value) > 12)]
-        return ", ".join(items).join("[]" if isinstance(value, list) else "()")
+        items = [show(item) for item in value[:12]]
+        if len(value) > 12:
+            items.append("...")
+        text = ", ".join(items)
+        return f"[{text}]" if isinstance(value, list) else f"({text})"
     if value is None or isinstance(value, str):
         return repr(value)[:200]
     if not is_numeric(value):
         kind = type(value).__name__
         return "an array of objects" if isinstance(value, np.ndarray) else f"a {kind}"
+    # Adding 0.0 turns -0.0 into 0.0.
     digits: Any = {"float_kind": lambda x: str(float(f"{x + 0.0:.8g}"))}
     text = np.array2string(np.asarray(value), 999, separator=", ", formatter=digits, threshold=30)
     return f"array({' '.join(text.split())})" if np.ndim(value) else text
@@ -169,6 +179,7 @@ def own_line(frames: list[traceback.FrameSummary], folder: Path) -> str:
     """Quote the innermost line of each of the student's files, outermost line first."""
     own: dict[Path, str] = {}
     for frame in reversed(frames):
-        if (path := Path(frame.filename)).parent == folder:
+        path = Path(frame.filename)
+        if path.parent == folder:
             own.setdefault(path, f"{path.name}, line {frame.lineno}: {frame.line}")
     return "\n".join(reversed(own.values()))

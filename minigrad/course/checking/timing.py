@@ -3,9 +3,8 @@
 import math
 import time
 
-# A sample of work takes this many seconds on the machine for which the limits were set.
-SAMPLE_TURNS = 300_000
-SAMPLE_SECONDS = 0.015
+SAMPLE_TURNS = 300_000  # of the loop that measures this machine's speed
+SAMPLE_SECONDS = 0.015  # what that loop takes on the machine for which the limits were set
 PATIENCE = 10  # code that waits, and so uses no processor time, gets this many times its limit
 TICK = 0.25  # seconds
 # Python is about this much slower in a browser, so the limits are longer there. `--mark` allows the
@@ -15,11 +14,11 @@ SLACK = 3
 
 def slowness() -> tuple[float, float]:
     """Measure how many times slower this machine is now, in processor time and by the clock."""
-    processor = time.thread_time()
-    clock = time.perf_counter()
+    processor_start = time.thread_time()
+    clock_start = time.perf_counter()
     sum(i * i for i in range(SAMPLE_TURNS))
-    processor = time.thread_time() - processor
-    clock = time.perf_counter() - clock
+    processor = time.thread_time() - processor_start
+    clock = time.perf_counter() - clock_start
     return max(1, processor / SAMPLE_SECONDS), max(1, clock / SAMPLE_SECONDS)
 
 

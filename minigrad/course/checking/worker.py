@@ -52,7 +52,7 @@ class Printed(io.BytesIO):
 
 @contextlib.contextmanager
 def _always_seeded() -> Iterator[None]:
-    """Meanwhile, a generator that is made with no seed gets one from Python's `random`."""
+    """Give unseeded NumPy generators a seed from Python's `random`, so a mark is repeatable."""
     make = np.random.default_rng
     np.random.default_rng = lambda seed=None: make(random.getrandbits(32) if seed is None else seed)
     try:

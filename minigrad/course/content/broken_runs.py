@@ -17,8 +17,8 @@ FAULTS = {
     5: "vanishing gradient",
 }
 NAMES = sorted([*FAULTS.values(), "model too small", "rate too low"])
-NOISY = 4
-PASS_LOSS = 0.62  # this run's labels are partly wrong, so it is marked by its loss
+NOISY = 4  # the run whose labels are partly wrong
+PASS_LOSS = 0.62  # That run is marked by its loss, and not by its accuracy.
 
 
 def broken_run(number: int) -> tuple[nn.Module, optim.Optimizer]:
@@ -95,14 +95,7 @@ def examine(
         raise SystemExit(f"Choose a run from 1 to {len(runs)}, not {' '.join(chosen)}.")
     for number in map(int, chosen or numbers):
         outcome = attempt(runs[number - 1], number)
-        print(f"Run {number} needs {goal(number)}.\n")
-        epochs = len(outcome.history["loss"])
-        print("epoch", *(f"{name:>13}" for name in outcome.history))
-        for i in np.unique(np.geomspace(1, epochs, 8).round().astype(int)) if epochs else ():
-            print(f"{i:5}", *(f"{series[i - 1]:13.3f}" for series in outcome.history.values()))
-        print(f"\n{minigrad.diagnose(outcome.loss).table}\n")
-        verdict = "That passes." if outcome.passes else "That does not pass yet."
-        print(f"New points: loss {outcome.loss:.3f}, {outcome.accuracy:.1%} right. {verdict}\n")
+        _print_signs(number, outcome)
         if faults and tidy(faults[number - 1]) not in NAMES:
             print(f"Set fault_{number} to one of these, and run this again:")
             print(*(f'    "{name}"' for name in NAMES), "", sep="\n")
@@ -110,6 +103,19 @@ def examine(
             said = f'You named "{tidy(faults[number - 1])}". ' if faults else ""
             print(f"{said}troubleshoot now tries cures on the broken run.\n", flush=True)
             print(_second_opinion(number), end="\n\n")
+
+
+def _print_signs(number: int, outcome: Outcome) -> None:
+    print(f"Run {number} needs {goal(number)}.\n")
+    print("epoch", *(f"{name:>13}" for name in outcome.history))
+    epochs = len(outcome.history["loss"])
+    if epochs:  # Most happens early, so more of the early epochs are shown.
+        for epoch in np.unique(np.geomspace(1, epochs, 8).round().astype(int)):
+            cells = [f"{series[epoch - 1]:13.3f}" for series in outcome.history.values()]
+            print(f"{epoch:5}", *cells)
+    print(f"\n{minigrad.diagnose(outcome.loss).table}\n")
+    verdict = "That passes." if outcome.passes else "That does not pass yet."
+    print(f"New points: loss {outcome.loss:.3f}, {outcome.accuracy:.1%} right. {verdict}\n")
 
 
 def _second_opinion(number: int) -> Any:

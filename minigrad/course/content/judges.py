@@ -10,6 +10,7 @@ from minigrad.course.content.loops import all_nodes
 
 
 def order(listed: list[Any], names: dict[str, Any]) -> Wrong | None:
+    """Judge the list from `ancestors`: it must have each node once, and after its parents."""
     loss = names["loss"]
     if not all(isinstance(node, type(loss)) for node in listed):
         other = next(node for node in listed if not isinstance(node, type(loss)))
@@ -27,9 +28,16 @@ def order(listed: list[Any], names: dict[str, Any]) -> Wrong | None:
         if forwards == {True}:
             return None
         mistake = "depth-first" if True in forwards else "root-first"
-    called = {id(value): name for name, value in names.items()}
-    shown = [called.get(id(x)) or ("a node" if x.op else f"{x.value:g}") for x in listed[:9]]
-    got = f"[{', '.join(shown + ['...'] * (len(listed) > 9))}]"
+    name_of = {id(value): name for name, value in names.items()}
+    shown = []
+    for node in listed[:9]:
+        if id(node) in name_of:
+            shown.append(name_of[id(node)])
+        else:
+            shown.append("a node" if node.op else f"{node.value:g}")
+    if len(listed) > 9:
+        shown.append("...")
+    got = f"[{', '.join(shown)}]"
     return Wrong(f"{len(wanted)} nodes, once each, and each after its parents", got, mistake)
 
 
@@ -41,9 +49,13 @@ def _random_arrays(arrays: Any, shapes: list[Shape], count: int, redo: Any) -> W
     parts = arrays if isinstance(arrays, tuple | list) else [arrays]
     found = [x.shape if isinstance(x, np.ndarray) else f"a {type(x).__name__}" for x in parts]
     if found != shapes:
-        is_turned = [shape[::-1] for shape in found[:count]] == shapes[:count] != found[:count]
-        mistake = "weights-transposed" if is_turned else "weights-misshapen"
-        mistake = mistake if all(isinstance(x, np.ndarray) for x in parts) else "not-arrays"
+        turned = [shape[::-1] for shape in found[:count]]
+        if not all(isinstance(x, np.ndarray) for x in parts):
+            mistake = "not-arrays"
+        elif turned == shapes[:count] and turned != found[:count]:
+            mistake = "weights-transposed"
+        else:
+            mistake = "weights-misshapen"
         return Wrong(f"arrays of shapes {shapes}", ", ".join(map(str, found)), mistake)
     if not all(np.isfinite(array).all() for array in arrays):
         return Wrong("ordinary numbers", "an array with inf or NaN in it")
@@ -71,7 +83,8 @@ def starting_weights(layer: Any, names: dict[str, Any]) -> Wrong | None:
     if wrong := _random_arrays(layer, shapes, 1, lambda rng: make(n_in, n_out, rng)):
         return wrong
     w, b = layer
-    if not 0.4 < (gain := w.std() * np.sqrt(n_in)) < 2.5:
+    gain = w.std() * np.sqrt(n_in)
+    if not 0.4 < gain < 2.5:
         return Wrong(
             "outputs of about the same size as the inputs",
             f"outputs {gain:.2g} times as large",

@@ -20,8 +20,8 @@ class Loop:
         self.ops = 0  # how many ran
         self.losses: list[float] = []
         self.graphs: list[Any] = []  # the first few losses, as Nodes
-        self.batches: set[int] = set()  # a hash of the targets of each loss that gave a gradient
-        self.scores: Any = None  # of the last such loss
+        self.batches: set[int] = set()  # A hash of its targets stands for each batch trained on.
+        self.scores: Any = None  # the network's scores for the last of those batches
         self.steps: Counter[int] = Counter()  # by the id of the optimizer
         self.optimizers: dict[int, Any] = {}
         self.has_gradient = False
@@ -67,11 +67,7 @@ class Loop:
             found.update({node: _rounded(g) for node, g in found.items() if not node.op})
             return found
 
-        def swap(old: Any, new: Any) -> None:
-            for module in code.modules.values():
-                vars(module).update({name: new for name, x in vars(module).items() if x is old})
-
-        swap(walk, rounding_walk)
+        _replace_everywhere(code, walk, rounding_walk)
         op_type.__call__ = noting_call
         optimizer_type.step = noting_step
         loss_op.rules = [noting_rule, *rules[1:]]
@@ -81,7 +77,7 @@ class Loop:
             op_type.__call__ = call
             loss_op.rules = rules
             optimizer_type.step = step
-            swap(rounding_walk, walk)
+            _replace_everywhere(code, rounding_walk, walk)
 
     def fault(self) -> Wrong | None:
         """Find a mistake that fails the step even if the network learned in spite of it."""
@@ -90,7 +86,8 @@ class Loop:
             got = f"{len(with_state):,} optimizers for {self.steps.total():,} steps"
             return Wrong("one optimizer for all the steps", got, "new-optimizer")
         for loss in self.graphs:
-            if (last := getattr(loss.parents[0].op, "name", "")) in ("relu", "tanh"):
+            last = getattr(loss.parents[0].op, "name", "")
+            if last in ("relu", "tanh"):
                 got = f"scores that went through {last}"
                 return Wrong("a loss on the last layer's scores", got, "squashed-scores")
         return None
@@ -98,7 +95,6 @@ class Loop:
     def cause(self, weights: Any) -> str:
         """Name the reason why the network learned too little."""
         steps = self.steps.total()
-        last = [*self.optimizers.values()][-1:]
         if not all(np.isfinite(w).all() for w in weights):
             return "training-overflowed"
         if not self.losses:
@@ -107,22 +103,22 @@ class Loop:
             return "no-gradient"
         if len(self.losses) < steps / 2:
             return "stale-gradient"
-        if any(not np.array_equal(a, b) for x in last for a, b in zip(weights, x.weights)):
+        if self.optimizers and not _are_trained_by(list(self.optimizers.values())[-1], weights):
             return "other-weights"
         if len(self.losses) < 50 or 0 < steps < 50:
             return "few-steps"
         if len(self.batches) == 1 and len(self.scores) != TRAINING_POINTS:
             return "one-batch"
-        start, before, end = self._course()
+        start, middle, end = self._loss_at_stages()
         if not steps and end > 0.9 * start:
             return "no-step"
         if end > 1.2 * start or max(self.losses) > 10 * self.losses[0]:
             return "loss-grows"
         if end < 0.1:
             return "learned-something-else"
-        return "still-falling" if end < 0.93 * before else "loss-stuck"
+        return "still-falling" if end < 0.93 * middle else "loss-stuck"
 
-    def _course(self) -> tuple[float, ...]:
+    def _loss_at_stages(self) -> tuple[float, ...]:
         """Return the first loss, and the mean of the run's middle fifth and of its last."""
         fifths = np.array_split(self.losses, 5)
         return self.losses[0], fifths[2].mean(), fifths[4].mean()
@@ -130,8 +126,11 @@ class Loop:
     def summary(self) -> str:
         words = f"Losses computed: {len(self.losses):,}. Calls of step(): {self.steps.total():,}."
         if len(self.losses) >= 5:
-            words += "\nThe loss was {:.3g} at first, {:.3g} halfway and {:.3g} at the end."
-            words = words.format(*self._course())
+            start, middle, end = self._loss_at_stages()
+            words += (
+                f"\nThe loss was {start:.3g} at first, {middle:.3g} halfway "
+                f"and {end:.3g} at the end."
+            )
         return words
 
     def about_batches(self, x: Any, labels: Any) -> str | None:
@@ -147,6 +146,17 @@ class Loop:
                         return "mislabelled"
                     taken += rows
         return "few-points" if len(set(taken)) < min(len(x), len(taken)) / 3 else None
+
+
+def _are_trained_by(optimizer: Any, weights: Any) -> bool:
+    return all(np.array_equal(a, b) for a, b in zip(weights, optimizer.weights))
+
+
+def _replace_everywhere(code: Any, old: Any, new: Any) -> None:
+    """Each of the student's files that imported a function has its own name for it."""
+    for module in code.modules.values():
+        names = vars(module)
+        names.update({name: new for name, value in names.items() if value is old})
 
 
 def _rounded(g: Any) -> Any:

@@ -2,17 +2,17 @@
 
 import html
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 COLOURS = "#0072b2", "#d55e00"
-BOX = np.array([112, 70])
-GAP = np.array([26, 22])  # pixels
-CELLS = 120
-SIDE = 480
+BOX = np.array([112, 70])  # a node's width and height, in pixels
+GAP = np.array([26, 22])  # between the nodes
+CELLS = 120  # along each side of the picture of a boundary
+SIDE = 480  # of that picture, in pixels
 
 
 def _save(path: str | Path, size: Any, shapes: list[str]) -> None:
@@ -29,16 +29,17 @@ def _brief(value: Any) -> str:
     return f"size {np.sqrt(np.mean(array**2)):.2g}" if array.ndim else f"{array:.4g}"
 
 
-def draw_graph(gradients: Mapping[Any, Any], path: str | Path) -> None:
-    """Draw the graph, given what the student's `backpropagate` returned for it."""
-    users = Counter(parent for node in gradients for parent in node.parents)
-    ready = [node for node in gradients if not users[node]]
-    steps_back = Counter[Any]()
+def _layout(nodes: Collection[Any]) -> dict[Any, Any]:
+    """Return the top left corner of each node's box. A node stands left of all that use it."""
+    users = Counter(parent for node in nodes for parent in node.parents)
+    ready = [node for node in nodes if not users[node]]
+    steps_back = Counter[Any]()  # the longest path from each node to the root
     for node in ready:  # the list grows, so that each node comes after all that use it
         for parent in node.parents:
             steps_back[parent] = max(steps_back[parent], steps_back[node] + 1)
             users[parent] -= 1
-            ready += [parent] * (not users[parent])
+            if not users[parent]:
+                ready.append(parent)
     last = max(steps_back.values(), default=0)
     rows = Counter[int]()
     corners = {}
@@ -46,7 +47,12 @@ def draw_graph(gradients: Mapping[Any, Any], path: str | Path) -> None:
         column = last - steps_back[node]
         corners[node] = GAP + (BOX + GAP) * (column, rows[column])
         rows[column] += 1
+    return corners
 
+
+def draw_graph(gradients: Mapping[Any, Any], path: str | Path) -> None:
+    """Draw the graph, given what the student's `backpropagate` returned for it."""
+    corners = _layout(gradients)
     shapes = []
     for node, (x, y) in corners.items():
         for parent in node.parents:
@@ -73,9 +79,9 @@ def draw_graph(gradients: Mapping[Any, Any], path: str | Path) -> None:
 def draw_boundary(predict: Callable[[Any], Any], x: Any, labels: Any, path: str | Path) -> None:
     """Shade the plane by the class, 0 or 1, that `predict` gives, under the points `x`."""
     reach = 1.1 * np.abs(x).max()
-    cell = SIDE // CELLS
     centres = (np.arange(CELLS) + 0.5) / CELLS * 2 * reach - reach
     grid = np.stack(np.meshgrid(centres, -centres), axis=-1).reshape(-1, 2)
+    cell = SIDE // CELLS
     shapes = []
     for i, row in enumerate(np.reshape(predict(grid), (CELLS, CELLS)).astype(int)):
         starts = [0, *np.flatnonzero(np.diff(row)) + 1]
@@ -93,8 +99,10 @@ def draw_boundary(predict: Callable[[Any], Any], x: Any, labels: Any, path: str 
 
 
 def draw_attention(shares: Any, tokens: Any, path: str | Path) -> None:
-    """Draw a square table of attention, with a row for each position and a column for each that it
-    looks at. `tokens` labels both."""
+    """Draw a square table of attention.
+
+    It has a row for each position, and a column for each that it looks at. `tokens` labels both.
+    """
     cell = 40
     margin = 70
     count = len(tokens)
@@ -119,4 +127,5 @@ def draw_attention(shares: Any, tokens: Any, path: str | Path) -> None:
             place = f'x="{x + cell / 2}" y="{y + cell / 2 + 4}"'
             ink = "#fff" if share > 0.7 else "#000"
             shapes.append(f'<text {place} fill="{ink}">{share:.0%}</text>')
-    _save(path, (margin + count * cell + 10,) * 2, shapes)
+    side = margin + count * cell + 10
+    _save(path, (side, side), shapes)

@@ -92,7 +92,7 @@ def solution(step: int | str) -> str:
             "one of their parts."
         )
     file = parts[0].file
-    found = definitions(solution_source(parts[0].file))
+    found = definitions(solution_source(file))
     texts = [found[part.name] for part in parts if part.name in found]
     if not texts:  # this part tests the whole file, and has no definition of its own
         texts = [found[p.name] for p in PARTS if p.step <= parts[0].step and p.name in found]

@@ -9,7 +9,7 @@ import json
 import re
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -37,14 +37,16 @@ def prepare(paths: Sequence[Path], seed: int | list[int]) -> list[Handout]:
         try:
             handouts.append(_handout(path.stem, path.read_text("utf-8-sig"), seed))
         except Exception as error:
-            lines = [x.lineno for x in traceback.extract_tb(error.__traceback__) if _is_theirs(x)]
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [frame.lineno for frame in frames if _is_teachers(frame)]
             cause = error if type(error) is ValueError else f"{type(error).__name__}: {error}"
             place = f", line {lines[0]}" if lines else ""
             raise ValueError(f"cannot use the exercise {path}{place}. {cause}") from None
     return handouts
 
 
-def _is_theirs(frame: traceback.FrameSummary) -> bool:
+def _is_teachers(frame: traceback.FrameSummary) -> bool:
+    """A teacher's file is loaded in the same way as our solution, and under the same name."""
     return frame.filename == OUR_FILE
 
 
@@ -53,32 +55,55 @@ def _handout(name: str, source: str, seed: int | list[int]) -> Handout:
         raise ValueError(f"Python cannot import a new file as {name!r}. Give it another name.")
     tree = ast.parse(source)
     defined = definitions(source)
-    if not (lesson := ast.get_docstring(tree)) or "cases" not in defined:
+    lesson = ast.get_docstring(tree)
+    if not lesson or "cases" not in defined:
         raise ValueError("It needs a docstring, which is the lesson, and a function cases(rng).")
     starter = _starter(tree, source)
     code = Code({name: source})
     module = code.module(name)
+    texts = module.cases(np.random.default_rng(seed))
+    cases = (_with_import(text, name, defined) for text in texts)
+    answers = _answers(cases, code, name, starter)
+    title, _, rest = lesson.lstrip("# ").partition("\n")
+    return {
+        "version": VERSION,
+        "name": name,
+        "title": title.strip(),
+        "lesson": f"# {title}\n{rest}\n",
+        "starter": starter,
+        "hint": str(getattr(module, "HINT", "This exercise has none.")),
+        "answers": answers,
+    }
+
+
+def _with_import(case: str, module: str, defined: Iterable[str]) -> str:
+    """Put a line before a case that imports whatever it uses from the exercise's file."""
+    words = {node.id for node in ast.walk(ast.parse(case)) if isinstance(node, ast.Name)}
+    used = [word for word in defined if word in words]
+    if not used:
+        return case.strip()
+    return f"from {module} import {', '.join(used)}\n{case.strip()}"
+
+
+def _answers(cases: Iterable[str], solution: Code, name: str, starter: str) -> list[list[Any]]:
+    """List each case, the solution's result, and the arguments that the solution writes to."""
     answers = []
-    is_checked = False
-    for text in module.cases(np.random.default_rng(seed)):
-        words = {node.id for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Name)}
-        used = ", ".join(word for word in defined if word in words)
-        case = f"from {name} import {used}\n" * bool(used) + text.strip()
-        right = run(case, code)
+    starter_fails = False
+    for case in cases:
+        right = run(case, solution)
         unwritten = run(case, Code({name: starter}))
         if right.error:
             raise right.error
-        answers.append([case, _as_json(right.value), [*right.changed]])
-        is_checked |= bool(unwritten.error) or not are_equal(unwritten.value, right.value)
-    if not is_checked:
+        answers.append([case, _as_json(right.value), list(right.changed)])
+        if unwritten.error or not are_equal(unwritten.value, right.value):
+            starter_fails = True
+    if not starter_fails:
         raise ValueError("Its starter passes every case. Yield a case that calls the solution.")
-    title, _, rest = lesson.lstrip("# ").partition("\n")
-    hint = str(getattr(module, "HINT", "This exercise has none."))
-    texts = {"title": title.strip(), "lesson": f"# {title}\n{rest}\n", "starter": starter}
-    return {"version": VERSION, "name": name, **texts, "hint": hint, "answers": answers}
+    return answers
 
 
 def _starter(tree: ast.Module, source: str) -> str:
+    """Return a teacher's file without its lesson, cases, hint and solutions."""
     lines = source.splitlines(keepends=True)
     private = [tree.body[0], *[x for x in tree.body if defined_name(x) in ("cases", "HINT")]]
     for statement in reversed(private):
@@ -97,9 +122,10 @@ def _as_json(value: Any) -> Any:
         return {"array": np.asarray(value).tolist(), "shape": np.shape(value)}
     if isinstance(value, str):
         return value
+    kind = "None" if value is None else f"a {type(value).__name__}"
     raise ValueError(
-        f"A case ends in {'None' if value is None else f'a {type(value).__name__}'}. Its last line "
-        "must give a number, an array, a string, or a list of those."
+        f"A case ends in {kind}. Its last line must give a number, an array, a string, or a list "
+        "of those."
     )
 
 
@@ -117,7 +143,8 @@ def as_part(step: int, handout: Handout) -> Part:
 
 def hand_out(paths: Sequence[Path], folder: Path, seed: int) -> None:
     """Put exercises into a course's folder, without their solutions."""
-    if inside := [path for path in paths if folder.resolve() in path.resolve().parents]:
+    inside = [path for path in paths if folder.resolve() in path.resolve().parents]
+    if inside:
         raise ValueError(f"{inside[0]} has your solution in it. Move it out of {folder}.")
     for handout in prepare(paths, seed):
         (folder / "exercises").mkdir(parents=True, exist_ok=True)

@@ -40,29 +40,44 @@ def mark_all(
 ) -> bool:
     """Print the marks of each submission. Tell whether all of them could be marked."""
     found = submissions.find_all(paths)
+    _check_destinations(table, feedback)
+    marked = _mark_in_parallel(found, seed, added)
+    content = _as_csv(marked, len(STEPS) + len(added))
+    sys.stdout.buffer.write(content)
+    sys.stdout.flush()
+    print(*_summary(marked), sep="\n", file=sys.stderr)
+    if feedback:
+        _write_feedback(marked, feedback)
+    if table:
+        write_whole(table, content)
+    return all(x.report is not None for x in marked)
+
+
+def _check_destinations(table: Path | None, feedback: Path | None) -> None:
+    """Marking takes long, so find out first whether its results can be written."""
     if feedback:
         feedback.mkdir(parents=True, exist_ok=True)
         if any(feedback.iterdir()):
             raise ValueError(f"{feedback} is in use. Give a new or empty folder for the feedback.")
     if table and (table.is_dir() or not table.parent.is_dir()):
         raise ValueError(f"cannot write {table}. Give --csv a file in a folder that exists.")
+
+
+def _mark_in_parallel(
+    found: Sequence[submissions.Submission], seed: int, added: list[Handout]
+) -> list[Marked]:
     pool = ThreadPoolExecutor(os.cpu_count())  # each thread waits for a process
     try:
         jobs = pool.map(lambda submission: mark(submission, seed, added), found)
-        marked = list(tqdm(jobs, total=len(found), unit=" folders", leave=False))
+        return list(tqdm(jobs, total=len(found), unit=" folders", leave=False))
     finally:
         pool.shutdown(cancel_futures=True)
 
-    sys.stdout.buffer.write(content := _as_csv(marked, len(STEPS) + len(added)))
-    sys.stdout.flush()
+
+def _summary(marked: Sequence[Marked]) -> list[str]:
     unmarked = [f"Not marked: {x.name}. {x.note}" for x in marked if x.report is None]
     ending = f"Marked {len(marked) - len(unmarked)} of {len(marked)}."
-    print(*_commonest([x.report for x in marked]), *unmarked, ending, sep="\n", file=sys.stderr)
-    if feedback:
-        _write_feedback(marked, feedback)
-    if table:
-        write_whole(table, content)
-    return not unmarked
+    return [*_commonest([x.report for x in marked]), *unmarked, ending]
 
 
 def mark(submission: submissions.Submission, seed: int, added: list[Handout]) -> Marked:
@@ -85,12 +100,16 @@ def mark(submission: submissions.Submission, seed: int, added: list[Handout]) ->
 
 
 def _about_files(folder: Path) -> Iterator[str]:
-    texts = {x.stem: b"".join(x.read_bytes().split()) for x in sorted(folder.glob("*.py"))}
-    if absent := [f"{file}.py" for file in FILES if file not in texts]:
+    """Yield notes for the teacher on files that are missing, misnamed, or copied from ours."""
+    texts = {path.stem: b"".join(path.read_bytes().split()) for path in sorted(folder.glob("*.py"))}
+    absent = [f"{file}.py" for file in FILES if file not in texts]
+    if absent:
         yield f"It has no {', '.join(absent)}."
-    if ignored := [f"{x}.py" for x in texts if x.startswith((*FILES,)) and not x.isidentifier()]:
+    ignored = [f"{x}.py" for x in texts if x.startswith(tuple(FILES)) and not x.isidentifier()]
+    if ignored:
         yield f"Left out because of the name: {', '.join(ignored)}."
-    if copied := [f"{file}.py" for file in FILES if _is_ours(file, texts.get(file, b""))]:
+    copied = [f"{file}.py" for file in FILES if _is_ours(file, texts.get(file, b""))]
+    if copied:
         yield f"Our solution, word for word: {', '.join(copied)}."
 
 
@@ -102,7 +121,8 @@ def _is_ours(file: str, text_without_spaces: bytes) -> bool:
 
 def _as_csv(marked: Sequence[Marked], step_count: int) -> bytes:
     steps = range(1, step_count + 1)
-    table = csv.writer(text := io.StringIO(), lineterminator="\n")
+    buffer = io.StringIO()
+    table = csv.writer(buffer, lineterminator="\n")
     table.writerow(
         ["folder", "steps_passed", *(f"step_{n}" for n in steps), "first_mistake", "note"]
     )
@@ -111,9 +131,12 @@ def _as_csv(marked: Sequence[Marked], step_count: int) -> bytes:
         if report is not None:
             passed = [int(report.status(n) == "passed") for n in steps]
             scores = [sum(passed), *passed]
-        table.writerow([_as_text(name), *scores, next(iter(_mistakes(report)), ""), _as_text(note)])
+        first_mistake = next(iter(_mistakes(report)), "")
+        table.writerow([_as_text(name), *scores, first_mistake, _as_text(note)])
+    text = buffer.getvalue()
     # Excel reads accents rightly only after a byte order mark.
-    return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig", "replace")
+    encoding = "ascii" if text.isascii() else "utf-8-sig"
+    return text.encode(encoding, "replace")
 
 
 def _write_feedback(marked: Sequence[Marked], folder: Path) -> None:
@@ -122,10 +145,10 @@ def _write_feedback(marked: Sequence[Marked], folder: Path) -> None:
     shared = len(os.path.commonprefix([parts[:-1] for parts in paths]))  # noqa: RUF071
     for parts, (_, report, note) in zip(paths, marked):
         name = re.sub(r"\.zip$|[^\w .,()-]", "", " ".join(parts[shared:]))[:80].strip(". ")
-        while (path := folder / f"{name}.txt").exists():
+        while (folder / f"{name}.txt").exists():
             name += "_"
         text = f"This was not marked. {note}" if report is None else report.in_full()
-        path.write_text(f"{text}\n", "utf-8", "replace")
+        (folder / f"{name}.txt").write_text(f"{text}\n", "utf-8", "replace")
 
 
 def _mistakes(report: Report | None, only_begun: bool = False) -> dict[str, str]:
@@ -134,13 +157,15 @@ def _mistakes(report: Report | None, only_begun: bool = False) -> dict[str, str]
     written = [part for part, x in results.items() if not (x and x.kind in NOT_BEGUN)]
     begun = {part.step for part in written if part.name in HOMES or part.answer}
     found = {}
-    unloadable = set()
+    counted = set()  # The parts of a file that does not load share one failure, which counts once.
     for part, failure in results.items():
         is_wanted = not only_begun or (part in written and part.step in begun)
-        if failure and is_wanted and id(failure) not in unloadable:
-            unloadable.add(id(failure))  # the parts of a file that does not load share one failure
-            name = re.sub(r"_\d$", "_N", part.name) if only_begun else part.name  # as in fault_1
-            name = f"step {part.step}, {name}: {failure.mistake or failure.kind}"
+        if failure and is_wanted and id(failure) not in counted:
+            counted.add(id(failure))
+            part_name = part.name
+            if only_begun:  # For the class's summary, fault_1 to fault_5 count as one.
+                part_name = re.sub(r"_\d$", "_N", part_name)
+            name = f"step {part.step}, {part_name}: {failure.mistake or failure.kind}"
             found[name] = failure.advice or f"It {VERDICTS[failure.kind]}"
     return found
 
@@ -150,12 +175,14 @@ def _commonest(reports: Sequence[Report | None]) -> list[str]:
     advice = {name: words for found in each for name, words in found.items()}
     # Among equal counts, everyone's first mistake comes before anyone's second.
     counts = Counter(name for names in itertools.zip_longest(*each) for name in names if name)
+    if not counts:
+        return []
     lines = [
         f"{count:4}  {name}\n" + textwrap.indent(textwrap.fill(advice[name], 88), " " * 6)
         for name, count in counts.most_common(COMMONEST)
     ]
     title = f"The {len(lines)} commonest mistakes of {len(counts)}, and how many made each:"
-    return [title, *lines, ""] * bool(lines)
+    return [title, *lines, ""]
 
 
 def _as_text(cell: str) -> str:

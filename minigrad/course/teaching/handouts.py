@@ -9,8 +9,9 @@ from minigrad.course.content.steps import FILES, PACKAGE, starter_source
 from minigrad.course.teaching import exercises
 
 FOLDER = "minigrad-course"
-DOCS = PACKAGE / "course/docs"  # in a wheel
-DOCS = DOCS if DOCS.is_dir() else PACKAGE.parent / "docs"
+DOCS = PACKAGE / "course/docs"  # where a wheel has them
+if not DOCS.is_dir():
+    DOCS = PACKAGE.parent / "docs"
 
 
 def set_up(given: str | os.PathLike[str] | None) -> Path:
@@ -19,7 +20,8 @@ def set_up(given: str | os.PathLike[str] | None) -> Path:
     folder = Path(given or ("." if is_inside else FOLDER)).expanduser()
     try:
         for name, content in handouts(exercises.in_folder(folder)):
-            if not os.path.lexists(path := folder / name):
+            path = folder / name
+            if not os.path.lexists(path):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with path.open("xb") as file:
                     file.write(content)

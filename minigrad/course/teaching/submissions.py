@@ -18,10 +18,10 @@ from minigrad.course.content.steps import FILES
 Entry: TypeAlias = Path | dict[str, Any] | Callable[[], IO[bytes]]
 Folder: TypeAlias = dict[str, Entry]
 
-LARGEST_FILE = 5_000_000
-LARGEST_ZIP = 200_000_000  # bytes; the second is for a zip in a zip
-MOST_FILES = 500
-DEEPEST = 10
+LARGEST_FILE = 5_000_000  # bytes
+LARGEST_ZIP = 200_000_000  # bytes, for a zip inside a zip, which has to be read into memory
+MOST_FILES = 500  # in one folder
+DEEPEST = 10  # levels of folders and zips to search
 NOTHING = "It has none of the course's files."
 # Both platforms put the student in front of the name of what was handed in.
 _MOODLE = re.compile(r"(?P<student>.+)_assignsubmission_(?P<kind>[a-z]+)_?(?P<file>.*)")
@@ -55,6 +55,7 @@ def _expanded(path: str) -> list[str]:
 
 
 def _find(name: str, entry: Entry, depth: int = DEEPEST) -> list[Submission]:
+    """Search a folder or zip for work. It may be one student's, or hold a whole class's."""
     try:
         members = list_members(entry)
     except zipfile.BadZipFile:
@@ -66,26 +67,38 @@ def _find(name: str, entry: Entry, depth: int = DEEPEST) -> list[Submission]:
     # A stray file or two may lie beside the real work. A package or a venv holds none.
     if len(own) > 3 or not depth or members.keys() & {"__init__.py", "pyvenv.cfg"}:
         return found
-    students, others = _by_student(members)
-    inside = {x: _of_student(f"{name}/{x}", students[x], depth - 1) for x in sorted(students)}
-    for x in sorted(others):
-        if _can_hold_work(x, others[x]):
-            inside[x] = _find(f"{name}/{x}", others[x], depth - 1)
+    inside = _find_in_members(name, members, depth - 1)
     empty = [x for x in inside if not inside[x]]
     if len(inside) - len(empty) > 1:  # a class, in which everyone gets a row
         inside |= {x: [Submission(f"{name}/{x}", None, NOTHING)] for x in empty}
     found += [submission for listed in inside.values() for submission in listed]
     if len(found) != 1 or found[0].has_student or own:
         return found
-    beside = f" The work is in {found[0].name}, and there is none in {', '.join(empty[:5])}."
-    return [found[0]._replace(name=name, note=(found[0].note + beside * bool(empty)).strip())]
+    # There is one piece of work, in a subfolder. It takes the name of what was handed in.
+    only = found[0]
+    note = only.note
+    if empty:
+        note += f" The work is in {only.name}, and there is none in {', '.join(empty[:5])}."
+    return [only._replace(name=name, note=note.strip())]
+
+
+def _find_in_members(name: str, members: Folder, depth: int) -> dict[str, list[Submission]]:
+    """Search each student's files, subfolder and archive in a folder."""
+    students, others = _by_student(members)
+    found = {}
+    for student in sorted(students):
+        found[student] = _of_student(f"{name}/{student}", students[student], depth)
+    for other in sorted(others):
+        if _can_hold_work(other, others[other]):
+            found[other] = _find(f"{name}/{other}", others[other], depth)
+    return found
 
 
 def _of_student(name: str, entry: Entry, depth: int) -> list[Submission]:
     copies = _find(name, entry, depth) or [Submission(name, None, NOTHING)]
-    several = f"This student's work is in {len(copies)} places, each with a row. " * (
-        len(copies) > 1
-    )
+    several = ""
+    if len(copies) > 1:
+        several = f"This student's work is in {len(copies)} places, each with a row. "
     return [x._replace(note=several + x.note, has_student=True) for x in copies]
 
 
@@ -95,19 +108,29 @@ def _by_student(members: Folder) -> tuple[Folder, Folder]:
     others = {}
     for name, member in members.items():
         place, own_name = os.path.split(name.rstrip("/\\"))
-        # A zip's name may hold a date or the like, so only long numbers are taken for Canvas's.
-        may_be_canvas = re.search(r"(\d{3}|anon_[^_]+)_\d{3,}_|\d_\d{5,}_|\.(py|html)$", own_name)
-        if match := _MOODLE.fullmatch(own_name) or (may_be_canvas and _CANVAS.fullmatch(own_name)):
+        match = _match_platform(own_name)
+        if match:
             folder = students.setdefault(os.path.join(place, match["student"]), {})
             file = match["file"] or match["kind"]
             folder[own_name if file in folder else file] = member
         else:
             others[name] = member
     for folder in students.values():
-        for file in list(folder):  # Canvas calls a later upload of engine.py engine-1.py
-            if (first := re.sub(r"-\d+\.py$", ".py", file)) not in folder:
-                folder[first] = folder.pop(file)
+        for file in list(folder):  # Canvas renames a later upload of engine.py to engine-1.py.
+            original = re.sub(r"-\d+\.py$", ".py", file)
+            if original not in folder:
+                folder[original] = folder.pop(file)
     return students, others
+
+
+def _match_platform(name: str) -> re.Match[str] | None:
+    """Take a file's name apart, if Moodle or Canvas made it."""
+    match = _MOODLE.fullmatch(name)
+    if match:
+        return match
+    # A zip's name may hold a date or the like, so only long numbers are taken for Canvas's.
+    may_be_canvas = re.search(r"(\d{3}|anon_[^_]+)_\d{3,}_|\d_\d{5,}_|\.(py|html)$", name)
+    return _CANVAS.fullmatch(name) if may_be_canvas else None
 
 
 def _can_hold_work(name: str, entry: Entry) -> bool:
@@ -125,10 +148,17 @@ def list_members(entry: Entry) -> Folder:
         return entry
     if isinstance(entry, Path) and entry.is_dir():
         return _as_tree((path.name, path) for path in entry.iterdir())
-    if len(content := b"" if isinstance(entry, Path) else _read(entry, LARGEST_ZIP)) > LARGEST_ZIP:
-        raise ValueError(f"it is over the limit of {LARGEST_ZIP:,} bytes")
-    archive = zipfile.ZipFile(entry if isinstance(entry, Path) else io.BytesIO(content))
+    archive = _open_zip(entry)
     return _as_tree((_name(x), functools.partial(archive.open, x)) for x in archive.infolist())
+
+
+def _open_zip(entry: Entry) -> zipfile.ZipFile:
+    if isinstance(entry, Path):
+        return zipfile.ZipFile(entry)
+    content = _read(entry, LARGEST_ZIP)
+    if len(content) > LARGEST_ZIP:
+        raise ValueError(f"it is over the limit of {LARGEST_ZIP:,} bytes")
+    return zipfile.ZipFile(io.BytesIO(content))
 
 
 def _name(info: zipfile.ZipInfo) -> str:
@@ -142,15 +172,20 @@ def _as_tree(entries: Iterable[tuple[str, Entry]]) -> Folder:
     """Nest the entries by their paths, and leave out hidden ones, `..` among them."""
     tree: dict[str, Any] = {}
     for path, entry in entries:
-        parts = re.split(r"[/\\]+", unicodedata.normalize("NFC", path))
-        *folders, name = [x for x in parts[:-1] if x not in ("", ".")] + parts[-1:]
-        if not any(x.startswith((".", "__MACOSX", "__pycache__")) for x in (*folders, name)):
-            folder = functools.reduce(lambda parent, x: parent.setdefault(x, {}), folders, tree)
-            folder |= {name: entry} if name else {}
+        *parents, name = re.split(r"[/\\]+", unicodedata.normalize("NFC", path))
+        parents = [x for x in parents if x not in ("", ".")]
+        if any(x.startswith((".", "__MACOSX", "__pycache__")) for x in (*parents, name)):
+            continue
+        folder = tree
+        for parent in parents:
+            folder = folder.setdefault(parent, {})
+        # A zip lists a folder as a path that ends in a slash, which leaves no name.
+        folder |= {name: entry} if name else {}
     return tree
 
 
 def _read(entry: Any, limit: int) -> bytes:
+    """Read one byte past the limit, so that the caller can tell whether the file is too large."""
     with entry.open("rb") if isinstance(entry, Path) else entry() as file:
         return bytes(file.read(limit + 1))
 
@@ -161,11 +196,14 @@ def copy(members: Folder, target: Path, depth: int = 3) -> None:
         raise ValueError(f"a folder has {len(members):,} files, and the limit is {MOST_FILES}")
     for name, member in members.items():
         if _is_folder(member):
-            if depth and name.isidentifier() and "__init__.py" in (inner := list_members(member)):
-                (target / name).mkdir()
-                copy(inner, target / name, depth - 1)
+            if depth and name.isidentifier():
+                inner = list_members(member)
+                if "__init__.py" in inner:
+                    (target / name).mkdir()
+                    copy(inner, target / name, depth - 1)
         elif ":" not in name:  # on Windows, such a name could lead to another drive
-            if len(content := _read(member, LARGEST_FILE)) <= LARGEST_FILE:
+            content = _read(member, LARGEST_FILE)
+            if len(content) <= LARGEST_FILE:
                 (target / name).write_bytes(content)
             elif name.endswith(".py"):
                 raise ValueError(f"{name} is over the limit of {LARGEST_FILE:,} bytes")

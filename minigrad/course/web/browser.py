@@ -57,22 +57,31 @@ class _Live(worker.Printed):
 def answer(text: str, tell: Callable[[str], None]) -> str:
     """Answer a request in JSON, which has all the student's files. `tell` gets each event."""
     request = json.loads(text)
+    is_run = "run" in request
     # A check sees only what a download would hold. A run may also read what earlier runs saved.
+    folder = FOLDER if is_run else CHECKED
+    _set_up(folder, request["files"])
+    printed = _Live(folder, lambda event: tell(json.dumps(event)))
+    with _leaving_no_trace():
+        result = _run(request["run"], printed) if is_run else _check(request, printed)
+    if printed.end:
+        result |= printed.event()
+    return json.dumps(result)
+
+
+def _set_up(folder: Path, files: dict[str, str]) -> None:
+    """Clear away the last request's code and pictures, write the new files, and go there."""
     os.chdir("/")
-    folder = FOLDER if "run" in request else CHECKED
     shutil.rmtree(CHECKED, ignore_errors=True)
-    for path in (path for suffix in ("py", "svg", "png") for path in FOLDER.glob(f"*.{suffix}")):
-        path.unlink()
-    for name, content in request["files"].items():
+    for suffix in ("py", "svg", "png"):
+        for path in FOLDER.glob(f"*.{suffix}"):
+            path.unlink()
+    for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(content, "utf-8", "replace")
     os.chdir(folder)
     linecache.clearcache()
     sys.stdin = io.StringIO()
-    printed = _Live(folder, lambda event: tell(json.dumps(event)))
-    with _leaving_no_trace():
-        found = _run(request["run"], printed) if "run" in request else _check(request, printed)
-    return json.dumps(found | printed.event() if printed.end else found)
 
 
 @contextlib.contextmanager
@@ -98,9 +107,14 @@ def _leaving_no_trace() -> Iterator[None]:
 def _check(request: dict[str, Any], printed: _Live) -> dict[str, Any]:
     """The request has the events so far, if an earlier worker hung or crashed on this check."""
     step = request["step"]
-    added = request["exercises"]
-    events = request["events"]
-    progress = Progress(str(CHECKED), 0, step, step is None, added, events, SLACK)
+    progress = Progress(
+        str(CHECKED),
+        step=step,
+        marks_all=step is None,
+        exercises=request["exercises"],
+        events=request["events"],
+        slack=SLACK,
+    )
     worker.work(progress, printed, printed.tell_page)
     report = Report(progress, CHECKED)
     lines = report.failure.line if report.failure else ""
@@ -128,12 +142,22 @@ def _run(arguments: list[str], printed: _Live) -> dict[str, Any]:
         except SystemExit as ending:
             error = ending.code if isinstance(ending.code, str) else ""
         except BaseException as raised:
-            trace = traceback.TracebackException.from_exception(raised)
-            trace.stack[:] = [x for x in trace.stack if Path(x.filename).parent == FOLDER]
-            error = "".join(trace.format()).replace(f"{FOLDER}/", "")
-    pictures = {
-        path.name: f"data:image/{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
-        for suffix, kind in [("svg", "svg+xml"), ("png", "png")]
-        for path in sorted(FOLDER.glob(f"*.{suffix}"))[:MOST_PICTURES]
-    }
-    return {"error": error[-LAST_PRINTED:], "pictures": pictures}
+            error = _students_traceback(raised)
+    return {"error": error[-LAST_PRINTED:], "pictures": _saved_pictures()}
+
+
+def _students_traceback(error: BaseException) -> str:
+    """Write a traceback with only the student's own lines in it."""
+    trace = traceback.TracebackException.from_exception(error)
+    trace.stack[:] = [frame for frame in trace.stack if Path(frame.filename).parent == FOLDER]
+    return "".join(trace.format()).replace(f"{FOLDER}/", "")
+
+
+def _saved_pictures() -> dict[str, str]:
+    """Return each picture in the student's folder as a data URL, by its name."""
+    pictures = {}
+    for suffix, kind in [("svg", "svg+xml"), ("png", "png")]:
+        for path in sorted(FOLDER.glob(f"*.{suffix}"))[:MOST_PICTURES]:
+            encoded = base64.b64encode(path.read_bytes()).decode()
+            pictures[path.name] = f"data:image/{kind};base64,{encoded}"
+    return pictures

@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from typing import Any
 
 from minigrad.course.checking.progress import Progress
 from minigrad.course.content.steps import PARTS, solution
@@ -26,34 +27,58 @@ _NOT_BUILT_ON = {"slopes.py", "train.py", "repairs.py"}
 
 def add_course(page: Path, site: Path, added: list[Handout]) -> None:
     """Write the page into a folder of the site. `building.add_python` writes the rest."""
-    files = dict(handouts(added))
-    progress = Progress("", exercises=added)
-    texts = {x: files.pop(x).decode() for x in list(files) if x.endswith((".py", ".md"))}
-    file_of = {part.step: f"{part.file}.py" for part in progress.parts}
-    steps = []
-    for number, step in progress.steps.items():
-        earlier = {file_of[n] for n in range(1, number)} - _NOT_BUILT_ON
-        # The page adds whatever these files import.
-        needs = [file_of[number], *sorted(earlier if file_of[number] != "repairs.py" else ())]
-        steps.append({"number": number, **step._asdict(), "file": file_of[number], "needs": needs})
-    starters = {x: texts[x] for x in texts if x.endswith(".py")}
-    lessons = {Path(x).name: _DRAWING.sub("", texts[x]) for x in texts if x.endswith(".md")}
-    if page != site:  # A folder's lessons give the path of a page of the manual, with no link.
-        link = r"([in the manual](../\1.html))"
-        lessons = {x: re.sub(r"\(in `(docs/[\w/-]+)\.md`\)", link, lessons[x]) for x in lessons}
+    has_manual = page != site
+    starters = {}
+    lessons = {}
+    pictures = {}
+    for name, content in handouts(added):
+        if name.endswith(".py"):
+            starters[name] = content.decode()
+        elif name.endswith(".md"):
+            lessons[Path(name).name] = _lesson_for_page(content.decode(), has_manual)
+        else:
+            pictures[name.removeprefix("lessons/")] = content
+    starters.setdefault("scratch.py", SCRATCH)
     course = {
-        "steps": steps,
-        "starters": starters | {"scratch.py": starters.get("scratch.py", SCRATCH)},
+        "steps": _steps(added),
+        "starters": starters,
         "lessons": lessons,
         "solutions": {part.name: solution(part.name) for part in PARTS},
         "exercises": added,
-        "has_manual": page != site,
+        "has_manual": has_manual,
     }
-    building.write(page, {name.removeprefix("lessons/"): data for name, data in files.items()})
-    own = {x.name: x.read_text("utf-8") for x in Path(__file__).with_name("page").iterdir()}
-    building.add_page(page, site, own)
+    building.write(page, pictures)
+    page_folder = Path(__file__).with_name("page")
+    page_files = {path.name: path.read_text("utf-8") for path in page_folder.iterdir()}
+    building.add_page(page, site, page_files)
     building.write(page, {"course.json": json.dumps(course)})
+    _add_libraries(page, site)
+
+
+def _steps(added: list[Handout]) -> list[dict[str, Any]]:
+    """Describe each step, with the files that it needs. The page adds whatever those import."""
+    progress = Progress("", exercises=added)
+    file_of = {part.step: f"{part.file}.py" for part in progress.parts}
+    steps = []
+    for number, step in progress.steps.items():
+        file = file_of[number]
+        needs = [file]
+        if file != "repairs.py":  # That step uses minigrad, and none of the student's engine.
+            earlier = {file_of[n] for n in range(1, number)}
+            needs += sorted(earlier - _NOT_BUILT_ON)
+        steps.append({"number": number, **step._asdict(), "file": file, "needs": needs})
+    return steps
+
+
+def _lesson_for_page(text: str, has_manual: bool) -> str:
+    text = _DRAWING.sub("", text)
+    if has_manual:  # A handed-out lesson only names a page of the manual. Here it can link to it.
+        text = re.sub(r"\(in `(docs/[\w/-]+)\.md`\)", r"([in the manual](../\1.html))", text)
+    return text
+
+
+def _add_libraries(page: Path, site: Path) -> None:
     for package, names in LIBRARIES.items():
-        found = building.from_npm(package, [*names, "LICENSE"])
-        building.write(site, {f"licences/{package.partition('@')[0]}.txt": found.pop("LICENSE")})
-        building.write(page / "libraries", dict(zip(names.values(), found.values())))
+        files = building.from_npm(package, [*names, "LICENSE"])
+        building.write(site, {f"licences/{package.partition('@')[0]}.txt": files.pop("LICENSE")})
+        building.write(page / "libraries", dict(zip(names.values(), files.values())))
