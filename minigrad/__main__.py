@@ -21,6 +21,7 @@ EPOCHS = 60
 
 
 def demo(folder: Path) -> None:
+    """Train the two models, print their accuracies, and write the pictures into a folder."""
     minigrad.manual_seed(0)
     x, y = minigrad.datasets.spirals(1000)
     training = (x[:700], y[:700])
@@ -37,9 +38,9 @@ def demo(folder: Path) -> None:
             model, *training, nn.CrossEntropyLoss(), optimizer, EPOCHS, 50, held_out,
             progress=sys.stderr.isatty(),
         )  # fmt: skip
-        right = histories[name]["val_accuracy"][-1]
+        accuracy = histories[name]["val_accuracy"][-1]
         lr = optimizer.defaults["lr"]
-        print(f"{name:>4}: {right:.1%} right on held-out points ({EPOCHS} epochs at lr={lr})")
+        print(f"{name:>4}: {accuracy:.1%} right on held-out points ({EPOCHS} epochs at lr={lr})")
 
     loss = nn.functional.cross_entropy(adam_model(x[:16]), y[:16])
     loss.backward()
@@ -57,6 +58,11 @@ def demo(folder: Path) -> None:
         "loss.png": lambda path: plot.history(histories).savefig(path),
         "boundary.png": boundaries,
     }
+    write_outputs(folder, outputs)
+
+
+def write_outputs(folder: Path, outputs: dict[str, Callable[[Path], object]]) -> None:
+    """Write each file, and skip any that needs a package that is not installed."""
     for name, write in outputs.items():
         try:
             write(folder / name)
@@ -73,6 +79,7 @@ def export(folder: Path, add_page: Callable[[Path], None]) -> None:
 
 
 def take_course(args: argparse.Namespace) -> int:
+    """Do what the options of the `course` command ask, and return the exit status."""
     if args.solution is not None:
         print(course.solution(args.solution))
         return 0
@@ -81,14 +88,7 @@ def take_course(args: argparse.Namespace) -> int:
         export(args.export, lambda site: add_course(site, site, added))
         return 0
     if args.mark:
-        if args.folder or args.step is not None or args.watch or args.json or args.hint:
-            raise ValueError(
-                "put every folder after --mark, and add only --csv, --feedback, --exercise or "
-                "--seed."
-            )
-        seed = checker.seed_from(args.seed)
-        added = exercises.prepare(args.exercise, [seed, 1])  # not the cases that were handed out
-        return 0 if gradebook.mark_all(args.mark, seed, added, args.csv, args.feedback) else 1
+        return mark_class(args)
     if args.csv or args.feedback:
         raise ValueError("--csv and --feedback go with --mark.")
     if args.exercise:
@@ -96,9 +96,26 @@ def take_course(args: argparse.Namespace) -> int:
         exercises.hand_out(args.exercise, folder, checker.seed_from(args.seed))
         print(f"{handouts.set_up(folder)} is ready to hand out, without your solutions.")
         return 0
-    asked = (args.folder, args.hint, args.step, args.seed)
+    return check_folder(args)
+
+
+def mark_class(args: argparse.Namespace) -> int:
+    if args.folder or args.step is not None or args.watch or args.json or args.hint:
+        raise ValueError(
+            "put every folder after --mark, and add only --csv, --feedback, --exercise or --seed."
+        )
+    seed = checker.seed_from(args.seed)
+    # The 1 changes the seed, so that these cases differ from the ones that were handed out.
+    added = exercises.prepare(args.exercise, [seed, 1])
+    are_all_marked = gradebook.mark_all(args.mark, seed, added, args.csv, args.feedback)
+    return 0 if are_all_marked else 1
+
+
+def check_folder(args: argparse.Namespace) -> int:
+    options = (args.folder, args.hint, args.step, args.seed)
+    reports = checker.watch(*options) if args.watch else [course.check(*options)]
     report = None
-    for report in checker.watch(*asked) if args.watch else [course.check(*asked)]:
+    for report in reports:
         report.asking = IN_A_TERMINAL
         if args.watch and sys.stdout.isatty():
             print("\033[2J\033[H", end="")  # clear the screen
@@ -127,16 +144,7 @@ def run_demo(args: argparse.Namespace) -> int:
     return 0
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser("python -m minigrad", description=__doc__)
-    parser.add_argument(
-        "--out", metavar="DIR", type=Path, default="minigrad-demo", help="default: %(default)s"
-    )
-    parser.set_defaults(run=run_demo)
-    commands = parser.add_subparsers(title="commands")
-
-    about = "build your own autograd, with a checker that names your mistakes"
-    command = commands.add_parser("course", help=about, description=about)
+def add_course_options(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "folder",
         metavar="DIR",
@@ -166,17 +174,38 @@ def main() -> int:
     command.add_argument(
         "--export", metavar="DIR", type=Path, help="build a site that needs no Python"
     )
-    command.set_defaults(run=take_course)
 
-    about = "watch a network learn, in your browser"
-    command = commands.add_parser("play", help=about, description=about)
+
+def add_play_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("--port", metavar="N", type=int, default=0, help="default: any free one")
     command.add_argument("--no-browser", action="store_true", help="only print the address")
     command.add_argument(
         "--export", metavar="DIR", type=Path, help="build a site that needs no Python"
     )
-    command.set_defaults(run=open_playground)
 
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("python -m minigrad", description=__doc__)
+    parser.add_argument(
+        "--out", metavar="DIR", type=Path, default="minigrad-demo", help="default: %(default)s"
+    )
+    parser.set_defaults(run=run_demo)
+    commands = parser.add_subparsers(title="commands")
+
+    about = "build your own autograd, with a checker that names your mistakes"
+    command = commands.add_parser("course", help=about, description=about)
+    add_course_options(command)
+    command.set_defaults(run=take_course)
+
+    about = "watch a network learn, in your browser"
+    command = commands.add_parser("play", help=about, description=about)
+    add_play_options(command)
+    command.set_defaults(run=open_playground)
+    return parser
+
+
+def main() -> int:
+    parser = make_parser()
     args = parser.parse_args()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

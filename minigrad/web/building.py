@@ -1,4 +1,4 @@
-"""Putting together a folder for a web host. Other people's files are fetched, and not kept here."""
+"""Building a static site. Third-party files are downloaded then, and not kept in this package."""
 
 import contextlib
 import importlib.util
@@ -43,7 +43,8 @@ def new_site(folder: Path) -> Iterator[Path]:
             "`python -m ensurepip`, or with `uv pip install pip`."
         )
     with tempfile.TemporaryDirectory() as scratch:
-        (site := Path(scratch, "site")).mkdir()
+        site = Path(scratch, "site")
+        site.mkdir()
         (site / ".nojekyll").touch()  # or GitHub Pages leaves out every folder that starts with _
         yield site
         shutil.copytree(site, folder, dirs_exist_ok=True)
@@ -56,7 +57,7 @@ def _download(command: list[str], what: str, folder: Path | str) -> None:
 
 
 def from_npm(package: str, names: list[str]) -> dict[str, bytes]:
-    """Return some of a package's files, each under its last name."""
+    """Download an npm package, and return some of its files by name, without their folders."""
     with tempfile.TemporaryDirectory() as scratch:
         _download([shutil.which("npm") or "npm", "pack", package], package, scratch)
         with tarfile.open(next(Path(scratch).glob("*.tgz"))) as archive:
@@ -71,31 +72,42 @@ def write(folder: Path, files: dict[str, str] | dict[str, bytes]) -> None:
 
 
 def add_python(site: Path) -> None:
-    """Write the folder `python`: Pyodide, NumPy, tqdm and minigrad, and the scripts that start
-    them."""
+    """Write the folder `python`, with Pyodide, NumPy, tqdm and minigrad, and their licences."""
     folder = site / "python"
     write(folder, from_npm(PYODIDE, RUNTIME.split()))
     _download([sys.executable, "-m", "pip", *WHEELS.split()], "NumPy and tqdm", folder)
-    with zipfile.ZipFile(folder / "minigrad.zip", "w", zipfile.ZIP_DEFLATED) as package:
-        for path in sorted(HERE.parent.rglob("*.*")):
-            if not {"docs", "__pycache__"} & {*path.relative_to(HERE.parent).parts}:
-                package.write(path, path.relative_to(HERE.parents[1]))
+    _zip_minigrad(folder / "minigrad.zip")
     sizes = {path.name: path.stat().st_size for path in sorted(folder.iterdir())}
     write(folder, {"sizes.json": json.dumps(sizes)})
     shutil.copy(HERE / "worker.js", folder)
-
-    licences = site / "licences"
-    names = [f"licenses/{x}.json" for x in PYODIDES_LICENCES.split()]
-    for name, entry in from_npm(LICENCE_TEXTS, names).items():
-        write(licences, {name.removesuffix("json") + "txt": json.loads(entry)["licenseText"]})
-    shutil.copy(HERE / "licences.txt", licences / "README.txt")
+    _add_pyodides_licences(site / "licences")
     for wheel in folder.glob("*.whl"):
-        with zipfile.ZipFile(wheel) as archive:
-            found = [
-                x for x in archive.namelist() if "dist-info/licen" in x.lower() and x[-1] != "/"
-            ]
-            texts = b"\n\n".join(name.encode() + b"\n\n" + archive.read(name) for name in found)
-        write(licences, {f"{wheel.name.partition('-')[0]}.txt": texts})
+        _add_wheels_licences(site / "licences", wheel)
+
+
+def _zip_minigrad(target: Path) -> None:
+    package = HERE.parent
+    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
+        for path in sorted(package.rglob("*.*")):
+            if {"docs", "__pycache__"}.isdisjoint(path.relative_to(package).parts):
+                archive.write(path, path.relative_to(package.parent))
+
+
+def _add_pyodides_licences(folder: Path) -> None:
+    names = [f"licenses/{licence}.json" for licence in PYODIDES_LICENCES.split()]
+    for name, entry in from_npm(LICENCE_TEXTS, names).items():
+        write(folder, {name.removesuffix("json") + "txt": json.loads(entry)["licenseText"]})
+    shutil.copy(HERE / "licences.txt", folder / "README.txt")
+
+
+def _add_wheels_licences(folder: Path, wheel: Path) -> None:
+    texts = []
+    with zipfile.ZipFile(wheel) as archive:
+        for name in archive.namelist():
+            if "dist-info/licen" in name.lower() and not name.endswith("/"):
+                texts += [name.encode(), archive.read(name)]
+    package = wheel.name.partition("-")[0]
+    write(folder, {f"{package}.txt": b"\n\n".join(texts)})
 
 
 def add_page(page: Path, site: Path, files: dict[str, str]) -> None:
