@@ -25,6 +25,13 @@ from minigrad.tensors.creation import tensor
 
 FORMAT_VERSION = 1
 MAX_DEPTH = 100
+_SIGNS_OF_DAMAGE = (
+    safetensors.SafetensorError,
+    json.JSONDecodeError,
+    KeyError,
+    TypeError,
+    RecursionError,
+)
 
 
 def save(obj: Any, f: PathLike | IO[bytes]) -> None:
@@ -52,10 +59,12 @@ def load(f: PathLike | IO[bytes], map_location: Any = None, *, weights_only: boo
     dtypes.device(map_location)
     if isinstance(f, str | os.PathLike):
         return _load(f, str(f))
-    if not (content := _binary(f).read()):
+    content = _binary(f).read()
+    if not content:
         raise ValueError("This file has nothing left to read. After saving to it, call seek(0).")
     with tempfile.TemporaryDirectory() as folder:  # safetensors reads metadata only from a path.
-        (path := Path(folder, "copy")).write_bytes(content)
+        path = Path(folder, "copy")
+        path.write_bytes(content)
         return _load(path, getattr(f, "name", "This file"))
 
 
@@ -67,41 +76,50 @@ def _binary(file: IO[bytes]) -> IO[bytes]:
 
 def _load(path: PathLike, name: str) -> Any:
     """Read the file at `path`, which messages call `name`."""
-    with open(path, "rb") as file:
-        start = file.read(9)
-    if start[8:] != b"{" and start.startswith((b"PK\x03\x04", b"\x80")):
-        raise ValueError(
-            f"{name} is a pickle, as torch.save writes, and loading one can run code. In PyTorch, "
-            "write it with safetensors.torch.save_model(model, path) instead."
-        )
+    _refuse_pickle(path, name)
     try:
         with safetensors.safe_open(path, framework="np") as opened:
             metadata = opened.metadata() or {}
-            version = metadata.get("minigrad.version")
-            if version not in (None, str(FORMAT_VERSION)):
-                raise ValueError(
-                    f"{name} has format version {version}, and this minigrad reads up to "
-                    f"{FORMAT_VERSION}. Upgrade minigrad."
-                )
+            _check_version(metadata.get("minigrad.version"), name)
             arrays = {key: _read(opened, key, name) for key in opened.keys()}  # noqa: SIM118
-        if not any(key.startswith("minigrad.") for key in metadata):
-            return {key: tensor(array) for key, array in arrays.items()}
-        structure = metadata["minigrad.structure"]
-        checksum = metadata.get("minigrad.checksum")
-        if version is None or checksum not in (None, _checksum(structure, arrays)):
-            raise TypeError("its checksum does not match")
-        return _decode(json.loads(structure), arrays)
-    except (
-        safetensors.SafetensorError,
-        json.JSONDecodeError,
-        KeyError,
-        TypeError,
-        RecursionError,
-    ) as error:
+        return _rebuilt(metadata, arrays)
+    except _SIGNS_OF_DAMAGE as error:
         raise ValueError(
             f"{name} is cut short, damaged or not a safetensors file ({error}). "
             "Copy or save it again."
         ) from None
+
+
+def _refuse_pickle(path: PathLike, name: str) -> None:
+    with open(path, "rb") as file:
+        start = file.read(9)
+    # A safetensors file starts with 8 bytes of length, which may look like anything, and then JSON.
+    has_json = start[8:] == b"{"
+    is_zip_or_pickle = start.startswith((b"PK\x03\x04", b"\x80"))
+    if is_zip_or_pickle and not has_json:
+        raise ValueError(
+            f"{name} is a pickle, as torch.save writes, and loading one can run code. In PyTorch, "
+            "write it with safetensors.torch.save_model(model, path) instead."
+        )
+
+
+def _check_version(version: str | None, name: str) -> None:
+    if version not in (None, str(FORMAT_VERSION)):
+        raise ValueError(
+            f"{name} has format version {version}, and this minigrad reads up to "
+            f"{FORMAT_VERSION}. Upgrade minigrad."
+        )
+
+
+def _rebuilt(metadata: Mapping[str, str], arrays: dict[str, Array]) -> Any:
+    """Put the saved object together again. Another program's file gives a flat dict."""
+    if not any(key.startswith("minigrad.") for key in metadata):
+        return {key: tensor(array) for key, array in arrays.items()}
+    structure = metadata["minigrad.structure"]
+    checksum = metadata.get("minigrad.checksum")
+    if "minigrad.version" not in metadata or checksum not in (None, _checksum(structure, arrays)):
+        raise TypeError("its checksum does not match")
+    return _decode(json.loads(structure), arrays)
 
 
 def _checksum(structure: str, arrays: Mapping[str, Array]) -> str:
@@ -120,6 +138,7 @@ def _read(opened: Any, key: str, path: PathLike) -> Array:
 
 
 def _encode(value: Any, path: tuple[str, ...], arrays: dict[str, Array]) -> Any:
+    """Describe a value for JSON, and put its tensors into `arrays`. `path` is the keys above it."""
     if len(path) > MAX_DEPTH:
         raise ValueError(
             f"Cannot save data that contains itself or is over {MAX_DEPTH} levels deep."
@@ -138,8 +157,10 @@ def _encode(value: Any, path: tuple[str, ...], arrays: dict[str, Array]) -> Any:
             return {"type": "array", "key": key}
         return {"type": "tensor", "key": key, "requires_grad": value.requires_grad}
     if isinstance(value, Mapping):
-        inner = [((*path, str(key)), key, item) for key, item in value.items()]
-        pairs = [[_encode(key, at, arrays), _encode(item, at, arrays)] for at, key, item in inner]
+        pairs = []
+        for key, item in value.items():
+            inner = (*path, str(key))
+            pairs.append([_encode(key, inner, arrays), _encode(item, inner, arrays)])
         return {"type": "dict", "items": pairs}
     if isinstance(value, list | tuple):
         items = [_encode(item, (*path, str(i)), arrays) for i, item in enumerate(value)]
@@ -160,6 +181,8 @@ def _decode(entry: Any, arrays: dict[str, Array]) -> Any:
             return arrays[key].copy()
         case {"type": "dict", "items": pairs} if all(len(pair) == 2 for pair in pairs):
             return {_decode(key, arrays): _decode(item, arrays) for key, item in pairs}
-        case {"type": "list" | "tuple" as kind, "items": items}:
-            return (list if kind == "list" else tuple)(_decode(item, arrays) for item in items)
+        case {"type": "list", "items": items}:
+            return [_decode(item, arrays) for item in items]
+        case {"type": "tuple", "items": items}:
+            return tuple(_decode(item, arrays) for item in items)
     raise TypeError("unknown entry in its structure")

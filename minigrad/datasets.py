@@ -1,6 +1,7 @@
 """Toy problems in the plane. Each returns shuffled points (n, 2) and class numbers (n,).
 
-The same `seed` always gives the same data.
+The same `seed` always gives the same data. Here a point is a complex number, so exp(iθ) is the
+point at angle θ on the unit circle.
 """
 
 import numpy as np

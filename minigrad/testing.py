@@ -30,15 +30,23 @@ def assert_close(
         raise AssertionError(
             msg or "The two do not hold the same number of values, or the same keys."
         )
-    for pair in zip(leaves(actual), leaves(expected)):
-        a, b = (unwrap(as_tensor(x, np.float64 if type(x) is float else None)) for x in pair)
+    for found, wanted in zip(leaves(actual), leaves(expected)):
+        a = _as_array(found)
+        b = _as_array(wanted)
         if a.shape != b.shape or (check_dtype and a.dtype != b.dtype):
             raise AssertionError(
                 msg or f"{a.dtype} of shape {a.shape} is not {b.dtype} of {b.shape}."
             )
-        usual = max(_TOLERANCES.get(x.dtype.name, (0, 0)) for x in (a, b))
-        relative, absolute = usual if rtol is None or atol is None else (rtol, atol)
+        if rtol is None or atol is None:  # Take the tolerances of the less exact dtype.
+            relative, absolute = max(_TOLERANCES.get(x.dtype.name, (0, 0)) for x in (a, b))
+        else:
+            relative, absolute = rtol, atol
         np.testing.assert_allclose(a, b, relative, absolute, equal_nan, err_msg=msg or "")
+
+
+def _as_array(value: Any) -> Any:
+    """A Python float keeps all its digits, where a tensor would round it to float32."""
+    return unwrap(as_tensor(value, np.float64 if type(value) is float else None))
 
 
 def _keys(tree: Any) -> Any:

@@ -35,9 +35,11 @@ class Categorical:
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Draw indices, in the shape (*sample_shape, *batch)."""
+        # Lay the probabilities end to end, and count the ends that a random point lies beyond.
         ends = unwrap(self.probs).cumsum(-1, np.float64)
         draws = random.source().random((*sample_shape, *ends.shape[:-1], 1))
-        return tensor((draws * ends[..., -1:] >= ends[..., :-1]).sum(-1), np.int64)
+        points = draws * ends[..., -1:]  # After rounding, the last end may not be exactly 1.
+        return tensor((points >= ends[..., :-1]).sum(-1), np.int64)
 
     def log_prob(self, value: Operand) -> Tensor:
         """Return the logarithm of each index's probability."""

@@ -14,7 +14,8 @@ from minigrad.tensors.creation import as_tensor, tensor
 
 def _log_factorial(counts: Array) -> Any:
     distinct, places = np.unique(counts, return_inverse=True)
-    return np.array([math.lgamma(n + 1) for n in distinct])[places.reshape(np.shape(counts))]
+    logs = np.array([math.lgamma(n + 1) for n in distinct])  # NumPy has no lgamma of its own.
+    return logs[places.reshape(np.shape(counts))]
 
 
 class Multinomial:
@@ -38,5 +39,6 @@ class Multinomial:
     def log_prob(self, value: Operand) -> Tensor:
         """Return the logarithm of the probability of these counts."""
         counts = unwrap(as_tensor(value))
-        orders = _log_factorial(counts.sum(-1)) - _log_factorial(counts).sum(-1)
-        return (counts * self.logits.masked_fill(counts == 0, 0)).sum(-1) + orders  # type: ignore[no-any-return]
+        log_one_order = (counts * self.logits.masked_fill(counts == 0, 0)).sum(-1)
+        log_orders = _log_factorial(counts.sum(-1)) - _log_factorial(counts).sum(-1)
+        return log_one_order + log_orders  # type: ignore[no-any-return]

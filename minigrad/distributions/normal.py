@@ -13,9 +13,12 @@ class Normal:
     """Has a mean of `loc` and a standard deviation of `scale`, which broadcast together."""
 
     def __init__(self, loc: Operand, scale: Operand) -> None:
+        # Their sum has the shape and the float dtype that both need. A Tensor, if either is one,
+        # goes first, so that it decides the dtype.
         first, second = (loc, scale) if isinstance(loc, Tensor) else (scale, loc)
-        like = (as_tensor(first).detach() + second).detach() * 1.0  # It has the shape and dtype.
-        self.loc, self.scale = (as_tensor(x, like.dtype).expand(like.shape) for x in (loc, scale))
+        like = (as_tensor(first).detach() + second).detach() * 1.0
+        self.loc = as_tensor(loc, like.dtype).expand(like.shape)
+        self.scale = as_tensor(scale, like.dtype).expand(like.shape)
         self.mean = self.loc
         self.stddev = self.scale
         if not (self.scale > 0).all() or self.loc.isnan().any():
@@ -34,7 +37,8 @@ class Normal:
 
     def log_prob(self, value: Operand) -> Tensor:
         """Return the logarithm of the density at `value`."""
-        return -(((self.loc - value) / self.scale) ** 2) / 2 - self.scale.log() - _LOG_ROOT_TWO_PI
+        z = (self.loc - value) / self.scale
+        return -(z**2) / 2 - self.scale.log() - _LOG_ROOT_TWO_PI
 
     def entropy(self) -> Tensor:
         """Return the expected value of -log_prob."""

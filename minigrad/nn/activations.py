@@ -130,7 +130,8 @@ class LogSoftmax(_AlongDim):
 class Dropout(Module):
     """While training, zero each element with probability `p` and scale up the rest."""
 
-    _is_made_in_forward = False  # then it is never told the model's mode
+    # A Dropout that is made anew in each forward() is never reached by the model's eval().
+    _is_made_in_forward = False
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         self.p = p

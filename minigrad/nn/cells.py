@@ -34,7 +34,8 @@ class Recurrence(Module):
     def _add_weights(self, suffix: str, width: int, has_bias: bool, **options: Any) -> None:
         rows = self._gates * self.hidden_size
         shapes: dict[str, Any] = {"weight_ih": (rows, width), "weight_hh": (rows, self.hidden_size)}
-        shapes |= {"bias_ih": rows, "bias_hh": rows} if has_bias else {}
+        if has_bias:
+            shapes |= {"bias_ih": rows, "bias_hh": rows}
         for name, shape in shapes.items():
             self.register_parameter(name + suffix, Parameter(empty(shape, **options)))
 
@@ -46,14 +47,17 @@ class Recurrence(Module):
 
     def _prepare(self, x: Tensor, suffix: str) -> tuple[Tensor, Tensor, Tensor | None]:
         """Return the first three arguments of `_step`, with x for any number of steps at once."""
-        w_ih, w_hh = (getattr(self, f"weight_{part}{suffix}") for part in ("ih", "hh"))
-        b_ih, b_hh = (getattr(self, f"bias_{part}{suffix}", None) for part in ("ih", "hh"))
+        w_ih = getattr(self, f"weight_ih{suffix}")
+        w_hh = getattr(self, f"weight_hh{suffix}")
+        b_ih = getattr(self, f"bias_ih{suffix}", None)
+        b_hh = getattr(self, f"bias_hh{suffix}", None)
         if self._adds_biases and b_hh is not None:  # add them once, and not at every step
             b_ih = b_ih + b_hh
             b_hh = None
         return F.linear(x, w_ih, b_ih), w_hh, b_hh
 
     def _first_state(self, x: Tensor, given: Any, shape: tuple[int, ...], fix: str) -> State:
+        """Return the state that was `given`, once it is checked, or else zeros."""
         names = self._state_names
         if given is None:
             return tuple(zeros(shape, dtype=next(self.parameters()).dtype) for _ in names)
@@ -62,7 +66,7 @@ class Recurrence(Module):
         if len(state) != len(names):
             form = "a pair" if len(names) > 1 else "one tensor"
             raise ShapeError(f"{needs}, as {form}, but got {len(state)}.")
-        if [part.shape for part in state] != [shape] * len(names):
+        if any(part.shape != shape for part in state):
             found = ", ".join(str(part.shape) for part in state)
             raise ShapeError(
                 f"{needs}, in shape {shape} for an input of shape {x.shape}, but got {found}. "
@@ -98,8 +102,8 @@ class GRUStep(Recurrence):
     _adds_biases = False
 
     def _step(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
-        u = F.linear(state[0], weight, bias)
         (h,) = state
+        u = F.linear(h, weight, bias)
         x_r, x_z, x_n = x.chunk(3, -1)
         u_r, u_z, u_n = u.chunk(3, -1)
         r = (x_r + u_r).sigmoid()

@@ -12,6 +12,11 @@ from minigrad.tensors import Tensor
 from minigrad.tensors.columns import check_parts
 
 
+def _named(container: Module) -> list[tuple[str, Module]]:
+    """List a container's Modules with their names. One that it holds twice comes twice."""
+    return [(name, value) for name, value in vars(container).items() if isinstance(value, Module)]
+
+
 class ModuleList(Module):
     """A list of Modules, named "0", "1" and so on."""
 
@@ -24,30 +29,26 @@ class ModuleList(Module):
 
     def extend(self, modules: Iterable[Module]) -> Self:
         """Add Modules at the end."""
-        free_names = (
-            name for name in map(str, itertools.count(len(self))) if name not in vars(self)
-        )
+        numbers = map(str, itertools.count(len(self)))
+        free_names = (name for name in numbers if name not in vars(self))
         for module in list(modules):
             self.add_module(next(free_names), module)
         return self
-
-    def _named(self) -> list[tuple[str, Module]]:
-        return [(name, value) for name, value in vars(self).items() if isinstance(value, Module)]
 
     def __iter__(self) -> Iterator[Module]:
         return iter([value for value in vars(self).values() if isinstance(value, Module)])
 
     def __len__(self) -> int:
-        return len(self._named())
+        return len(_named(self))
 
     def __getitem__(self, index: int | slice) -> Any:
         if not isinstance(index, slice):
-            return self._named()[index][1]
-        chosen = dict(self._named()[index])
+            return _named(self)[index][1]
+        chosen = dict(_named(self)[index])
         return Sequential(chosen) if isinstance(self, Sequential) else ModuleList(chosen.values())
 
     def __setitem__(self, index: int, module: Module) -> None:
-        self.add_module(self._named()[index][0], module)
+        self.add_module(_named(self)[index][0], module)
 
 
 class ModuleDict(Module):
@@ -63,7 +64,7 @@ class ModuleDict(Module):
 
     def items(self) -> ItemsView[str, Module]:
         """Return the names and Modules."""
-        return {k: value for k, value in vars(self).items() if isinstance(value, Module)}.items()
+        return dict(_named(self)).items()
 
     def keys(self) -> list[str]:
         """Return the names."""
@@ -134,7 +135,7 @@ class MLP(Sequential):
         layers: list[Module] = []
         for fan_in, fan_out in itertools.pairwise(sizes):
             layers += [_as_layer(activation), Linear(fan_in, fan_out)]
-        super().__init__(*layers[1:])
+        super().__init__(*layers[1:])  # No activation comes before the first Linear.
 
 
 class Activation(Module):

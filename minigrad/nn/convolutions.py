@@ -30,7 +30,8 @@ class _Conv(Module):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        refuse_options(padding_mode=padding_mode != "zeros" and padding_mode)
+        if padding_mode != "zeros":
+            refuse_options(padding_mode=padding_mode)
         if groups < 1 or in_channels % groups or out_channels % groups:
             raise ValueError(f"groups={groups} must divide both {in_channels} and {out_channels}.")
         self.in_channels = in_channels
@@ -61,10 +62,14 @@ class _Conv(Module):
 
     def extra_repr(self) -> str:
         usual = {"padding": (0,) * self._axes, "dilation": (1,) * self._axes, "groups": 1}
-        names = ["kernel_size", "stride", *[k for k in usual if getattr(self, k) != usual[k]]]
-        settings = ", ".join(f"{name}={getattr(self, name)}" for name in names)
-        no_bias = ", bias=False" * (self.bias is None)
-        return f"{self.in_channels}, {self.out_channels}, {settings}{no_bias}"
+        text = f"{self.in_channels}, {self.out_channels}"
+        text += f", kernel_size={self.kernel_size}, stride={self.stride}"
+        for name, default in usual.items():
+            if getattr(self, name) != default:
+                text += f", {name}={getattr(self, name)}"
+        if self.bias is None:
+            text += ", bias=False"
+        return text
 
 
 class Conv1d(_Conv):
@@ -109,9 +114,19 @@ class ConvTranspose2d(_Conv):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        steps = stride, sizes_of("padding", padding, 2, 0), dilation
-        rest: Any = groups, bias, padding_mode, device, dtype
-        super().__init__(in_channels, out_channels, kernel_size, *steps, *rest)
+        super().__init__(
+            in_channels,
+            out_channels,
+            kernel_size,
+            stride,
+            sizes_of("padding", padding, 2, 0),  # "same" and "valid" have no meaning here
+            dilation,
+            groups,
+            bias,
+            padding_mode,
+            device,
+            dtype,
+        )
         self.output_padding = sizes_of("output_padding", output_padding, 2, 0)
         if any(n >= max(s, d) for n, s, d in zip(self.output_padding, self.stride, self.dilation)):
             raise ValueError("output_padding must be smaller than the stride or the dilation.")
@@ -172,8 +187,14 @@ class AvgPool2d(_Pool):
         self.divisor_override = divisor_override
 
     def forward(self, input: Tensor) -> Tensor:
-        counting = False, self.count_include_pad, self.divisor_override
-        return F.avg_pool2d(input, self.kernel_size, self.stride, self.padding, *counting)
+        return F.avg_pool2d(
+            input,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            count_include_pad=self.count_include_pad,
+            divisor_override=self.divisor_override,
+        )
 
 
 class AdaptiveAvgPool2d(Module):

@@ -54,7 +54,9 @@ def _std(tensor: Tensor, gain: float, mode: str) -> float:
         raise ValueError(
             f"This scheme is for weight matrices, not shape {tensor.shape}. Try zeros_."
         )
-    fan_out, fan_in = (size * math.prod(tensor.shape[2:]) for size in tensor.shape[:2])
+    kernel_size = math.prod(tensor.shape[2:])  # 1 for a matrix
+    fan_out = tensor.shape[0] * kernel_size
+    fan_in = tensor.shape[1] * kernel_size
     fans = {"fan_in": fan_in, "fan_out": fan_out, "fan_avg": (fan_in + fan_out) / 2}
     if mode not in fans:
         raise ValueError(f"mode must be 'fan_in' or 'fan_out', not {mode!r}.")

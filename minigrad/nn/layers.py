@@ -137,11 +137,14 @@ class BatchNorm(_Norm):
     def forward(self, input: Tensor) -> Tensor:
         modes.note_run(self, is_grad_enabled())
         seen = self.num_batches_tracked
-        # With no momentum, every batch so far weighs the same.
-        momentum = 1 / (int(seen or 0) + 1) if self.momentum is None else self.momentum
+        momentum = self.momentum
+        if momentum is None:  # Then every batch so far weighs the same.
+            momentum = 1 / (int(seen or 0) + 1)
         use_batch = self.training or seen is None
+        # Turning track_running_stats off later keeps the statistics, and stops their updates.
         is_frozen = self.training and not self.track_running_stats
-        mean, var = (None, None) if is_frozen else (self.running_mean, self.running_var)
+        mean = None if is_frozen else self.running_mean
+        var = None if is_frozen else self.running_var
         output = F.batch_norm(
             input, mean, var, self.weight, self.bias, use_batch, momentum, self.eps
         )
@@ -164,7 +167,8 @@ class BatchNorm2d(BatchNorm):
     """The same for each channel of (batch, channels, height, width), across all its pixels."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if (input := as_tensor(input)).ndim != 4 or input.shape[1] != self.num_features:
+        input = as_tensor(input)
+        if input.ndim != 4 or input.shape[1] != self.num_features:
             expected = f"shape (batch, {self.num_features}, height, width)"
             raise wrong_input("BatchNorm2d", expected, input.shape)
         return super().forward(input)

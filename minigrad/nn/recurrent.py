@@ -50,16 +50,15 @@ class _Recurrent(Recurrence):
         self.batch_first = batch_first
         self.dropout = dropout
         self.bidirectional = bidirectional
-        for layer, way in itertools.product(range(num_layers), self._ways()):
-            width = hidden_size * len(self._ways()) if layer else input_size
-            self._add_weights(f"_l{layer}{way}", width, bias, device=device, dtype=dtype)
+        directions = _directions(self)
+        for layer in range(num_layers):
+            width = input_size if layer == 0 else hidden_size * len(directions)
+            for direction in directions:
+                self._add_weights(f"_l{layer}{direction}", width, bias, device=device, dtype=dtype)
         self.reset_parameters()
 
     def flatten_parameters(self) -> None:
         """Do nothing. In PyTorch this is a hint for the GPU."""
-
-    def _ways(self) -> list[str]:
-        return ["", "_reverse"] if self.bidirectional else [""]
 
     @property
     def _flat_weights_names(self) -> list[str]:
@@ -70,64 +69,111 @@ class _Recurrent(Recurrence):
         """Return the last layer's h at every step, and every layer's final state."""
         packed = input if isinstance(input, PackedSequence) else None
         x = packed.data if packed else as_tensor(input)
-        time = int(self.batch_first and x.ndim == 3)
-        if x.ndim not in (2, 3) or x.shape[-1] != self.input_size or not x.shape[time]:
-            order = "batch, steps" if self.batch_first else "steps, batch"
-            fix = "Its input_size must equal the last dimension, which holds one step's features."
-            fix += " If each step is a single number, use unsqueeze(-1)." * (self.input_size == 1)
-            raise wrong_input(
-                type(self).__name__, f"shape ({order}, {self.input_size})", x.shape, fix
-            )
+        time = 1 if self.batch_first and x.ndim == 3 else 0  # the dimension of the steps
+        _check_input(self, x, time)
         sizes = packed.batch_sizes.tolist() if packed else None
-        batch = sizes[:1] if sizes else [x.shape[1 - time]] if x.ndim == 3 else []
-        shape = self.num_layers * len(self._ways()), *batch, self.hidden_size
-        first = self._first_state(x, hx, shape, _STATE_FIX)
-        first = _in_order(first, packed and packed.sorted_indices)
-        starts = zip(*map(Tensor.unbind, first))
-        ends = []
-        if self.dropout and self.num_layers > 1:
-            modes.note_run(self, is_grad_enabled())
-        for layer in range(self.num_layers):
-            x = F.dropout(x, self.dropout, self.training) if layer else x
-            runs = [
-                self._run(x, time, next(starts), f"_l{layer}{way}", sizes) for way in self._ways()
-            ]
-            x = cat([hs for hs, _ in runs], -1) if self.bidirectional else runs[0][0]
-            ends += [state for _, state in runs]
-        final = _in_order(tuple(map(stack, zip(*ends))), packed and packed.unsorted_indices)
-        return packed._replace(data=x) if packed else x, final if len(final) > 1 else final[0]
-
-    def _run(
-        self, x: Tensor, time: int, state: State, suffix: str, sizes: list[int] | None
-    ) -> tuple[Tensor, State]:
-        """Run one layer in one direction. A packed input has the `sizes` of its steps."""
-        x, w_hh, b_hh = self._prepare(x, suffix)
-        order = -1 if suffix.endswith("reverse") else 1
-        hs = []
-        ends = list(itertools.accumulate(sizes or [], initial=0))
-        count = len(sizes) if sizes else x.shape[time]
-        has_one_run = self.num_layers == 1 and not self.bidirectional
-        which = "" if has_one_run else f"layer {suffix[2:].replace('_', ', ')}, "
-
-        def step(t: int, old: State) -> State:
-            key = (slice(ends[t], ends[t + 1]),) if sizes else (slice(None),) * time + (t,)
-            return self._step(apply(index, x, key=key), w_hh, b_hh, *old)
-
-        for t in range(count)[::order]:
-            # Sequences that do not reach this step come last, and keep their state.
-            is_short = sizes and sizes[t] < len(state[0])
-            old = tuple(part[: ends[t + 1] - ends[t]] for part in state) if is_short else state
-            label = f"{which}time step {t + 1} of {count}"
-            names = ("h before", "c before")
-            new = run_in_box("time step", label, zip(names, old), functools.partial(step, t, old))
-            state = tuple(cat([a, b[len(a) :]]) for a, b in zip(new, state)) if is_short else new
-            hs.append(new[0])
-        return cat(hs[::order]) if sizes else stack(hs[::order], time), state
+        first = self._first_state(x, hx, _state_shape(self, x, time, sizes), _STATE_FIX)
+        if packed:  # It holds the longest sequence first, so the state must be in that order too.
+            first = _in_order(first, packed.sorted_indices)
+        output, final = _run_layers(self, x, time, first, sizes)
+        if packed:
+            final = _in_order(final, packed.unsorted_indices)
+        state = final if len(final) > 1 else final[0]
+        return (packed._replace(data=output) if packed else output), state
 
     def extra_repr(self) -> str:
         usual = dict(num_layers=1, bias=True, batch_first=False, dropout=0, bidirectional=False)
         changed = [f"{k}={getattr(self, k)}" for k in usual if getattr(self, k) != usual[k]]
         return ", ".join([str(self.input_size), str(self.hidden_size), *changed])
+
+
+def _directions(rnn: _Recurrent) -> list[str]:
+    """Return what each direction adds to the names of its weights."""
+    return ["", "_reverse"] if rnn.bidirectional else [""]
+
+
+def _check_input(rnn: _Recurrent, x: Tensor, time: int) -> None:
+    if x.ndim not in (2, 3) or x.shape[-1] != rnn.input_size or x.shape[time] == 0:
+        order = "batch, steps" if rnn.batch_first else "steps, batch"
+        fix = "Its input_size must equal the last dimension, which holds one step's features."
+        if rnn.input_size == 1:
+            fix += " If each step is a single number, use unsqueeze(-1)."
+        raise wrong_input(type(rnn).__name__, f"shape ({order}, {rnn.input_size})", x.shape, fix)
+
+
+def _state_shape(rnn: _Recurrent, x: Tensor, time: int, sizes: list[int] | None) -> tuple[int, ...]:
+    runs = rnn.num_layers * len(_directions(rnn))
+    if sizes:  # Every sequence has a first step.
+        return runs, sizes[0], rnn.hidden_size
+    if x.ndim == 3:
+        return runs, x.shape[1 - time], rnn.hidden_size
+    return runs, rnn.hidden_size
+
+
+def _run_layers(
+    rnn: _Recurrent, x: Tensor, time: int, first: State, sizes: list[int] | None
+) -> tuple[Tensor, State]:
+    """Run each layer on the output of the one before. Return the last output, and every state."""
+    if rnn.dropout and rnn.num_layers > 1:
+        modes.note_run(rnn, is_grad_enabled())
+    starts = zip(*(part.unbind() for part in first))  # a State for each layer and direction
+    ends = []
+    for layer in range(rnn.num_layers):
+        if layer > 0:
+            x = F.dropout(x, rnn.dropout, rnn.training)
+        outputs = []
+        for direction in _directions(rnn):
+            output, end = _run_steps(rnn, x, time, next(starts), layer, direction, sizes)
+            outputs.append(output)
+            ends.append(end)
+        x = cat(outputs, -1) if rnn.bidirectional else outputs[0]
+    return x, tuple(stack(parts) for parts in zip(*ends))
+
+
+def _run_steps(
+    rnn: _Recurrent,
+    x: Tensor,
+    time: int,
+    state: State,
+    layer: int,
+    direction: str,
+    sizes: list[int] | None,
+) -> tuple[Tensor, State]:
+    """Run one layer in one direction. Return h at every step, and the last state."""
+    x, w_hh, b_hh = rnn._prepare(x, f"_l{layer}{direction}")
+    keys = _keys_of_steps(x, time, sizes)
+    caption = "time step"
+    if rnn.num_layers > 1 or rnn.bidirectional:
+        caption = f"layer {layer}, reverse, time step" if direction else f"layer {layer}, time step"
+
+    def step(t: int, old: State) -> State:
+        return rnn._step(apply(index, x, key=keys[t]), w_hh, b_hh, *old)
+
+    order = -1 if direction else 1
+    hs = []
+    for t in range(len(keys))[::order]:
+        # Packed sequences that do not reach this step come last, and keep their state.
+        old = state
+        if sizes and sizes[t] < len(state[0]):
+            old = tuple(part[: sizes[t]] for part in state)
+        label = f"{caption} {t + 1} of {len(keys)}"
+        operands = zip(("h before", "c before"), old)
+        new = run_in_box("time step", label, operands, functools.partial(step, t, old))
+        hs.append(new[0])
+        if old is not state:
+            new = tuple(cat([moved, kept[len(moved) :]]) for moved, kept in zip(new, state))
+        state = new
+    output = cat(hs[::order]) if sizes else stack(hs[::order], time)
+    return output, state
+
+
+def _keys_of_steps(x: Tensor, time: int, sizes: list[int] | None) -> list[tuple[Any, ...]]:
+    """Return the index of each step in x. A packed input has `sizes` rows for its steps."""
+    if sizes:
+        bounds = itertools.accumulate(sizes, initial=0)
+        return [(slice(start, stop),) for start, stop in itertools.pairwise(bounds)]
+    earlier_dims = (slice(None),) * time
+    return [(*earlier_dims, t) for t in range(x.shape[time])]
 
 
 def _in_order(state: State, order: Any) -> State:

@@ -26,7 +26,9 @@ def _reduce(losses: Tensor, reduction: str, weight: Operand | None = None) -> Te
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}.")
     if weight is not None:
         losses = losses * _fitting(weight, losses)
-    return losses.mean() if reduction == "mean" else losses.sum() if reduction == "sum" else losses
+    if reduction == "none":
+        return losses
+    return losses.mean() if reduction == "mean" else losses.sum()
 
 
 def _fitting(weight: Operand, losses: Tensor) -> Operand:
@@ -39,9 +41,8 @@ def _fitting(weight: Operand, losses: Tensor) -> Operand:
 def _pair(input: Operand, target: Operand) -> tuple[Tensor, Tensor]:
     """Insist on equal shapes: (N, 1) against (N,) would broadcast to a wrong (N, N) loss."""
     x = as_tensor(input)
-    y = as_tensor(
-        target, None if isinstance(target, Tensor) or not x.is_floating_point() else x.dtype
-    )
+    takes_dtype_of_x = x.is_floating_point() and not isinstance(target, Tensor)
+    y = as_tensor(target, x.dtype if takes_dtype_of_x else None)
     if x.shape != y.shape and _squeezed(x.shape) == _squeezed(y.shape):
         return x, y.reshape(x.shape)
     if x.shape != y.shape:
@@ -89,7 +90,8 @@ def smooth_l1_loss(
     input: Operand, target: Operand, *, reduction: str = "mean", beta: float = 1.0
 ) -> Tensor:
     """Square the errors smaller than `beta`, and take the absolute value of the others."""
-    if (beta := number_of(beta, "beta")) < 0:
+    beta = number_of(beta, "beta")
+    if beta < 0:
         raise ValueError(f"beta must be at least 0, not {beta}.")
     x, y = _pair(input, target)
     losses = apply(activations.smooth_l1, x - y, beta=beta) if beta else (x - y).abs()
@@ -111,7 +113,8 @@ def binary_cross_entropy(
         )
     p = p if p.is_floating_point() else p.float()
     y = y if y.is_floating_point() else y.to(p.dtype)
-    p = p.detach().where(p < np.finfo(p.dtype).tiny, p)  # 1 / p would overflow
+    # The gradient of log(p) is 1 / p, which overflows for the tiniest p. So those get none.
+    p = p.detach().where(p < np.finfo(p.dtype).tiny, p)
     losses = -y * p.log().clamp(min=-100) - (1 - y) * (-p).log1p().clamp(min=-100)
     return _reduce(losses, reduction, weight)
 
@@ -133,9 +136,8 @@ def binary_cross_entropy_with_logits(
     if pos_weight is None:
         return _reduce(apply(activations.binary_cross_entropy, z, y), reduction, weight)
     y = y.to(z.dtype)
-    if_positive, if_negative = (
-        apply(activations.binary_cross_entropy, z, label) for label in (1, 0)
-    )
+    if_positive = apply(activations.binary_cross_entropy, z, 1)
+    if_negative = apply(activations.binary_cross_entropy, z, 0)
     losses = y * if_positive * _fitting(pos_weight, z) + (1 - y) * if_negative
     return _reduce(losses, reduction, weight)
 
@@ -181,11 +183,12 @@ def cross_entropy(
         return apply(core_ops.cross_entropy, rows, flat, mean=True)
     if not label_smoothing:
         losses = apply(core_ops.cross_entropy, rows, flat, mean=False)
-        return _reduce_rows(*_by_class(losses, weight, rows, flat), ignored, labels, reduction)
-    log_p = rows.log_softmax(1)
-    labelled, row_weights = _by_class(_picked(log_p, flat), weight, rows, flat)
-    uniform = log_p @ _class_weights(weight, rows) / rows.shape[1]
-    losses = (label_smoothing - 1) * labelled - label_smoothing * uniform
+        losses, row_weights = _by_class(losses, weight, rows, flat)
+    else:
+        log_p = rows.log_softmax(1)
+        labelled, row_weights = _by_class(_picked(log_p, flat), weight, rows, flat)
+        uniform = log_p @ _class_weights(weight, rows) / rows.shape[1]
+        losses = (label_smoothing - 1) * labelled - label_smoothing * uniform
     return _reduce_rows(losses, row_weights, ignored, labels, reduction)
 
 
@@ -215,9 +218,10 @@ def _as_rows(scores: Tensor) -> Tensor:
     """Bring (C,), (N, C) or (N, C, ...) to one row of C scores for each sample."""
     if scores.ndim == 1:
         return scores.unsqueeze(0)
-    return (
-        scores if scores.ndim == 2 else scores.permute(0, *range(2, scores.ndim), 1).flatten(0, -2)
-    )
+    if scores.ndim == 2:
+        return scores
+    classes_last = scores.permute(0, *range(2, scores.ndim), 1)
+    return classes_last.flatten(0, -2)
 
 
 def _sample_shape(scores: Tensor) -> tuple[int, ...]:
@@ -238,8 +242,10 @@ def _rows_and_labels(
             + _labels_fix(scores, labels)
         )
     if labels.dtype.kind == "f":
-        other = " For yes or no from one score, use BCEWithLogitsLoss." * (scores.shape[1:] == (1,))
-        raise TypeError(not_integers("Class labels", unwrap(labels)) + other)
+        message = not_integers("Class labels", unwrap(labels))
+        if scores.shape[1:] == (1,):
+            message += " For yes or no from one score, use BCEWithLogitsLoss."
+        raise TypeError(message)
     rows = _as_rows(scores)
     flat = labels
     if labels.ndim != 1 or labels.dtype is not int64:
@@ -284,13 +290,14 @@ def has_ignored(labels: Array, classes: int, ignore_index: int) -> bool:
         return False
     outside = labels[((labels < 0) | (labels >= classes)) & (labels != ignore_index)]
     if outside.size:
-        raise IndexError(
+        message = (
             f"Label {outside[0]} is out of range: the model gives {classes} scores per sample, "
             f"so labels go from 0 to {classes - 1}. Either the classes are not numbered from 0, "
             "or the last layer has too few outputs."
-            + " For yes or no from one output, use BCEWithLogitsLoss."
-            * (classes == 1)
         )
+        if classes == 1:
+            message += " For yes or no from one output, use BCEWithLogitsLoss."
+        raise IndexError(message)
     return True
 
 
@@ -320,8 +327,10 @@ def _reduce_rows(
     if ignored is not None:
         losses = losses.masked_fill(ignored, 0)
         weights = ~ignored if weights is None else weights.masked_fill(ignored, 0)
+    if reduction == "none":
+        return losses.reshape(labels.shape)
     if reduction != "mean" or weights is None:
-        return _reduce(losses.reshape(labels.shape) if reduction == "none" else losses, reduction)
+        return _reduce(losses, reduction)
     total = weights.sum()
     is_all_ignored = total == 0 and len(losses)
     return losses.sum() if is_all_ignored else losses.sum() / total
@@ -337,16 +346,13 @@ def _soft_cross_entropy(
             "With one score for each sample, cross_entropy is always 0. Give the model one output "
             "for each class, or use BCEWithLogitsLoss."
         )
-    taped(
-        check_probabilities,
-        unwrap(target if target.ndim > 1 else probabilities),
-        "cross_entropy",
-        True,
-    )
+    batched = target if target.ndim > 1 else probabilities
+    taped(check_probabilities, unwrap(batched), "cross_entropy", True)
     if smoothing:
         probabilities = (1 - smoothing) * probabilities + smoothing / rows.shape[1]
     log_p = rows.log_softmax(1)
-    if (is_impossible := log_p.isinf()).any():  # 0 * log(0) counts as 0
+    is_impossible = log_p.isinf()
+    if is_impossible.any():  # 0 * log(0) counts as 0
         log_p = log_p.masked_fill((probabilities == 0) & is_impossible, 0)
     losses = (probabilities * log_p) @ -_class_weights(weight, rows)
     return _reduce(losses.reshape(_sample_shape(logits)), reduction)

@@ -34,13 +34,14 @@ def linear(input: Operand, weight: Tensor, bias: Tensor | None = None) -> Tensor
         shape = np.shape(input)
         features = weight.shape[1]
         if shape[-1:] != (features,):
-            expected = f"{features} feature{'s' * (features != 1)} in the last dimension"
+            noun = "feature" if features == 1 else "features"
+            expected = f"{features} {noun} in the last dimension"
             raise wrong_input("linear", expected, shape, _linear_fix(shape, features)) from None
     raise ShapeError("linear needs a weight of shape (out, in) and a bias of shape (out,).")
 
 
 def _linear_fix(shape: tuple[int, ...], features: int) -> str:
-    each = math.prod(shape[1:])
+    each = math.prod(shape[1:])  # how many numbers a sample holds
     if len(shape) < 2 and features == 1:
         return "For a batch of single numbers, make it a column: x.reshape(-1, 1)."
     if len(shape) > 2 and each == features:
@@ -50,24 +51,25 @@ def _linear_fix(shape: tuple[int, ...], features: int) -> str:
             f"To make each sample one row, put an nn.Flatten() before it, with in_features={each}. "
             "To act on the last dimension alone, check in_features and the order of the dimensions."
         )
+    if not shape:
+        return ""
     return (
         f"Set its in_features to {shape[-1]} if the input is as you meant it. If not, look for a "
         "wrong size, view or transpose before this layer."
-        if shape
-        else ""
     )
 
 
 def _maybe_in_place(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
-    if inplace:
-        overwrite(input, result)
-    return input if inplace else result
+    if not inplace:
+        return result
+    overwrite(input, result)
+    return input
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """Compute max(x, 0)."""
     result = apply(core_ops.relu, input)
-    return _maybe_in_place(input, result, inplace) if inplace else result
+    return _maybe_in_place(input, result, inplace)
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
@@ -130,8 +132,10 @@ def drop(x: Tensor, p: float, is_on: bool, inplace: bool = False, shared_dims: i
         raise ValueError(f"Dropout's p is a probability from 0 to 1, not {p}.")
     if not is_on or p == 0:
         return x
-    kept = wrap(taped(_draw_kept, x.shape[: x.ndim - shared_dims] + (1,) * shared_dims, p))
-    mask = kept.to(x.dtype) * (1 / (1 - p) if p < 1 else 0)
+    shape = x.shape[: x.ndim - shared_dims] + (1,) * shared_dims
+    kept = wrap(taped(_draw_kept, shape, p))
+    scale = 1 / (1 - p) if p < 1 else 0
+    mask = kept.to(x.dtype) * scale
     mask.name = "dropout mask"
     return x.mul_(mask) if inplace else x * mask
 
@@ -141,7 +145,8 @@ def _draw_kept(shape: tuple[int, ...], p: float) -> Array:
 
 
 def _check_range(indices: Array, limit: float, what: str) -> None:
-    if (outside := indices[(indices < 0) | (indices >= limit)]).size:
+    outside = indices[(indices < 0) | (indices >= limit)]
+    if outside.size:
         who = running_layer(what)
         raise IndexError(f"{who} got {outside[0]}, which is not from 0 to {limit - 1}.")
 
@@ -158,17 +163,22 @@ def _indices(input: Operand, limit: float, what: str) -> Tensor:
 def embedding(input: Operand, weight: Tensor, padding_idx: int | None = None) -> Tensor:
     """Look up a row of `weight` for each integer. Row `padding_idx` gets no gradient."""
     indices = _indices(input, len(weight), "An embedding")
-    rows = weight[indices] if indices.ndim else weight[indices].clone()
+    rows = weight[indices]
+    if indices.ndim == 0:  # A single index gives a view, and a write to it would change the table.
+        rows = rows.clone()
     if padding_idx is None:
         return rows
-    return rows.where((indices != padding_idx % len(weight))[..., None], rows.detach())
+    is_trained = indices != padding_idx % len(weight)
+    return rows.where(is_trained[..., None], rows.detach())
 
 
 def one_hot(input: Operand, num_classes: int = -1) -> Tensor:
     """Turn each integer into a row of zeros with a 1 in that place."""
-    labels = unwrap(_indices(input, math.inf if num_classes == -1 else num_classes, "one_hot"))
-    classes = np.arange(int(labels.max()) + 1 if num_classes == -1 else num_classes)
-    return tensor(labels[..., None] == classes, np.int64)
+    limit = math.inf if num_classes == -1 else num_classes
+    labels = unwrap(_indices(input, limit, "one_hot"))
+    if num_classes == -1:
+        num_classes = int(labels.max()) + 1
+    return tensor(labels[..., None] == np.arange(num_classes), np.int64)
 
 
 def _scale_and_shift(
@@ -213,9 +223,8 @@ def batch_norm(
     x = as_tensor(input)
     sizes = [len(t) for t in (running_mean, running_var, weight, bias) if t is not None]
     if x.ndim < 2 or any(size != x.shape[1] for size in sizes):
-        raise wrong_input(
-            "batch_norm", f"shape (batch, {sizes[0] if sizes else 'features'})", x.shape
-        )
+        features = sizes[0] if sizes else "features"
+        raise wrong_input("batch_norm", f"shape (batch, {features})", x.shape)
     count = x.numel() // max(x.shape[1], 1)
     if training and count < 2:
         raise ValueError(
@@ -271,35 +280,45 @@ def scaled_dot_product_attention(
     `is_causal` lets it see none after its own place. A query that sees no key gives zeros.
     """
     query, key, value = map(as_tensor, (query, key, value))
-    shapes = query.shape, key.shape, value.shape
-    if (
-        min(map(len, shapes)) < 2
-        or shapes[0][-1] != shapes[1][-1]
-        or shapes[1][-2] != shapes[2][-2]
-        or any(len({*n} - {1, None}) > 1 for n in zip_longest(*(shape[-3::-1] for shape in shapes)))
-    ):
-        raise ShapeError(
-            "Attention takes a query of shape (..., L, E), a key of (..., S, E) and a value of "
-            f"(..., S, V), not {shapes}. Make the two E equal, the two S, and the batches."
-        )
-    scores = query @ key.mT * (1 / math.sqrt(query.shape[-1]) if scale is None else scale)
+    _check_attention_shapes(query.shape, key.shape, value.shape)
+    if scale is None:
+        scale = 1 / math.sqrt(query.shape[-1])
+    scores = query @ key.mT * scale
     if is_causal:
         scores = scores.where(np.tri(*scores.shape[-2:], dtype=bool), -math.inf)
     if dropout_p:
         modes.check_dropout("Pass dropout_p=p if self.training else 0.")
     if attn_mask is None:
-        return drop(scores.softmax(-1), dropout_p, True) @ value
-    _check_attention_mask(attn_mask := as_tensor(attn_mask), scores.shape)
-    attn_mask = attn_mask.to(scores.dtype) if attn_mask.is_floating_point() else attn_mask
-    scores = (
-        scores + attn_mask if attn_mask.is_floating_point() else scores.where(attn_mask, -math.inf)
-    )
+        weights = scores.softmax(-1)
+    else:
+        weights = _masked_softmax(scores, as_tensor(attn_mask))
+    return drop(weights, dropout_p, True) @ value
+
+
+def _masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
+    _check_attention_mask(mask, scores.shape)
+    if mask.is_floating_point():
+        scores = scores + mask.to(scores.dtype)
+    else:
+        scores = scores.where(mask, -math.inf)
+    # A query that sees no key has only scores of -inf, and their softmax would be NaN.
     is_blind = (scores == -math.inf).all(-1, keepdim=True)
     if is_blind.any():
-        weights = scores.masked_fill(is_blind, 0).softmax(-1).masked_fill(is_blind, 0)
-    else:
-        weights = scores.softmax(-1)
-    return drop(weights, dropout_p, True) @ value
+        return scores.masked_fill(is_blind, 0).softmax(-1).masked_fill(is_blind, 0)
+    return scores.softmax(-1)
+
+
+def _check_attention_shapes(*shapes: tuple[int, ...]) -> None:
+    query, key, value = shapes
+    are_matrices = all(len(shape) >= 2 for shape in shapes)
+    # Broadcasting lines up the batches' dimensions from the right, and stretches a length of 1.
+    lined_up = zip_longest(*(reversed(shape[:-2]) for shape in shapes), fillvalue=1)
+    do_batches_fit = all(len(set(lengths) - {1}) <= 1 for lengths in lined_up)
+    if not (are_matrices and do_batches_fit and query[-1] == key[-1] and key[-2] == value[-2]):
+        raise ShapeError(
+            "Attention takes a query of shape (..., L, E), a key of (..., S, E) and a value of "
+            f"(..., S, V), not {shapes}. Make the two E equal, the two S, and the batches."
+        )
 
 
 def _check_attention_mask(mask: Tensor, scores: tuple[int, ...]) -> None:
@@ -310,8 +329,11 @@ def _check_attention_mask(mask: Tensor, scores: tuple[int, ...]) -> None:
             "lengths must match or be 1, and it may have no extra dimension."
         )
     values = unwrap(mask)
-    is_float_constant = values.dtype.kind == "f" and not mask.requires_grad
-    if is_float_constant and 0 < (values == 1).sum() == np.count_nonzero(values) < values.size:
+    if values.dtype.kind != "f" or mask.requires_grad:
+        return
+    ones = np.count_nonzero(values == 1)
+    zeros = np.count_nonzero(values == 0)
+    if ones and zeros and ones + zeros == values.size:
         place.warn(
             "A float attn_mask is added to the scores, so one of 0s and 1s hides nothing. Make it "
             "bool, with True for each key that a query may see."

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minigrad.checks.errors import ShapeError, wrong_input
+from minigrad.core.engine import Array
 from minigrad.ops import windows
 from minigrad.ops.windows import Sizes
 from minigrad.tensors import Tensor, apply, one_box
@@ -56,8 +57,16 @@ def _images(who: str, input: Tensor, count: int) -> Tensor:
 
 
 def _convolve(
-    count: int, input: Tensor, weight: Tensor, bias: Tensor | None, groups: int, *steps: Any
+    count: int,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Size,
+    padding: Size | str,
+    dilation: Size,
+    groups: int,
 ) -> Tensor:
+    """Check the arguments of a convolution along `count` axes, and run it."""
     who = f"conv{count}d"
     x = _images(who, input, count)
     if weight.ndim != count + 2 or groups < 1 or len(weight) % groups:
@@ -66,17 +75,18 @@ def _convolve(
             f"with out_channels a multiple of groups={groups}, not {weight.shape}."
         )
     outputs, width = weight.shape[:2]
-    channels = x.shape[-count - 1]
-    if channels != width * groups:
-        wanted = width * groups
-        expected = f"{wanted} channel{'s' * (wanted != 1)}, for its weight of shape {weight.shape}"
+    wanted = width * groups
+    if x.shape[-count - 1] != wanted:
+        noun = "channel" if wanted == 1 else "channels"
+        expected = f"{wanted} {noun}, for its weight of shape {weight.shape}"
         raise wrong_input(who, expected, x.shape, _channels_fix(x.shape, wanted, count))
     if bias is not None and bias.shape != (outputs,):
         raise ShapeError(f"{who} needs a bias of shape {(outputs,)}, not {bias.shape}.")
-    stride = sizes_of("stride", steps[0], count)
-    dilation = sizes_of("dilation", steps[2], count)
+    stride = sizes_of("stride", stride, count)
+    dilation = sizes_of("dilation", dilation, count)
     reach = windows.reach_of(weight.shape[2:], dilation)
-    _check_room(who, x, reach, margins := _margins(steps[1], reach, stride))
+    margins = _margins(padding, reach, stride)
+    _check_room(who, x, reach, margins)
     operands = (x, weight) if bias is None else (x, weight, bias)
     return apply(windows.convolution, *operands, steps=(stride, margins, dilation, groups))
 
@@ -108,7 +118,7 @@ def conv1d(
     groups: int = 1,
 ) -> Tensor:
     """Slide each kernel along (batch, channels, length), and sum its products with the input."""
-    return _convolve(1, input, weight, bias, groups, stride, padding, dilation)
+    return _convolve(1, input, weight, bias, stride, padding, dilation, groups)
 
 
 def conv2d(
@@ -121,7 +131,7 @@ def conv2d(
     groups: int = 1,
 ) -> Tensor:
     """Slide each kernel over (batch, channels, height, width), and sum its products with them."""
-    return _convolve(2, input, weight, bias, groups, stride, padding, dilation)
+    return _convolve(2, input, weight, bias, stride, padding, dilation, groups)
 
 
 def conv_transpose2d(
@@ -158,27 +168,46 @@ def pad(
     if len(pad) % 2 or len(pad) > 2 * x.ndim:
         raise ShapeError(f"pad takes two numbers for each of up to {x.ndim} dimensions, not {pad}.")
     for dim, before, after in zip(reversed(range(x.ndim)), pad[::2], pad[1::2]):
-        if mode == "circular" and min(before, after) < 0:  # PyTorch cuts first, in this mode alone.
-            x = x.narrow(dim, max(-before, 0), x.shape[dim] + min(before, 0) + min(after, 0))
-            before = max(before, 0)
-            after = max(after, 0)
-        length = x.shape[dim]
+        if mode == "circular":  # PyTorch cuts first in this mode, and last in the others.
+            x = _cut(x, dim, before, after)
         added = (max(before, 0), max(after, 0))
-        most = {"reflect": length - 1, "circular": length}.get(mode, math.inf)
-        if max(added) > most or length + min(before, 0) + min(after, 0) < 0:
+        most = {"reflect": x.shape[dim] - 1, "circular": x.shape[dim]}.get(mode, math.inf)
+        left_after_cut = x.shape[dim] + min(before, 0) + min(after, 0)
+        if max(added) > most or (mode != "circular" and left_after_cut < 0):
             raise ShapeError(f"Dimension {dim} of {x.shape} is too short for {mode} padding {pad}.")
         if any(added):
-            if mode == "constant":
-                sizes = [(*x.shape[:dim], n, *x.shape[dim + 1 :]) for n in added]
-                left, right = (full(size, value or 0, dtype=x.dtype) for size in sizes)
-            else:
-                copied = np.pad(np.arange(length), added, _COPYING[mode])
-                ends = copied[: added[0]], copied[added[0] + length :]
-                left, right = (x[(slice(None),) * dim + (end,)] for end in ends)
+            left, right = _borders(x, dim, added, mode, value or 0)
             x = cat([left, x, right], dim)
-        if min(before, after) < 0:
-            x = x.narrow(dim, max(-before, 0), length + before + after)
+        if mode != "circular":
+            x = _cut(x, dim, before, after)
+    # If nothing was added, x is still the input or a view of it.
     return x if max(pad, default=0) > 0 else x.clone()
+
+
+def _cut(x: Tensor, dim: int, before: int, after: int) -> Tensor:
+    """Shorten a dimension at each end whose padding is negative."""
+    if before >= 0 and after >= 0:
+        return x
+    start = max(-before, 0)
+    stop = x.shape[dim] - max(-after, 0)
+    return x.narrow(dim, start, stop - start)
+
+
+def _borders(x: Tensor, dim: int, widths: tuple[int, int], mode: str, value: float) -> list[Tensor]:
+    """Return the two pieces to put before and after x."""
+    if mode == "constant":
+        shapes = [(*x.shape[:dim], width, *x.shape[dim + 1 :]) for width in widths]
+        return [full(shape, value, dtype=x.dtype) for shape in shapes]
+    # Padding the positions 0, 1, 2, ... shows which element each new one is a copy of.
+    length = x.shape[dim]
+    sources = np.pad(np.arange(length), widths, _COPYING[mode])
+    left, _, right = np.split(sources, [widths[0], widths[0] + length])
+    return [_picked(x, dim, left), _picked(x, dim, right)]
+
+
+def _picked(x: Tensor, dim: int, positions: Array) -> Tensor:
+    earlier_dims = (slice(None),) * dim
+    return x[(*earlier_dims, positions)]
 
 
 def _pool_window(
@@ -197,8 +226,10 @@ def _pool_window(
 
 
 def refuse_options(**options: object) -> None:
-    for name in filter(options.get, options):
-        raise ValueError(f"{name}={options[name]!r} is not in minigrad. Leave it out.")
+    """Raise if any of these options of PyTorch's is turned on."""
+    for name, value in options.items():
+        if value:
+            raise ValueError(f"{name}={value!r} is not in minigrad. Leave it out.")
 
 
 def max_pool2d(
@@ -214,7 +245,8 @@ def max_pool2d(
     refuse_options(ceil_mode=ceil_mode, return_indices=return_indices)
     x, window = _pool_window("max_pool2d", input, kernel_size, stride, padding, dilation)
     result: Tensor = apply(windows.max_pool, x, window=window)
-    if any(window[2]) and max(window[3]) > 1:  # a patch may then hold nothing but padding
+    _, _, margins, gaps = window
+    if any(margins) and max(gaps) > 1:  # a patch may then hold nothing but padding
         has_pixel = windows.max_pool(np.ones(x.shape[-2:]), window=window) > 0
         return result.where(has_pixel, result.detach())
     return result
@@ -245,7 +277,8 @@ def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None]) 
     x = _images("adaptive_avg_pool2d", input, 2)
     if isinstance(output_size, Sequence) and len(output_size) == 2:
         output_size = [old if new is None else new for new, old in zip(output_size, x.shape[-2:])]
-    if (size := sizes_of("output_size", output_size, 2)) == (1, 1):
+    size = sizes_of("output_size", output_size, 2)
+    if size == (1, 1):
         return x.mean((-2, -1), keepdim=True)
     for dim, length in zip((-2, -1), size):
         x = _averaged(x, x.ndim + dim, length)
@@ -260,8 +293,9 @@ def _averaged(x: Tensor, dim: int, new: int) -> Tensor:
     if old % new == 0:
         return x.reshape(*before, new, old // new, *after).mean(dim + 1)
     starts = np.arange(new) * old // new
-    stops = -(-np.arange(1, new + 1) * old // new)
+    stops = (np.arange(1, new + 1) * old + new - 1) // new  # rounded up
+    # Take as many elements from each start as the longest stretch has, and mask those too many.
     places = starts[:, None] + np.arange((stops - starts).max())
     inside = (places < stops[:, None]).reshape(*places.shape, *[1] * len(after))
-    patches = x[(slice(None),) * dim + (np.minimum(places, old - 1),)]
+    patches = _picked(x, dim, np.minimum(places, old - 1))
     return patches.where(inside, 0).sum(dim + 1) / tensor(inside.sum(1))

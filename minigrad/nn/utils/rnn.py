@@ -38,12 +38,14 @@ def pad_sequence(
     listed = [as_tensor(x) for x in sequences]
     # An empty one is left out here, because it may have the default dtype and not the others'.
     real = [x for x in listed if len(x)] or listed
-    if len(steps := {x.shape[1:] for x in real}) != 1:
+    steps = {x.shape[1:] for x in real}
+    if len(steps) != 1:
         raise ShapeError(f"pad_sequence needs sequences with one shape of step, not {list(steps)}.")
     length = max(map(len, listed))
-    dtype = cat([x.detach()[:1] for x in real]).dtype
+    dtype = cat([x.detach()[:1] for x in real]).dtype  # cat finds one that suits them all
     padding = _padding((length, *steps.pop()), padding_value, dtype)
-    return stack([cat([x.to(dtype), padding[len(x) :]]) for x in listed], int(not batch_first))
+    padded = [cat([x.to(dtype), padding[len(x) :]]) for x in listed]
+    return stack(padded, 0 if batch_first else 1)
 
 
 def _padding(shape: tuple[int, ...], value: float, dtype: Any) -> Tensor:
@@ -66,12 +68,15 @@ def pack_padded_sequence(
             f"With batch_first={batch_first}, shape {input.shape} holds {x.shape[1]} sequences of "
             f"{len(x)} steps. Each needs a length from 1 to {len(x)}, but got {counts.tolist()}."
         )
-    order = np.argsort(-counts, stable=True)
-    steps, ranks = np.nonzero(np.arange(counts.max())[:, None] < counts[order])
-    packed = PackedSequence(x[steps, order[ranks]], tensor(np.bincount(steps), np.int64))
+    order = np.argsort(-counts, stable=True)  # longest first
+    reaches = np.arange(counts.max())[:, None] < counts[order]  # by step, and then by sequence
+    steps, ranks = np.nonzero(reaches)
+    data = x[steps, order[ranks]]
+    batch_sizes = tensor(np.bincount(steps), np.int64)
     if enforce_sorted and (order == np.arange(len(order))).all():
-        return packed
-    return PackedSequence(*packed[:2], tensor(order, np.int64), tensor(order.argsort(), np.int64))
+        return PackedSequence(data, batch_sizes)
+    unsorted = order.argsort()
+    return PackedSequence(data, batch_sizes, tensor(order, np.int64), tensor(unsorted, np.int64))
 
 
 def pad_packed_sequence(
@@ -89,11 +94,13 @@ def pad_packed_sequence(
         raise ValueError(f"total_length must be at least {len(sizes)}, the longest sequence's.")
     # For each step of each sequence, its row of `data`, or else a last row that holds the padding.
     rows = np.full((total_length or len(sizes), sizes[0]), len(data))
-    rows[: len(sizes)][np.arange(sizes[0]) < sizes[:, None]] = np.arange(len(data))
+    reaches = np.arange(sizes[0]) < sizes[:, None]
+    rows[: len(sizes)][reaches] = np.arange(len(data))
     if sequence.unsorted_indices is not None:
         rows = rows[:, unwrap(sequence.unsorted_indices)]
     padded = cat([data, _padding((1, *data.shape[1:]), padding_value, data.dtype)])
-    return padded[rows.T if batch_first else rows], tensor((rows < len(data)).sum(0), np.int64)
+    lengths = tensor((rows < len(data)).sum(0), np.int64)
+    return padded[rows.T if batch_first else rows], lengths
 
 
 calls.public_functions(globals(), __all__)

@@ -33,7 +33,8 @@ def default_collate(batch: Sequence[Any]) -> Any:
             f"The samples in a batch differ in size: {sorted(sizes, key=str)[:4]}. Make them "
             "equal, or give the DataLoader a collate_fn, which may use pad_sequence."
         ) from None
-    return getattr(first, "_make", list)(map(default_collate, columns))
+    rebuild = getattr(first, "_make", list)  # A named tuple keeps its type.
+    return rebuild(map(default_collate, columns))
 
 
 class DataLoader:
@@ -62,14 +63,8 @@ class DataLoader:
             raise ValueError(f"batch_size must be a whole number, at least 1, not {batch_size}.")
         if shuffle and sampler is not None:
             raise ValueError("A sampler sets the order itself. Leave out shuffle=True.")
-        if isinstance(sampler, WeightedRandomSampler) and len(sampler.weights) != len(dataset):
-            counts = f"The sampler has {len(sampler.weights)} weights for {len(dataset)} samples"
-            if len(sampler.weights) > len(dataset):
-                raise ValueError(f"{counts}. Give it one weight for each sample.")
-            warn(
-                f"{counts}, so it never draws the others. Give one weight for each sample. From "
-                "weights for the classes, that is class_weights[labels]."
-            )
+        if isinstance(sampler, WeightedRandomSampler):
+            _check_weights(len(sampler.weights), len(dataset))
         self.sampler: Any = sampler
         self.dataset = dataset
         self.batch_size = batch_size
@@ -80,7 +75,7 @@ class DataLoader:
 
     def __len__(self) -> int:
         whole, rest = divmod(samples_per_epoch(self), self.batch_size)
-        return whole + bool(rest and not self.drop_last)
+        return whole + 1 if rest and not self.drop_last else whole
 
     def _index_batches(self) -> Iterator[Any]:
         """Yield arrays of sample numbers. A sampler is read only as far as is needed."""
@@ -95,19 +90,32 @@ class DataLoader:
 
     def __iter__(self) -> Iterator[Any]:
         in_one_go = self.collate_fn is None and _takes_index_arrays(self.dataset)
-        count = 0
         collate = self.collate_fn or default_collate
+        count = 0
         is_empty = True
         for indices in self._index_batches():
-            if (count := len(indices)) == self.batch_size or not self.drop_last:
-                is_empty = False
-                if in_one_go:
-                    yield list(self.dataset[indices])
-                else:
-                    yield collate([self.dataset[i] for i in indices.tolist()])
+            count = len(indices)
+            if self.drop_last and count < self.batch_size:
+                continue
+            is_empty = False
+            if in_one_go:
+                yield list(self.dataset[indices])
+            else:
+                yield collate([self.dataset[i] for i in indices.tolist()])
         if is_empty:
             fix = "Lower batch_size, or leave drop_last off" if count else "Check its dataset"
             warn(f"This DataLoader gives no batch, from {count} samples. {fix}.")
+
+
+def _check_weights(weights: int, samples: int) -> None:
+    counts = f"The sampler has {weights} weights for {samples} samples"
+    if weights > samples:
+        raise ValueError(f"{counts}. Give it one weight for each sample.")
+    if weights < samples:
+        warn(
+            f"{counts}, so it never draws the others. Give one weight for each sample. From "
+            "weights for the classes, that is class_weights[labels]."
+        )
 
 
 def samples_per_epoch(loader: DataLoader) -> int:
@@ -116,7 +124,10 @@ def samples_per_epoch(loader: DataLoader) -> int:
 
 
 def _takes_index_arrays(dataset: Any) -> bool:
-    """Only these exact types do: a subclass may have a `__getitem__` for one sample."""
+    """Tell whether a dataset can give a whole batch at once.
+
+    A subclass of ours may not, because its `__getitem__` may be written for one sample.
+    """
     while type(dataset) is Subset:
         dataset = dataset.dataset
     return type(dataset) is TensorDataset

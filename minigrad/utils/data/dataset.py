@@ -68,7 +68,7 @@ def random_split(
     counts = [int(length) for length in lengths]
     if math.isclose(sum(lengths), 1):
         counts = [math.floor(total * fraction) for fraction in lengths]
-        for i in range(total - sum(counts)):
+        for i in range(total - sum(counts)):  # Deal out what rounding down left over.
             counts[i % len(counts)] += 1
     if sum(counts) != total or min(counts) < 0 or sum(lengths) > max(total, 1) + 1e-6:
         raise ValueError(

@@ -102,6 +102,7 @@ class WeightedRandomSampler(Sampler):
         if not self.replacement:
             drawn = multinomial(self.weights, len(self), generator=self.generator)
             return map(int, drawn.tolist())
+        # Lay the weights end to end, and see in whose stretch a random point falls.
         ends = (self.weights / self.weights.max()).cumsum(0).numpy()
         return _drawn(lambda rng: ends.searchsorted(rng.random(CHUNK) * ends[-1], "right"), self)
 
