@@ -25,6 +25,7 @@ from minigrad.tensors.grad_mode import no_grad
 from minigrad.tensors.random import private_context
 from minigrad.training.epochs import Epochs
 from minigrad.training.scores import Loss, Objective
+from minigrad.training.tables import Columns
 from minigrad.utils.data import DataLoader, TensorDataset
 
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "logistic": nn.Sigmoid, "identity": nn.Identity}
@@ -83,7 +84,8 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         rows = TensorDataset(tensor(x, np.float32), tensor(y))
         self.model_ = context.run(self._new_model, [x.shape[1], *widths, outputs])
         context.run(self._train, rows, loss, scale, held_out)
-        self.model_._columns = list(getattr(self, "feature_names_in_", []))
+        if hasattr(self, "feature_names_in_"):
+            self.model_._mg_columns = Columns(self.feature_names_in_)
         return self
 
     def _new_model(self, sizes: list[int]) -> nn.Module:

@@ -131,24 +131,24 @@ class Dropout(Module):
     """While training, zero each element with probability `p` and scale up the rest."""
 
     # A Dropout that is made anew in each forward() is never reached by the model's eval().
-    _is_made_in_forward = False
+    _mg_is_made_in_forward = False
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         self.p = p
         self.inplace = inplace
-        self._is_made_in_forward = bool(place.running.scope)
+        self._mg_is_made_in_forward = bool(place.running.scope)
 
     def forward(self, input: Tensor) -> Tensor:
         if self.p:
             modes.note_run(self, is_grad_enabled())
-            if self._is_made_in_forward and self.training:
+            if self._mg_is_made_in_forward and self.training:
                 modes.check_dropout(
                     "Make the Dropout in __init__, and only call it in forward().", is_layer=True
                 )
         x = as_tensor(input)
-        return drop(x, self.p, self.training, self.inplace, self._shared_dims(x))
+        return drop(x, self.p, self.training, self.inplace, self._mg_shared_dims(x))
 
-    def _shared_dims(self, x: Tensor) -> int:
+    def _mg_shared_dims(self, x: Tensor) -> int:
         return 0
 
     def extra_repr(self) -> str:
@@ -158,7 +158,7 @@ class Dropout(Module):
 class Dropout2d(Dropout):
     """While training, zero each whole channel of (batch, channels, ...) with probability `p`."""
 
-    def _shared_dims(self, x: Tensor) -> int:
+    def _mg_shared_dims(self, x: Tensor) -> int:
         return max(x.ndim - 2, 0)
 
 

@@ -1,6 +1,6 @@
 """One time step of a recurrent layer. The layers in `recurrent.py` run these along a sequence.
 
-A `_step` gets `x`, the input after its linear map, and the weight and bias of the state's map.
+A `_mg_step` gets `x`, the input after its linear map, and the weight and bias of the state's map.
 """
 
 import math
@@ -22,17 +22,17 @@ class Recurrence(Module):
     """What a cell and a layer share. In a layer, the weights' names end in a suffix, like "_l0"."""
 
     hidden_size: int
-    _gates = 1
-    _state_names: tuple[str, ...] = ("h_0",)
+    _mg_gates = 1
+    _mg_state_names: tuple[str, ...] = ("h_0",)
     # This is True if a step needs only the sum of the two linear maps, and not each alone.
-    _adds_biases = True
+    _mg_adds_biases = True
 
-    def _step(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
+    def _mg_step(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
         """Return the next state."""
         raise NotImplementedError
 
-    def _add_weights(self, suffix: str, width: int, has_bias: bool, **options: Any) -> None:
-        rows = self._gates * self.hidden_size
+    def _mg_add_weights(self, suffix: str, width: int, has_bias: bool, **options: Any) -> None:
+        rows = self._mg_gates * self.hidden_size
         shapes: dict[str, Any] = {"weight_ih": (rows, width), "weight_hh": (rows, self.hidden_size)}
         if has_bias:
             shapes |= {"bias_ih": rows, "bias_hh": rows}
@@ -45,20 +45,20 @@ class Recurrence(Module):
         for parameter in self.parameters():
             init.uniform_(parameter, -bound, bound)
 
-    def _prepare(self, x: Tensor, suffix: str) -> tuple[Tensor, Tensor, Tensor | None]:
-        """Return the first three arguments of `_step`, with x for any number of steps at once."""
+    def _mg_prepare(self, x: Tensor, suffix: str) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Return the first three arguments of `_mg_step`, with x for all the steps at once."""
         w_ih = getattr(self, f"weight_ih{suffix}")
         w_hh = getattr(self, f"weight_hh{suffix}")
         b_ih = getattr(self, f"bias_ih{suffix}", None)
         b_hh = getattr(self, f"bias_hh{suffix}", None)
-        if self._adds_biases and b_hh is not None:  # add them once, and not at every step
+        if self._mg_adds_biases and b_hh is not None:  # add them once, and not at every step
             b_ih = b_ih + b_hh
             b_hh = None
         return F.linear(x, w_ih, b_ih), w_hh, b_hh
 
-    def _first_state(self, x: Tensor, given: Any, shape: tuple[int, ...], fix: str) -> State:
+    def _mg_first_state(self, x: Tensor, given: Any, shape: tuple[int, ...], fix: str) -> State:
         """Return the state that was `given`, once it is checked, or else zeros."""
-        names = self._state_names
+        names = self._mg_state_names
         if given is None:
             return tuple(zeros(shape, dtype=next(self.parameters()).dtype) for _ in names)
         state = tuple(map(as_tensor, given if isinstance(given, tuple | list) else [given]))
@@ -76,21 +76,21 @@ class Recurrence(Module):
 
 
 class RNNStep(Recurrence):
-    def _set_nonlinearity(self, nonlinearity: str) -> None:
+    def _mg_set_nonlinearity(self, nonlinearity: str) -> None:
         if nonlinearity not in ("tanh", "relu"):
             raise ValueError(f"nonlinearity must be 'tanh' or 'relu', not {nonlinearity!r}.")
         self.nonlinearity = nonlinearity
 
-    def _step(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
+    def _mg_step(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
         total = apply(linear, state[0], weight, x)
         return (total.tanh() if self.nonlinearity == "tanh" else total.relu(),)
 
 
 class LSTMStep(Recurrence):
-    _gates = 4
-    _state_names = ("h_0", "c_0")
+    _mg_gates = 4
+    _mg_state_names = ("h_0", "c_0")
 
-    def _step(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
+    def _mg_step(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
         h, c = state
         gates = apply(lstm_gates, apply(linear, h, weight, x))
         c = apply(lstm_memory, gates, c)
@@ -98,10 +98,10 @@ class LSTMStep(Recurrence):
 
 
 class GRUStep(Recurrence):
-    _gates = 3
-    _adds_biases = False
+    _mg_gates = 3
+    _mg_adds_biases = False
 
-    def _step(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
+    def _mg_step(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
         (h,) = state
         u = F.linear(h, weight, bias)
         x_r, x_z, x_n = x.chunk(3, -1)
@@ -126,7 +126,7 @@ class _Cell(Recurrence):
         self.input_size = input_size
         self.hidden_size = hidden_size
         self.bias = bias
-        self._add_weights("", input_size, bias, device=device, dtype=dtype)
+        self._mg_add_weights("", input_size, bias, device=device, dtype=dtype)
         self.reset_parameters()
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:
@@ -138,8 +138,8 @@ class _Cell(Recurrence):
                 type(self).__name__, f"shape (batch, {self.input_size})", x.shape, fix
             )
         shape = *x.shape[:-1], self.hidden_size
-        state = self._first_state(x, hx, shape, "A cell's state has no dimension for layers.")
-        state = self._step(*self._prepare(x, ""), *state)
+        state = self._mg_first_state(x, hx, shape, "A cell's state has no dimension for layers.")
+        state = self._mg_step(*self._mg_prepare(x, ""), *state)
         return state if len(state) > 1 else state[0]
 
     def extra_repr(self) -> str:
@@ -158,7 +158,7 @@ class RNNCell(RNNStep, _Cell):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        self._set_nonlinearity(nonlinearity)
+        self._mg_set_nonlinearity(nonlinearity)
         super().__init__(input_size, hidden_size, bias, device, dtype)
 
 

@@ -8,8 +8,6 @@ from typing import Any, Self
 from minigrad.nn.activations import ReLU
 from minigrad.nn.layers import Linear
 from minigrad.nn.module import Module
-from minigrad.tensors import Tensor
-from minigrad.tensors.columns import check_parts
 
 
 def _named(container: Module) -> list[tuple[str, Module]]:
@@ -104,8 +102,6 @@ class Sequential(ModuleList):
             self.extend(modules)
 
     def forward(self, input: Any) -> Any:
-        if not isinstance(input, Tensor) and len(self) and not self[0]._columns:
-            check_parts(self, input)  # The first layer would drop a table's names.
         for module in self:
             input = module(input)
         return input

@@ -13,8 +13,8 @@ from minigrad.tensors.creation import empty
 
 
 class _Conv(Module):
-    _axes: int
-    _function: Callable[..., Tensor]
+    _mg_axes: int
+    _mg_function: Callable[..., Tensor]
 
     def __init__(
         self,
@@ -37,31 +37,32 @@ class _Conv(Module):
         self.in_channels = in_channels
         self.out_channels = out_channels
         self.groups = groups
-        self.kernel_size = sizes_of("kernel_size", kernel_size, self._axes)
-        self.stride = sizes_of("stride", stride, self._axes)
-        self.dilation = sizes_of("dilation", dilation, self._axes)
+        self.kernel_size = sizes_of("kernel_size", kernel_size, self._mg_axes)
+        self.stride = sizes_of("stride", stride, self._mg_axes)
+        self.dilation = sizes_of("dilation", dilation, self._mg_axes)
         is_named = padding in ("same", "valid")
-        self.padding = padding if is_named else sizes_of("padding", padding, self._axes, 0)
-        shape = *self._channels_of_weight(), *self.kernel_size
+        self.padding = padding if is_named else sizes_of("padding", padding, self._mg_axes, 0)
+        shape = *self._mg_channels_of_weight(), *self.kernel_size
         self.weight = Parameter(empty(shape, device=device, dtype=dtype))
         self.bias: Any = Parameter(empty(out_channels, dtype=dtype)) if bias else None
         self.reset_parameters()
 
-    def _channels_of_weight(self) -> tuple[int, int]:
+    def _mg_channels_of_weight(self) -> tuple[int, int]:
         return self.out_channels, self.in_channels // self.groups
 
     def reset_parameters(self) -> None:
         """Draw new values evenly from ±1/√n, where n inputs go into each output."""
         bound = 1 / math.sqrt(math.prod(self.weight.shape[1:]) or 1)
-        for parameter in self.parameters():
-            init.uniform_(parameter, -bound, bound)
+        init.uniform_(self.weight, -bound, bound)
+        if self.bias is not None:
+            init.uniform_(self.bias, -bound, bound)
 
     def forward(self, input: Tensor) -> Tensor:
         settings = self.stride, self.padding, self.dilation, self.groups
-        return type(self)._function(input, self.weight, self.bias, *settings)
+        return type(self)._mg_function(input, self.weight, self.bias, *settings)
 
     def extra_repr(self) -> str:
-        usual = {"padding": (0,) * self._axes, "dilation": (1,) * self._axes, "groups": 1}
+        usual = {"padding": (0,) * self._mg_axes, "dilation": (1,) * self._mg_axes, "groups": 1}
         text = f"{self.in_channels}, {self.out_channels}"
         text += f", kernel_size={self.kernel_size}, stride={self.stride}"
         for name, default in usual.items():
@@ -75,8 +76,8 @@ class _Conv(Module):
 class Conv1d(_Conv):
     """Trained kernels that slide along (batch, channels, length)."""
 
-    _axes = 1
-    _function = F.conv1d
+    _mg_axes = 1
+    _mg_function = F.conv1d
 
 
 class Conv2d(_Conv):
@@ -86,8 +87,8 @@ class Conv2d(_Conv):
     (4, 8, 26, 26)
     """
 
-    _axes = 2
-    _function = F.conv2d
+    _mg_axes = 2
+    _mg_function = F.conv2d
 
 
 class ConvTranspose2d(_Conv):
@@ -97,7 +98,7 @@ class ConvTranspose2d(_Conv):
     (1, 28, 28)
     """
 
-    _axes = 2
+    _mg_axes = 2
 
     def __init__(
         self,
@@ -131,7 +132,7 @@ class ConvTranspose2d(_Conv):
         if any(n >= max(s, d) for n, s, d in zip(self.output_padding, self.stride, self.dilation)):
             raise ValueError("output_padding must be smaller than the stride or the dilation.")
 
-    def _channels_of_weight(self) -> tuple[int, int]:
+    def _mg_channels_of_weight(self) -> tuple[int, int]:
         return self.in_channels, self.out_channels // self.groups
 
     def forward(self, input: Tensor) -> Tensor:

@@ -35,8 +35,9 @@ class Linear(Module):
     def reset_parameters(self) -> None:
         """Draw new values evenly from ±1/√in_features, so that outputs start at about unit size."""
         bound = 1 / math.sqrt(self.in_features) if self.in_features else 0
-        for parameter in self.parameters():
-            init.uniform_(parameter, -bound, bound)
+        init.uniform_(self.weight, -bound, bound)
+        if self.bias is not None:
+            init.uniform_(self.bias, -bound, bound)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.linear(input, self.weight, self.bias)
@@ -80,8 +81,11 @@ class Embedding(Module):
 class _Norm(Module):
     def reset_parameters(self) -> None:
         """Scale by 1 and shift by 0 again, and forget any running statistics."""
-        for name, values in (*self.named_parameters(), *self.named_buffers()):
-            init.constant_(values, name in ("weight", "running_var"))
+        starts = dict(weight=1, bias=0, running_mean=0, running_var=1, num_batches_tracked=0)
+        for name, start in starts.items():
+            values = getattr(self, name, None)
+            if values is not None:
+                init.constant_(values, start)
 
 
 class LayerNorm(_Norm):

@@ -54,7 +54,9 @@ class _Recurrent(Recurrence):
         for layer in range(num_layers):
             width = input_size if layer == 0 else hidden_size * len(directions)
             for direction in directions:
-                self._add_weights(f"_l{layer}{direction}", width, bias, device=device, dtype=dtype)
+                self._mg_add_weights(
+                    f"_l{layer}{direction}", width, bias, device=device, dtype=dtype
+                )
         self.reset_parameters()
 
     def flatten_parameters(self) -> None:
@@ -72,7 +74,7 @@ class _Recurrent(Recurrence):
         time = 1 if self.batch_first and x.ndim == 3 else 0  # the dimension of the steps
         _check_input(self, x, time)
         sizes = packed.batch_sizes.tolist() if packed else None
-        first = self._first_state(x, hx, _state_shape(self, x, time, sizes), _STATE_FIX)
+        first = self._mg_first_state(x, hx, _state_shape(self, x, time, sizes), _STATE_FIX)
         if packed:  # It holds the longest sequence first, so the state must be in that order too.
             first = _in_order(first, packed.sorted_indices)
         output, final = _run_layers(self, x, time, first, sizes)
@@ -140,14 +142,14 @@ def _run_steps(
     sizes: list[int] | None,
 ) -> tuple[Tensor, State]:
     """Run one layer in one direction. Return h at every step, and the last state."""
-    x, w_hh, b_hh = rnn._prepare(x, f"_l{layer}{direction}")
+    x, w_hh, b_hh = rnn._mg_prepare(x, f"_l{layer}{direction}")
     keys = _keys_of_steps(x, time, sizes)
     caption = "time step"
     if rnn.num_layers > 1 or rnn.bidirectional:
         caption = f"layer {layer}, reverse, time step" if direction else f"layer {layer}, time step"
 
     def step(t: int, old: State) -> State:
-        return rnn._step(apply(index, x, key=keys[t]), w_hh, b_hh, *old)
+        return rnn._mg_step(apply(index, x, key=keys[t]), w_hh, b_hh, *old)
 
     order = -1 if direction else 1
     hs = []
@@ -196,7 +198,7 @@ class RNN(RNNStep, _Recurrent):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        self._set_nonlinearity(nonlinearity)
+        self._mg_set_nonlinearity(nonlinearity)
         settings = num_layers, bias, batch_first, dropout, bidirectional
         super().__init__(input_size, hidden_size, *settings, device=device, dtype=dtype)
 
