@@ -56,7 +56,7 @@ class Call:
     def _members(self) -> dict[int, dict[int, str]]:
         """For each Module inside this one, its names, by their places among the children."""
         found: dict[int, dict[int, str]] = {}
-        paths = list(self.module._walk("", ()))[1:] if self.module is not None else []
+        paths = list(self.module._mg_walk())[1:] if self.module is not None else []
         for place, (path, module) in enumerate(sorted(paths, key=lambda pair: "." in pair[0])):
             found.setdefault(id(module), {})[place] = path
         return found

@@ -35,7 +35,7 @@ def loaders(
     if isinstance(validation, Sequence) and len(validation) == 2:
         held_x, held_y = map(tables.matched, validation, map(tables.table_columns, (x, y)))
         held_x = tables.as_read_by(model, held_x)
-        held_y = tables.matched(held_y, model._target_columns)
+        held_y = tables.as_predicted_by(model, held_y)
         validation = tables.dataset(held_x, held_y, _dtype_of(model), "validation ")
     elif validation is not None and not _holds_samples(validation):
         raise TypeError("Give held-out data as validation=(x, y), or as a DataLoader or Dataset.")

@@ -75,7 +75,7 @@ def fit(
         if patience is not None and (validation is None or patience < 0):
             raise ValueError("patience must be at least 0, and needs validation= to watch.")
         x = tables.as_read_by(model, x)
-        y = tables.matched(y, model._target_columns)
+        y = tables.as_predicted_by(model, y)
         training, held_out = batches.loaders(model, x, y, validation, batch_size)
         loss = default_loss(batches.some_targets(model, training)) if loss is None else loss
         objective = Objective(loss)
@@ -143,7 +143,7 @@ def _finish(
     model.zero_grad()
     modes.note_predicting(model.eval())
     for module in set(model.modules()).difference(resting):
-        module._is_mode_chosen = False
+        module._mg_is_mode_chosen = False
 
 
 def _watched_score(scheduler: LRScheduler | None, scores: dict[str, float]) -> float:
@@ -176,7 +176,7 @@ def checked_optimizer(
 
 def _stays_in_eval_mode(module: nn.Module) -> bool:
     """A part does if the user, and not an earlier `fit`, put it there, and if it is frozen."""
-    if module.training or not module._is_mode_chosen:
+    if module.training or not module._mg_is_mode_chosen:
         return False
     return {parameter.requires_grad for parameter in module.parameters()} == {False}
 

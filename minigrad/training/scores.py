@@ -70,7 +70,7 @@ class Objective:
         function = loss
         if isinstance(loss, functools.partial) and not loss.args:
             function = loss.func
-        elif isinstance(loss, nn.Module) and not loss._hooks:
+        elif isinstance(loss, nn.Module) and not loss._mg_hooks:
             function = getattr(loss.forward, "__func__", loss)
         function = inspect.unwrap(function)
         kinds = (kind for kind, ours in _KINDS.items() if function in map(inspect.unwrap, ours))

@@ -330,7 +330,7 @@ def test_only_a_fit_that_trains_sets_the_names_and_a_later_one_keeps_them():
     assert model(backwards).equal(model(TABLE))
     with pytest.raises(ValueError, match="part '0' was fitted on these columns in another order"):
         fit(nn.Sequential(model, nn.Identity()), backwards)
-    with pytest.raises(ValueError, match="part '1' was fitted"):
+    with pytest.raises(TypeError, match="Dropout does not know the names"):
         nn.Sequential(nn.Dropout(), model)(backwards.rename(columns={"b": "new"}))
 
 

@@ -100,7 +100,7 @@ def _parts_of(loader: data.DataLoader) -> list[Any]:
 def _is_ours(part: Any) -> bool:
     if type(part) not in _KNOWN:
         return _is_unpatched(part) and any(inspect.unwrap(part) is f for f in _UNWRAPPED)
-    if any(getattr(part, name, None) for name in ("_hooks", "inplace", "collate_fn")):
+    if any(getattr(part, name, None) for name in ("_mg_hooks", "inplace", "collate_fn")):
         return False
     return all(
         not hasattr(type(part), name) and (isinstance(value, nn.Module) or _is_ours(value))
