@@ -10,8 +10,7 @@ from typing import Any
 
 from minigrad.checks.by_id import ById
 from minigrad.checks.stamps import Watch, owner, stamp
-from minigrad.core.engine import Array, Value
-from minigrad.ops.op import unwrap
+from minigrad.core.engine import Array
 from minigrad.tensors.tensor import Tracked, wrap
 
 # For the memory of each copy: the watch on the whole model, and the tensor that was copied.
@@ -27,12 +26,6 @@ def take(tensors: Collection[Tracked]) -> dict[Any, Any]:
         twin._is_alias = True
         _originals.put(twin._array, (watch, tensor))
     return copies
-
-
-def is_current(copy: Value, tensor: Tracked) -> bool:
-    """Tell whether a value is a copy of this tensor, from a model that has not changed since."""
-    watch, original = _originals.get(id(unwrap(copy))) or (None, None)
-    return bool(watch and original is tensor and not watch.has_changed)
 
 
 def check_write(array: Array) -> None:
