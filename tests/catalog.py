@@ -4,7 +4,6 @@ The finite-difference, PyTorch and `explain` tests all go through this one list.
 function of Hypothesis's `draw` that returns `f(library, *tensors)` and the operands' shapes.
 """
 
-import importlib
 import math
 import warnings
 
@@ -355,9 +354,8 @@ loss("kl by batch", lambda F, x, y, **how: kl_divergence(F, x, y.sigmoid(), redu
 
 
 def kl_divergence(F, x, y, **options):
-    nn = importlib.import_module(F.__name__.removesuffix(".functional"))
     with warnings.catch_warnings(action="ignore"):  # PyTorch warns of its own default
-        return nn.KLDivLoss(**options)(x, y)
+        return F.kl_div(x, y, **options)
 
 
 @case

@@ -6,7 +6,7 @@ from typing import Any
 
 from minigrad.nn import functional as F
 from minigrad.nn import init
-from minigrad.nn.functional.images import Size, conv_transpose2d, refuse_options, sizes_of
+from minigrad.nn.functional.images import Size, output_padding_of, refuse_options, sizes_of
 from minigrad.nn.module import Module
 from minigrad.tensors import Parameter, Tensor
 from minigrad.tensors.creation import empty
@@ -128,16 +128,14 @@ class ConvTranspose2d(_Conv):
             device,
             dtype,
         )
-        self.output_padding = sizes_of("output_padding", output_padding, 2, 0)
-        if any(n >= max(s, d) for n, s, d in zip(self.output_padding, self.stride, self.dilation)):
-            raise ValueError("output_padding must be smaller than the stride or the dilation.")
+        self.output_padding = output_padding_of(output_padding, self.stride, self.dilation)
 
     def _mg_channels_of_weight(self) -> tuple[int, int]:
         return self.in_channels, self.out_channels // self.groups
 
     def forward(self, input: Tensor) -> Tensor:
-        steps: Any = self.stride, self.padding, self.dilation, self.output_padding
-        return conv_transpose2d(input, self.weight, self.bias, self.groups, *steps)
+        settings: Any = self.stride, self.padding, self.output_padding, self.groups, self.dilation
+        return F.conv_transpose2d(input, self.weight, self.bias, *settings)
 
 
 class _Pool(Module):

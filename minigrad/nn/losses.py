@@ -1,7 +1,6 @@
 """Losses as Modules. Each holds the settings for one function in `functional`."""
 
 from minigrad.nn import functional as F
-from minigrad.nn.functional.criteria import kl_div
 from minigrad.nn.module import Module
 from minigrad.tensors import Operand, Tensor
 from minigrad.tensors.creation import as_tensor
@@ -56,7 +55,7 @@ class KLDivLoss(Module):
         self.log_target = log_target
 
     def forward(self, input: Tensor, target: Operand) -> Tensor:
-        return kl_div(input, target, self.reduction, self.log_target)
+        return F.kl_div(input, target, reduction=self.reduction, log_target=self.log_target)
 
 
 class BCELoss(_WeightedLoss):

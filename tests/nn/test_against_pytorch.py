@@ -61,6 +61,72 @@ def test_layer(torch, call):
         assert_close(*found, atol=1e-11)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "kl_div(x.log_softmax(1), p, reduction='batchmean')",
+        "kl_div(x.log_softmax(0), p.log(), reduction='none', log_target=True)",
+        "kl_div(1 - x**2, p, reduction='sum')",  # the log of a density, which may be positive
+        "conv_transpose2d(cube, x.view(3, 2, 2, 2))",
+        "conv_transpose2d(x.view(1, 2, 3, 4), p.view(2, 2, 2, 3), x[0], (2, 3), 1, (1, 2), 2, 2)",
+    ],
+)
+def test_function(torch, call):
+    def run(T):
+        data = {key: T.tensor(DATA[key], requires_grad=True) for key in ("x", "p", "cube")}
+        output = eval(call, vars(T.nn.functional) | data)
+        (output**2).sum().backward()
+        return [output, *(x.grad for x in data.values() if x.grad is not None)]
+
+    for found in zip(run(minigrad), run(torch), strict=True):
+        assert_close(*found, atol=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("ones(2, 2, 2)", "needs a weight of shape"),
+        ("ones(3, 1, 2, 2)", "expects 3 channels"),
+        ("ones(2, 1, 2, 2), groups=3", "multiple of groups=3"),
+        ("ones(2, 3, 2, 2), ones(1)", r"bias of shape \(3,\)"),
+        ("ones(2, 1, 2, 2), output_padding=1", "smaller than the stride"),
+        ("ones(2, 1, 2, 2), padding=2", "padding cuts off"),
+    ],
+)
+def test_conv_transpose2d_refuses_what_pytorch_does(torch, arguments, message):
+    call = f"nn.functional.conv_transpose2d(ones(2, 3, 3), {arguments})"
+    with pytest.raises(RuntimeError):
+        eval(call, {"nn": torch.nn, "ones": torch.ones})
+    with pytest.raises(ValueError, match=message):
+        eval(call, {"nn": minigrad.nn, "ones": minigrad.ones})
+
+
+@pytest.mark.parametrize("given", ["p", "p.T", "scores", "scores.softmax(1)", "scores.sigmoid()"])
+def test_kl_divergence_warns_of_an_input_that_is_no_logarithm(given):
+    p = minigrad.tensor(DATA["p"])
+    layer = minigrad.nn.Linear(4, 4)
+    minigrad.nn.init.ones_(layer.bias)
+    wrong = eval(given, {"p": p, "scores": layer(p)})
+    with pytest.warns(UserWarning, match="takes log-probabilities"):
+        minigrad.nn.KLDivLoss()(wrong, p.reshape(wrong.shape))
+
+
+def test_clip_grad_value(torch):
+    def run(T):
+        weights = [T.zeros(5, requires_grad=True) for _ in range(3)]  # The last has no gradient.
+        weights[0].grad = T.tensor([-3, 0.25, 2, np.inf, np.nan])
+        weights[1].grad = T.full((5,), 0.375)
+        T.nn.utils.clip_grad_value_(iter(weights), 0.5)
+        T.nn.utils.clip_grad_value_(weights[1], clip_value=0.125)
+        return T.cat([weights[0].grad, weights[1].grad])
+
+    assert_close(run(minigrad), run(torch))
+    with pytest.raises(ValueError, match="at least 0"):
+        minigrad.nn.utils.clip_grad_value_(minigrad.ones(1), -1)
+    with pytest.warns(UserWarning, match="clip_grad_value_ got no parameters"):
+        minigrad.nn.utils.clip_grad_value_([], 1)
+
+
 def test_a_whole_training_run(torch):
     x, y = (numbers(t) for t in minigrad.datasets.circles(240))
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from minigrad.checks import place
 from minigrad.checks.errors import ShapeError, broadcasts_to, not_integers
 from minigrad.checks.mistakes import (
     check_log_probabilities,
@@ -12,8 +13,8 @@ from minigrad.checks.mistakes import (
     warn_if_applied_twice,
 )
 from minigrad.core import ops as core_ops
-from minigrad.core.engine import Array
-from minigrad.ops import activations, elementwise, neural
+from minigrad.core.engine import Array, Op
+from minigrad.ops import activations, elementwise, linalg, neural
 from minigrad.tensors import Operand, Tensor, apply, one_box, unwrap
 from minigrad.tensors.arguments import number_of
 from minigrad.tensors.creation import as_tensor
@@ -143,15 +144,40 @@ def binary_cross_entropy_with_logits(
 
 
 @one_box("KL divergence")
-def kl_div(input: Operand, target: Operand, reduction: str, log_target: bool) -> Tensor:
-    """Compute KLDivLoss: p * (log p - log q), where `input` is log q."""
+def kl_div(
+    input: Operand, target: Operand, *, reduction: str = "mean", log_target: bool = False
+) -> Tensor:
+    """Average p * (log p - log q), where `input` is log q, and `target` is p or else its log.
+
+    "batchmean" gives each sample's divergence, averaged. "mean" also divides by the classes.
+    """
     log_q, y = _pair(input, target)
+    taped(_check_logarithms, unwrap(log_q), producer(log_q.grad_fn))
+    p = y.exp() if log_target else y
+    log_p = y if log_target else y.log()
     # An outcome that cannot happen adds nothing, though the formula gives 0 * inf.
-    p, log_p = (y.exp(), y) if log_target else (y, y.log())
     losses = p * (log_p - log_q).masked_fill(p == 0, 0)
     if reduction == "batchmean":
         return losses.sum() / (len(losses) if losses.ndim else 1)
     return _reduce(losses, reduction)
+
+
+def _check_logarithms(values: Array, op: Op | None) -> None:
+    """Warn if kl_div's input is plainly probabilities or raw scores. `op` made it.
+
+    A positive value is not enough to tell, because the log of a density may be positive.
+    """
+    if values.size == 0 or values.max() <= 1e-3:
+        return
+    is_raw_output = op in (core_ops.softmax, elementwise.sigmoid, linalg.linear, core_ops.matmul)
+    is_distribution = values.min() >= 0 and any(
+        np.allclose(values.sum(axis), 1, atol=1e-3) for axis in range(values.ndim)
+    )
+    if is_raw_output or is_distribution:
+        place.warn(
+            "kl_div takes log-probabilities as its input, but got probabilities or raw scores. "
+            "Use log_softmax(dim=1) on the model's scores, or log() on probabilities."
+        )
 
 
 @one_box("cross-entropy")

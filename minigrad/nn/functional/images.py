@@ -80,15 +80,24 @@ def _convolve(
         noun = "channel" if wanted == 1 else "channels"
         expected = f"{wanted} {noun}, for its weight of shape {weight.shape}"
         raise wrong_input(who, expected, x.shape, _channels_fix(x.shape, wanted, count))
-    if bias is not None and bias.shape != (outputs,):
-        raise ShapeError(f"{who} needs a bias of shape {(outputs,)}, not {bias.shape}.")
+    operands = _operands(who, x, weight, bias, outputs)
     stride = sizes_of("stride", stride, count)
     dilation = sizes_of("dilation", dilation, count)
     reach = windows.reach_of(weight.shape[2:], dilation)
     margins = _margins(padding, reach, stride)
     _check_room(who, x, reach, margins)
-    operands = (x, weight) if bias is None else (x, weight, bias)
     return apply(windows.convolution, *operands, steps=(stride, margins, dilation, groups))
+
+
+def _operands(
+    who: str, x: Tensor, weight: Tensor, bias: Tensor | None, outputs: int
+) -> tuple[Tensor, ...]:
+    """List a convolution's operands. Any bias needs a number for each output channel."""
+    if bias is None:
+        return x, weight
+    if bias.shape != (outputs,):
+        raise ShapeError(f"{who} needs a bias of shape {(outputs,)}, not {bias.shape}.")
+    return x, weight, bias
 
 
 def _channels_fix(shape: Sizes, wanted: int, count: int) -> str:
@@ -135,23 +144,51 @@ def conv2d(
 
 
 def conv_transpose2d(
-    input: Tensor, weight: Tensor, bias: Tensor | None, groups: int, *steps: Sizes
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Size = 1,
+    padding: Size = 0,
+    output_padding: Size = 0,
+    groups: int = 1,
+    dilation: Size = 1,
 ) -> Tensor:
     """Run a convolution backwards: make a patch of each pixel, and add the patches up."""
-    x = _images("ConvTranspose2d", input, 2)
-    stride, padding, dilation, extra = steps
+    who = "conv_transpose2d"
+    x = _images(who, input, 2)
+    if weight.ndim != 4 or groups < 1 or len(weight) % groups:
+        raise ValueError(
+            f"{who} needs a weight of shape (in_channels, out_channels / groups, *kernel_size), "
+            f"with in_channels a multiple of groups={groups}, not {weight.shape}."
+        )
     if x.shape[-3] != len(weight):
         fix = _channels_fix(x.shape, len(weight), 2)
-        raise wrong_input("ConvTranspose2d", f"{len(weight)} channels", x.shape, fix)
-    axes = zip(x.shape[-2:], stride, windows.reach_of(weight.shape[2:], dilation), padding, extra)
-    size = [(n - 1) * s + reach - 2 * p + e for n, s, reach, p, e in axes]
+        raise wrong_input(who, f"{len(weight)} channels", x.shape, fix)
+    outputs = weight.shape[1] * groups
+    operands = _operands(who, x, weight, bias, outputs)
+    stride = sizes_of("stride", stride, 2)
+    padding = sizes_of("padding", padding, 2, 0)
+    dilation = sizes_of("dilation", dilation, 2)
+    extra = output_padding_of(output_padding, stride, dilation)
+    reach = windows.reach_of(weight.shape[2:], dilation)
+    size = [
+        (length - 1) * stride[axis] + reach[axis] - 2 * padding[axis] + extra[axis]
+        for axis, length in enumerate(x.shape[-2:])
+    ]
     if min(size) < 1:
-        raise wrong_input("ConvTranspose2d", "an image larger than its padding cuts off", x.shape)
-    shape = (*x.shape[:-3], weight.shape[1] * groups, *size)
+        raise wrong_input(who, "an image larger than its padding cuts off", x.shape)
+    shape = (*x.shape[:-3], outputs, *size)
     margins = tuple(zip(padding, padding))
-    operands = (x, weight) if bias is None else (x, weight, bias)
-    steps_back = stride, margins, dilation, groups
-    return apply(windows.transposed_convolution, *operands, shape=shape, steps=steps_back)
+    steps = stride, margins, dilation, groups
+    return apply(windows.transposed_convolution, *operands, shape=shape, steps=steps)
+
+
+def output_padding_of(given: Size, stride: Sizes, dilation: Sizes) -> Sizes:
+    """Read how much a transposed convolution adds at the end of each axis."""
+    extra = sizes_of("output_padding", given, 2, 0)
+    if any(n >= max(s, d) for n, s, d in zip(extra, stride, dilation)):
+        raise ValueError("output_padding must be smaller than the stride or the dilation.")
+    return extra
 
 
 @one_box("pad")

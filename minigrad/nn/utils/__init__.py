@@ -2,7 +2,7 @@
 
 from minigrad.checks import calls
 from minigrad.nn.utils import rnn
-from minigrad.nn.utils.clipping import clip_grad_norm_
+from minigrad.nn.utils.clipping import clip_grad_norm_, clip_grad_value_
 
-__all__ = ["clip_grad_norm_", "rnn"]
+__all__ = ["clip_grad_norm_", "clip_grad_value_", "rnn"]
 calls.public_functions(globals(), __all__)
