@@ -90,7 +90,7 @@ class Module:
         outer = running.call
         try:
             running.call = Call(outer, self)
-            if outer is OUTSIDE:
+            if outer is OUTSIDE:  # This is the whole model, and a drawing starts at its inputs.
                 running.given = (*args, *kwargs.values())
             if self._mg_hooks:
                 return self._mg_hooks.around(self, args, kwargs)
