@@ -35,8 +35,9 @@ class Linear(Module):
     def reset_parameters(self) -> None:
         """Draw new values evenly from ±1/√in_features, so that outputs start at about unit size."""
         bound = 1 / math.sqrt(self.in_features) if self.in_features else 0
-        for parameter in self.parameters():
-            init.uniform_(parameter, -bound, bound)
+        init.uniform_(self.weight, -bound, bound)
+        if self.bias is not None:
+            init.uniform_(self.bias, -bound, bound)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.linear(input, self.weight, self.bias)
@@ -80,8 +81,11 @@ class Embedding(Module):
 class _Norm(Module):
     def reset_parameters(self) -> None:
         """Scale by 1 and shift by 0 again, and forget any running statistics."""
-        for name, values in (*self.named_parameters(), *self.named_buffers()):
-            init.constant_(values, name in ("weight", "running_var"))
+        starts = dict(weight=1, bias=0, running_mean=0, running_var=1, num_batches_tracked=0)
+        for name, start in starts.items():
+            values = getattr(self, name, None)
+            if values is not None:
+                init.constant_(values, start)
 
 
 class LayerNorm(_Norm):
@@ -137,11 +141,14 @@ class BatchNorm(_Norm):
     def forward(self, input: Tensor) -> Tensor:
         modes.note_run(self, is_grad_enabled())
         seen = self.num_batches_tracked
-        # With no momentum, every batch so far weighs the same.
-        momentum = 1 / (int(seen or 0) + 1) if self.momentum is None else self.momentum
+        momentum = self.momentum
+        if momentum is None:  # Then every batch so far weighs the same.
+            momentum = 1 / (int(seen or 0) + 1)
         use_batch = self.training or seen is None
+        # Turning track_running_stats off later keeps the statistics, and stops their updates.
         is_frozen = self.training and not self.track_running_stats
-        mean, var = (None, None) if is_frozen else (self.running_mean, self.running_var)
+        mean = None if is_frozen else self.running_mean
+        var = None if is_frozen else self.running_var
         output = F.batch_norm(
             input, mean, var, self.weight, self.bias, use_batch, momentum, self.eps
         )
@@ -164,7 +171,8 @@ class BatchNorm2d(BatchNorm):
     """The same for each channel of (batch, channels, height, width), across all its pixels."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if (input := as_tensor(input)).ndim != 4 or input.shape[1] != self.num_features:
+        input = as_tensor(input)
+        if input.ndim != 4 or input.shape[1] != self.num_features:
             expected = f"shape (batch, {self.num_features}, height, width)"
             raise wrong_input("BatchNorm2d", expected, input.shape)
         return super().forward(input)

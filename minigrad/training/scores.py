@@ -67,7 +67,7 @@ def _our_function(loss: Loss) -> Any:
     """Return the function of ours that a loss runs, or None if any code of the user's runs too."""
     if isinstance(loss, functools.partial) and not loss.args:
         return our_function(loss.func)
-    if isinstance(loss, nn.Module) and not loss._hooks:
+    if isinstance(loss, nn.Module) and not loss._mg_hooks:
         return our_function(loss.forward)
     return our_function(loss)
 
