@@ -309,7 +309,7 @@ def test_no_two_of_the_checkers_own_mistakes_are_confused(name, tmp_path):
     # These are a known edit, a relation, a judge's verdict, an earlier part's fault and so on.
     [
         "run-is-h", "constant-factor", "equal-weights", "never-unbroadcast", "input-changed",
-        "unknown-name", "recursion", "stale-results", None,
+        "unknown-name", "stale-results", None,
     ],
 )  # fmt: skip
 def test_a_real_worker_gives_the_same_result_of_each_kind(mistake, tmp_path):
@@ -318,6 +318,13 @@ def test_a_real_worker_gives_the_same_result_of_each_kind(mistake, tmp_path):
     there, here = mark_in_a_worker(name, tmp_path), mark_as_a_worker_does(name, tmp_path)
     assert there.mistake == mistake
     assert json.dumps(there) == json.dumps(here)
+
+
+def test_a_real_worker_survives_a_recursive_walk(tmp_path):
+    """Python's own words for it vary with the depth of the stack, so they are not compared."""
+    student(tmp_path, ("engine", "def ancestors(root):", RECURSIVE_ORDER))
+    failure = mark_in_a_worker("ancestors", tmp_path)
+    assert (failure.kind, failure.mistake) == ("error", "recursion")
 
 
 def test_all_advice_can_be_reached_and_all_mistakes_have_some():
