@@ -26,7 +26,7 @@ from minigrad.tensors.dtypes import (
     uint8,
 )
 from minigrad.tensors.einsum import einsum
-from minigrad.tensors.grad_mode import (
+from minigrad.tensors.graph.grad_mode import (
     enable_grad,
     inference_mode,
     is_grad_enabled,
@@ -55,7 +55,7 @@ _LOADED_ON_USE = {
     "save": "checkpoint",
     "load": "checkpoint",
     "fit": "training.fitting",
-    "minimize": "optim.minimizing",
+    "minimize": "training.minimizing",
     "troubleshoot": "troubleshooting.report",
     "play": "playground.hosts",
     "draw": "viz.draw.drawing",
@@ -66,9 +66,9 @@ _LOADED_ON_USE = {
 if TYPE_CHECKING:
     from minigrad import course, plot
     from minigrad.checkpoint import load, save
-    from minigrad.optim.minimizing import minimize
     from minigrad.playground.hosts import play
     from minigrad.training.fitting import fit
+    from minigrad.training.minimizing import minimize
     from minigrad.troubleshooting.report import troubleshoot
     from minigrad.viz.diagnose.diagnosis import diagnose
     from minigrad.viz.draw.drawing import draw

@@ -23,7 +23,7 @@ from minigrad.core.engine import Array
 from minigrad.nn import functional as F
 from minigrad.tensors import Tensor, unwrap
 from minigrad.tensors.creation import tensor
-from minigrad.tensors.grad_mode import no_grad
+from minigrad.tensors.graph.grad_mode import no_grad
 from minigrad.tensors.namespace import cat
 from minigrad.tensors.random import private_context
 from minigrad.training.epochs import Epochs

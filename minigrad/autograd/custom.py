@@ -11,8 +11,9 @@ from minigrad.checks.floats import quietly
 from minigrad.checks.stamps import Overwritten, written_since
 from minigrad.core.engine import Op, Value, tick
 from minigrad.ops.function import FunctionOp
-from minigrad.tensors import StandIn, Tensor, grad_mode, record, tensor_of, unwrap, wrap
+from minigrad.tensors import StandIn, Tensor, record, tensor_of, unwrap, wrap
 from minigrad.tensors.arrays.following import has_gradient
+from minigrad.tensors.graph import grad_mode
 from minigrad.tensors.methods import copy_as
 from minigrad.tensors.namespace import cat
 from minigrad.trees import leaves

@@ -16,7 +16,6 @@ from minigrad.tensors import (
     StandIn,
     Tensor,
     dtypes,
-    grad_mode,
     node_of,
     record,
     tensor_of,
@@ -25,7 +24,8 @@ from minigrad.tensors import (
 )
 from minigrad.tensors.arrays import following
 from minigrad.tensors.creation import tensor
-from minigrad.tensors.node import NotedNode
+from minigrad.tensors.graph import grad_mode
+from minigrad.tensors.graph.node import NotedNode
 from minigrad.trees import Tree, leaves, map_leaves
 
 # Inside a derivative: by the id of each tensor that f was given, the user's own that it copies.

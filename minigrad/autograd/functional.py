@@ -8,7 +8,7 @@ from minigrad.autograd.gradients import grad
 from minigrad.checks import calls
 from minigrad.tensors import Tensor
 from minigrad.tensors.creation import ones_like, zeros_like
-from minigrad.tensors.grad_mode import enable_grad, set_grad_enabled
+from minigrad.tensors.graph.grad_mode import enable_grad, set_grad_enabled
 from minigrad.trees import Tree, leaves, map_leaves
 
 __all__ = ["hessian", "jacobian", "jvp", "vjp"]

@@ -10,11 +10,11 @@ from minigrad.checks.floats import all_finite, quietly
 from minigrad.core.engine import Value
 from minigrad.ops.function import FunctionOp
 from minigrad.tensors import Tensor, node_of, unwrap, wrap
-from minigrad.tensors.backward import differentiate, gradient_node, walk
-from minigrad.tensors.grad_mode import enable_grad, grad_enabled
-from minigrad.tensors.lifetime import nodes_to_walk
+from minigrad.tensors.graph.backward import differentiate, gradient_node, walk
+from minigrad.tensors.graph.grad_mode import enable_grad, grad_enabled
+from minigrad.tensors.graph.lifetime import nodes_to_walk
+from minigrad.tensors.graph.node import NotedNode
 from minigrad.tensors.namespace import stack
-from minigrad.tensors.node import NotedNode
 
 
 def as_tuple(items: Any) -> tuple[Any, ...]:

@@ -9,7 +9,7 @@ from minigrad.autograd.gradients import as_tuple, grad, pull_back
 from minigrad.checks.floats import quietly
 from minigrad.core.engine import Array
 from minigrad.tensors import Tensor, holding, node_of, unwrap, wrap
-from minigrad.tensors.grad_mode import enable_grad
+from minigrad.tensors.graph.grad_mode import enable_grad
 from minigrad.tensors.namespace import cat
 
 MAX_JACOBIAN_ENTRIES = 10_000_000

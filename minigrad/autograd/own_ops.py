@@ -13,7 +13,7 @@ from minigrad.ops.elementwise import cast
 from minigrad.ops.op import Op
 from minigrad.tensors import StandIn, Tensor, node_of, unwrap, wrap
 from minigrad.tensors.arrays.following import has_gradient
-from minigrad.tensors.grad_mode import grad_enabled
+from minigrad.tensors.graph.grad_mode import grad_enabled
 from minigrad.trees import leaves
 
 

@@ -10,7 +10,8 @@ from typing import Any
 
 from minigrad.autograd.evaluation import Evaluation
 from minigrad.checks.errors import ShapeError
-from minigrad.tensors import Tensor, grad_mode
+from minigrad.tensors import Tensor
+from minigrad.tensors.graph import grad_mode
 from minigrad.trees import Tree, map_leaves
 
 

@@ -12,7 +12,7 @@ from minigrad.core.engine import Value
 from minigrad.ops import elementwise, shapes
 
 if TYPE_CHECKING:
-    from minigrad.tensors.node import NotedNode
+    from minigrad.tensors.graph.node import NotedNode
 
 _MASKING_OPS = (elementwise.where, core_ops.add, core_ops.subtract, shapes.write)
 
@@ -29,7 +29,7 @@ class Fault:
         return f"{self.what} {self.node.describe()}."
 
 
-class Tracer:
+class FaultFinder:
     """Traces the faults in one graph, and looks at no node twice."""
 
     def __init__(self) -> None:

@@ -13,7 +13,7 @@ from minigrad.ops import linalg, neural, shapes
 from minigrad.ops.op import label_of
 
 if TYPE_CHECKING:
-    from minigrad.tensors.node import NotedNode
+    from minigrad.tensors.graph.node import NotedNode
 
 
 def producer(node: NotedNode | None) -> Op | None:

@@ -20,7 +20,7 @@ from minigrad.ops.op import label_of, unwrap
 from minigrad.trees import leaves
 
 if TYPE_CHECKING:
-    from minigrad.tensors.node import NotedNode
+    from minigrad.tensors.graph.node import NotedNode
 
 _USE_INIT = "Make each layer once, in __init__, and only call it in forward()."
 

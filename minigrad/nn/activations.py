@@ -6,7 +6,7 @@ from minigrad.nn.functional.formulas import drop
 from minigrad.nn.module import Module
 from minigrad.tensors import Tensor
 from minigrad.tensors.creation import as_tensor
-from minigrad.tensors.grad_mode import is_grad_enabled
+from minigrad.tensors.graph.grad_mode import is_grad_enabled
 
 
 class ReLU(Module):

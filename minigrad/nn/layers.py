@@ -12,7 +12,7 @@ from minigrad.nn.module import Module
 from minigrad.tensors import Parameter, Tensor
 from minigrad.tensors.arguments import shape_of
 from minigrad.tensors.creation import as_tensor, empty, ones, randn, tensor, zeros
-from minigrad.tensors.grad_mode import is_grad_enabled
+from minigrad.tensors.graph.grad_mode import is_grad_enabled
 
 
 class Linear(Module):

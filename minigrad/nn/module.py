@@ -17,9 +17,10 @@ from minigrad.checks.stamps import end_watches
 from minigrad.checks.strays import check_weight
 from minigrad.nn.inputs import read_inputs
 from minigrad.nn.loading import IncompatibleKeys, Load
-from minigrad.tensors import Parameter, Tensor, dtypes, snapshots, unwrap
-from minigrad.tensors.grads import clear_gradients
+from minigrad.tensors import Parameter, Tensor, dtypes, unwrap
+from minigrad.tensors.graph.grads import clear_gradients
 from minigrad.tensors.methods import Handle
+from minigrad.tensors.writes import snapshots
 
 if TYPE_CHECKING:
     from minigrad.training.tables import Columns

@@ -11,9 +11,9 @@ from minigrad.nn.cells import GRUStep, LSTMStep, Recurrence, RNNStep, State
 from minigrad.nn.utils.rnn import PackedSequence
 from minigrad.ops.shapes import index
 from minigrad.tensors import Tensor, apply
-from minigrad.tensors.boxes import run_in_box
 from minigrad.tensors.creation import as_tensor
-from minigrad.tensors.grad_mode import is_grad_enabled
+from minigrad.tensors.graph.boxes import run_in_box
+from minigrad.tensors.graph.grad_mode import is_grad_enabled
 from minigrad.tensors.namespace import cat, stack
 
 _STATE_FIX = (

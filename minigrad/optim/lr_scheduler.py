@@ -15,7 +15,7 @@ from minigrad.core.engine import tick
 from minigrad.ops.op import unwrap
 from minigrad.optim.optimizer import Optimizer, parameters_of
 from minigrad.optim.settings import Group
-from minigrad.tensors.grads import gradients_for_step
+from minigrad.tensors.graph.grads import gradients_for_step
 
 _NOT_COPIED = ("optimizer", "lr_lambdas", "_start")  # a schedule keeps its own through loading
 

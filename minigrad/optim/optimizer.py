@@ -20,8 +20,8 @@ from minigrad.optim import saving, settings
 from minigrad.optim.settings import Group, required
 from minigrad.optim.subnormals import FLUSH_EVERY, flush_subnormals
 from minigrad.tensors import Tensor, unwrap, wrap
-from minigrad.tensors.grad_mode import enable_grad
-from minigrad.tensors.grads import clear_gradients, gradients_for_step
+from minigrad.tensors.graph.grad_mode import enable_grad
+from minigrad.tensors.graph.grads import clear_gradients, gradients_for_step
 from minigrad.trees import leaves, map_leaves
 
 __all__ = ["Optimizer", "ParamsT", "StateDict", "parameters_of", "required"]

@@ -12,7 +12,7 @@ from minigrad.ops import elementwise, shapes
 from minigrad.plot.style import COLOURS, MARKERS, legend, matplotlib, panels, run_style
 from minigrad.tensors import Tensor, unwrap
 from minigrad.tensors.creation import as_tensor
-from minigrad.tensors.grad_mode import no_grad
+from minigrad.tensors.graph.grad_mode import no_grad
 from minigrad.training.tables import as_read_by, table_columns
 from minigrad.viz.diagnose.diagnosis import diagnose
 from minigrad.viz.formatting import size

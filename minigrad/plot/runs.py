@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minigrad.core.engine import Array
-from minigrad.optim.minimizing import Trajectory
 from minigrad.plot.style import legend, line_style, matplotlib, panels, run_style
 from minigrad.tensors.random import private_context
+from minigrad.training.minimizing import Trajectory
 
 Runs: TypeAlias = Trajectory | Sequence[Trajectory] | Mapping[str, Trajectory]
 

@@ -21,11 +21,11 @@ from minigrad.ops.op import unwrap
 from minigrad.tensors import allocator  # noqa: F401
 from minigrad.tensors import tensor as _tracked
 from minigrad.tensors.arrays import spellings, stand_ins  # noqa: F401
-from minigrad.tensors.boxes import one_box
-from minigrad.tensors.inplace import holding, overwrite
+from minigrad.tensors.graph.boxes import one_box
 from minigrad.tensors.methods import Operand, Tensor
 from minigrad.tensors.parameter import Parameter
 from minigrad.tensors.tensor import StandIn, node_of, record, tensor_of
+from minigrad.tensors.writes.inplace import holding, overwrite
 
 apply: Callable[..., Tensor] = _tracked.apply
 wrap: Callable[..., Tensor] = _tracked.wrap

@@ -9,7 +9,7 @@ import numpy as np
 from minigrad.checks.errors import ShapeError, not_integers
 from minigrad.ops.op import unwrap
 from minigrad.ops.shapes import Key, Shape
-from minigrad.tensors.tape import taped
+from minigrad.tensors.graph.tape import taped
 
 Dims: TypeAlias = int | Sequence[int] | None
 Size: TypeAlias = int | Sequence[int]

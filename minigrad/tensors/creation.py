@@ -14,8 +14,9 @@ from minigrad.checks.calls import public
 from minigrad.checks.errors import refuse_result_tuple
 from minigrad.core.engine import Array
 from minigrad.ops.op import unwrap
-from minigrad.tensors import dtypes, grad_mode, random
+from minigrad.tensors import dtypes, random
 from minigrad.tensors.arguments import Size, data_or_sizes, shape_of
+from minigrad.tensors.graph import grad_mode
 from minigrad.tensors.methods import Tensor, copy_as, wrap
 from minigrad.tensors.random import Generator
 from minigrad.tensors.tensor import StandIn

@@ -15,8 +15,8 @@ import numpy as np
 
 from minigrad.checks.errors import ShapeError
 from minigrad.ops import linalg
-from minigrad.tensors.boxes import one_box
 from minigrad.tensors.creation import as_tensor
+from minigrad.tensors.graph.boxes import one_box
 from minigrad.tensors.methods import Tensor, apply
 
 _TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"

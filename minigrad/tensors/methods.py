@@ -23,7 +23,7 @@ from minigrad.core.engine import Array, Op, Value, count, loses_digits
 from minigrad.ops import elementwise, neural, reductions, shapes, sorting
 from minigrad.ops.op import unwrap
 from minigrad.ops.shapes import Shape
-from minigrad.tensors import dtypes, grad_mode, inplace, printing, random
+from minigrad.tensors import dtypes, printing, random
 from minigrad.tensors import tensor as tracked
 from minigrad.tensors.arguments import (
     Dims,
@@ -36,13 +36,15 @@ from minigrad.tensors.arguments import (
 )
 from minigrad.tensors.arrays import following
 from minigrad.tensors.arrays.dispatch import dispatch
-from minigrad.tensors.backward import backward, gradient_node
-from minigrad.tensors.boxes import one_box
 from minigrad.tensors.dtypes import DType
-from minigrad.tensors.grads import add_to_grad
-from minigrad.tensors.node import NotedNode
-from minigrad.tensors.tape import taped
+from minigrad.tensors.graph import grad_mode
+from minigrad.tensors.graph.backward import backward, gradient_node
+from minigrad.tensors.graph.boxes import one_box
+from minigrad.tensors.graph.grads import add_to_grad
+from minigrad.tensors.graph.node import NotedNode
+from minigrad.tensors.graph.tape import taped
 from minigrad.tensors.tensor import StandIn, Tracked, node_of, op_of, tensor_of
+from minigrad.tensors.writes import inplace
 
 Operand: TypeAlias = Union["Tensor", Array, np.generic, float, Sequence[Any]]
 # Inside the class, `int`, `float` and `bool` are the names of methods.

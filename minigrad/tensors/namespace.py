@@ -12,11 +12,11 @@ from minigrad.checks.errors import ShapeError
 from minigrad.ops import shapes
 from minigrad.ops.op import unwrap
 from minigrad.tensors.arguments import axis_of
-from minigrad.tensors.boxes import one_box
 from minigrad.tensors.creation import as_tensor
 from minigrad.tensors.dtypes import get_default_dtype
+from minigrad.tensors.graph.boxes import one_box
+from minigrad.tensors.graph.tape import current_tape
 from minigrad.tensors.methods import Operand, Tensor, wrap
-from minigrad.tensors.tape import current_tape
 
 __all__ = [
     "abs", "acos", "add", "addcdiv", "addcmul", "all", "allclose", "amax", "amin", "any", "argmax",

@@ -19,10 +19,11 @@ from minigrad.core import tensor as core
 from minigrad.core.engine import Array, Op, Options, Value
 from minigrad.ops import elementwise, linalg, shapes, windows
 from minigrad.ops.op import Wrapper, is_floating, label_of, unwrap
-from minigrad.tensors import dtypes, lifetime
-from minigrad.tensors.grad_mode import grad_enabled
-from minigrad.tensors.node import DEEP, DeepNode, NotedNode, Origin
-from minigrad.tensors.tape import Ran, current_tape
+from minigrad.tensors import dtypes
+from minigrad.tensors.graph import lifetime
+from minigrad.tensors.graph.grad_mode import grad_enabled
+from minigrad.tensors.graph.node import DEEP, DeepNode, NotedNode, Origin
+from minigrad.tensors.graph.tape import Ran, current_tape
 
 _PRODUCTS = (linalg.linear, core_ops.matmul, windows.convolution)
 

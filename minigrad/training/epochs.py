@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from minigrad import nn
-from minigrad.checks.blame import Tracer
+from minigrad.checks.blame import FaultFinder
 from minigrad.checks.floats import quietly
 from minigrad.core.engine import Array
 from minigrad.optim import Optimizer
 from minigrad.tensors import Tensor, unwrap, wrap
-from minigrad.tensors.grad_mode import set_grad_enabled
-from minigrad.tensors.tape import Tape, run_taped
+from minigrad.tensors.graph.grad_mode import set_grad_enabled
+from minigrad.tensors.graph.tape import Tape, run_taped
 from minigrad.training import batches
 from minigrad.training.replay.eligibility import obstacles, obstacles_on
 from minigrad.training.replay.step import CannotReplay, Replay
@@ -188,7 +188,7 @@ class Epochs:
 def _refuse_nan(loss: Tensor) -> None:
     """A loss can be NaN while its gradients are finite, so `step()` alone would not notice."""
     if math.isnan(loss.item()):
-        fault = loss.grad_fn and Tracer().value(loss.grad_fn)
+        fault = loss.grad_fn and FaultFinder().value(loss.grad_fn)
         cause = f"{fault.message} Check that op's inputs" if fault else "Check the data"
         raise FloatingPointError(
             f"The training loss is NaN, so fit stopped, and this step changed no weight. {cause}, "

@@ -15,7 +15,7 @@ from minigrad.optim import Adam, Optimizer
 from minigrad.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from minigrad.optim.optimizer import parameters_of
 from minigrad.tensors import Tensor, unwrap
-from minigrad.tensors.grad_mode import enable_grad
+from minigrad.tensors.graph.grad_mode import enable_grad
 from minigrad.training import batches, tables
 from minigrad.training.epochs import Epochs, log
 from minigrad.training.interrupts import between_steps

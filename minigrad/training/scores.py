@@ -15,8 +15,8 @@ from minigrad.core.engine import Array
 from minigrad.nn import functional as F
 from minigrad.nn.functional.criteria import has_ignored
 from minigrad.tensors import Tensor, unwrap
+from minigrad.tensors.graph.tape import Called, Ran, Tape, run_taped
 from minigrad.tensors.namespace import cat
-from minigrad.tensors.tape import Called, Ran, Tape, run_taped
 from minigrad.training.tables import are_0_or_1, is_one_hot
 
 Loss: TypeAlias = Callable[[Tensor, Tensor], Tensor]

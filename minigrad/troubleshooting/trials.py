@@ -13,8 +13,8 @@ from minigrad import nn, optim
 from minigrad.checks.floats import quietly
 from minigrad.nn.containers import Activation
 from minigrad.tensors import Tensor
+from minigrad.tensors.graph.tape import Ran, Tape, run_taped
 from minigrad.tensors.random import private_context
-from minigrad.tensors.tape import Ran, Tape, run_taped
 from minigrad.training.batches import Pair
 from minigrad.training.epochs import Epochs
 from minigrad.training.scores import Objective, one_tensor

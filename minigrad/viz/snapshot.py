@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from minigrad.checks.blame import Tracer
+from minigrad.checks.blame import FaultFinder
 from minigrad.checks.floats import all_finite, kind, quietly
 from minigrad.checks.place import Call
 from minigrad.checks.stamps import is_view, written_since
@@ -18,9 +18,9 @@ from minigrad.ops.function import FunctionOp
 from minigrad.ops.op import label_of
 from minigrad.tensors import Parameter, Tensor, node_of
 from minigrad.tensors.arrays.following import tensor_behind
-from minigrad.tensors.careful import CarefulVisit
-from minigrad.tensors.grad_mode import grad_enabled
-from minigrad.tensors.node import NotedNode
+from minigrad.tensors.graph.careful import CarefulVisit
+from minigrad.tensors.graph.grad_mode import grad_enabled
+from minigrad.tensors.graph.node import NotedNode
 from minigrad.trees import leaves
 
 S = TypeVar("S", bound=CarefulVisit)
@@ -282,7 +282,7 @@ class Snapshot:
     @functools.cached_property
     def fault(self) -> FirstFault | None:
         """Where the first inf or NaN arose, if any did."""
-        tracer = Tracer()
+        tracer = FaultFinder()
         for item in filter(_has_bad_value, self.results):
             bad = list(filter(_has_bad_value, item.sources))
             if any(s.role == "result" and kind(s.value) == kind(item.value) for s in bad):

@@ -37,7 +37,7 @@ def test_a_script_in_a_folder_called_packages_is_the_users(tmp_path):
         "        return self.layer(x)\n"
         "seen, net = [], Net()\n"
         "net.layer = layer\n"
-        "mg.troubleshoot(net, *mg.datasets.moons(16), steps=2, progress=False)\n"
+        "mg.troubleshoot(net, *mg.datasets.moons(16), progress=False)\n"
         "print(len(seen))\n"
     )
     environment = os.environ | {"PYTHONPATH": str(ROOT)}

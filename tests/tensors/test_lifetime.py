@@ -114,7 +114,7 @@ def test_the_views_of_a_large_graph_work_its_gradients_out_again_or_say_so(monke
     model = mg.nn.MLP([2, 4, 2])
     reports = []
     for limit in (1 << 20, 0):
-        monkeypatch.setattr("minigrad.tensors.lifetime.LARGE", limit)
+        monkeypatch.setattr("minigrad.tensors.graph.lifetime.LARGE", limit)
         loss = classifier_loss(model)
         (3 * loss).backward()
         reports.append(mg.draw(loss * 1).source + str(mg.diagnose(loss)))

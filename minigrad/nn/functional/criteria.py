@@ -19,7 +19,7 @@ from minigrad.tensors import Operand, Tensor, apply, one_box, unwrap
 from minigrad.tensors.arguments import number_of
 from minigrad.tensors.creation import as_tensor
 from minigrad.tensors.dtypes import int64
-from minigrad.tensors.tape import taped
+from minigrad.tensors.graph.tape import taped
 
 
 def _reduce(losses: Tensor, reduction: str, weight: Operand | None = None) -> Tensor:

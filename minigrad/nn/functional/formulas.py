@@ -21,7 +21,7 @@ from minigrad.ops import activations, linalg, neural, normal
 from minigrad.tensors import Operand, Tensor, apply, one_box, overwrite, random, unwrap, wrap
 from minigrad.tensors.arguments import number_of, shape_of
 from minigrad.tensors.creation import as_tensor, tensor
-from minigrad.tensors.tape import taped
+from minigrad.tensors.graph.tape import taped
 
 
 def linear(input: Operand, weight: Tensor, bias: Tensor | None = None) -> Tensor:

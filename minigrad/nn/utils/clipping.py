@@ -8,7 +8,7 @@ from minigrad.checks.history import was_stepped
 from minigrad.checks.place import warn
 from minigrad.tensors import Tensor, unwrap
 from minigrad.tensors.creation import tensor
-from minigrad.tensors.grad_mode import no_grad
+from minigrad.tensors.graph.grad_mode import no_grad
 from minigrad.tensors.namespace import stack
 
 

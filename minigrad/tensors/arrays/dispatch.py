@@ -17,7 +17,7 @@ from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array, Op, Value
 from minigrad.ops import elementwise, shapes, special
 from minigrad.ops.op import unwrap
-from minigrad.tensors import grad_mode
+from minigrad.tensors.graph import grad_mode
 from minigrad.tensors.tensor import Tracked
 from minigrad.trees import leaves, map_leaves
 

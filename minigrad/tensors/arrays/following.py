@@ -19,10 +19,11 @@ from minigrad.checks.stamps import owner
 from minigrad.core.engine import Array, Node, Op, Value, tick
 from minigrad.ops import elementwise, shapes
 from minigrad.ops.op import unwrap
-from minigrad.tensors import dtypes, inplace
+from minigrad.tensors import dtypes
 from minigrad.tensors.arrays import dispatch
-from minigrad.tensors.grad_mode import grad_enabled
+from minigrad.tensors.graph.grad_mode import grad_enabled
 from minigrad.tensors.tensor import StandIn, Tracked, link_view, node_of, record, wrap
+from minigrad.tensors.writes import inplace
 from minigrad.trees import leaves, map_leaves
 
 # When each running derivative began. They are not kept by thread, because f may start threads.

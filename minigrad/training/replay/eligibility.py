@@ -10,7 +10,7 @@ from minigrad.checks.owners import our_function
 from minigrad.nn import functional as F
 from minigrad.nn.containers import Activation
 from minigrad.tensors import Tensor, namespace, node_of
-from minigrad.tensors.tape import Ran, Tape
+from minigrad.tensors.graph.tape import Ran, Tape
 from minigrad.training.scores import Loss, loss_for_classes
 from minigrad.utils import data
 

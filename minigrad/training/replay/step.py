@@ -19,7 +19,7 @@ from minigrad.optim.optimizer import parameters_of
 from minigrad.optim.settings import Group, in_python_numbers
 from minigrad.optim.subnormals import FLUSH_EVERY, flush_subnormals
 from minigrad.tensors import Tensor, node_of, random, unwrap
-from minigrad.tensors.tape import Called, Tape
+from minigrad.tensors.graph.tape import Called, Tape
 from minigrad.training.replay.joining import Joined, can_be_joined
 from minigrad.training.replay.tracing import Trace
 from minigrad.trees import leaves

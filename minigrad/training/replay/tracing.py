@@ -30,8 +30,8 @@ import numpy as np
 from minigrad.core.engine import Array, Node, Value, backpropagate, chain_rule
 from minigrad.ops.op import unwrap
 from minigrad.ops.symbols import Index, Symbol, as_symbol, numpy_name
-from minigrad.tensors.node import NotedNode
-from minigrad.tensors.tape import Called, Overwrote, Ran, Tape
+from minigrad.tensors.graph.node import NotedNode
+from minigrad.tensors.graph.tape import Called, Overwrote, Ran, Tape
 from minigrad.trees import leaves, map_leaves
 
 _REFERENCE = re.compile(r"\$(\d+)")  # to the value of an earlier line

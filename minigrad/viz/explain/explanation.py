@@ -15,8 +15,8 @@ from minigrad.core.engine import Value
 from minigrad.ops.function import FunctionOp
 from minigrad.ops.symbols import Symbol, Writer, as_symbol
 from minigrad.tensors import Tensor, unwrap
-from minigrad.tensors.careful import CarefulVisit, intact_values
-from minigrad.tensors.node import NotedNode
+from minigrad.tensors.graph.careful import CarefulVisit, intact_values
+from minigrad.tensors.graph.node import NotedNode
 from minigrad.viz.explain.quoting import quote
 from minigrad.viz.formatting import printable
 from minigrad.viz.snapshot import Item, Snapshot

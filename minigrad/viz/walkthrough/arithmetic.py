@@ -16,7 +16,7 @@ from minigrad.ops.function import FunctionOp
 from minigrad.ops.op import unwrap
 from minigrad.ops.recurrent import lstm_memory, lstm_output
 from minigrad.ops.symbols import Symbol, Writer, as_symbol
-from minigrad.tensors.careful import CarefulVisit
+from minigrad.tensors.graph.careful import CarefulVisit
 from minigrad.viz import formatting
 from minigrad.viz.snapshot import Item
 from minigrad.viz.walkthrough import image_steps, layer_words

@@ -9,7 +9,7 @@ import numpy as np
 from minigrad.checks import place
 from minigrad.core.engine import Array
 from minigrad.ops import shapes
-from minigrad.tensors.careful import CarefulVisit
+from minigrad.tensors.graph.careful import CarefulVisit
 from minigrad.viz import formatting
 from minigrad.viz.snapshot import Item, Snapshot
 from minigrad.viz.walkthrough import layer_words

@@ -12,12 +12,13 @@ from minigrad.core import tensor as core
 from minigrad.core.engine import Value, tick
 from minigrad.ops import shapes
 from minigrad.ops.op import unwrap
-from minigrad.tensors import dtypes, grads, lifetime
-from minigrad.tensors.careful import Lift, walk_carefully
-from minigrad.tensors.grad_mode import grad_enabled
-from minigrad.tensors.node import NotedNode
+from minigrad.tensors import dtypes
+from minigrad.tensors.graph import grads, lifetime
+from minigrad.tensors.graph.careful import Lift, walk_carefully
+from minigrad.tensors.graph.grad_mode import grad_enabled
+from minigrad.tensors.graph.node import NotedNode
+from minigrad.tensors.graph.walk import Gradients, walk_plainly
 from minigrad.tensors.tensor import Tracked, node_of, wrap
-from minigrad.tensors.walk import Gradients, walk_plainly
 
 
 # `quietly` runs this in a copy of the context, so the grad mode needs no restoring afterwards.

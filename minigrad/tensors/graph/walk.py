@@ -15,7 +15,7 @@ from minigrad.ops import partial
 from minigrad.ops.function import FunctionOp
 from minigrad.ops.partial import Partial, PartialRules, deferring_products
 from minigrad.ops.shapes import MOVES
-from minigrad.tensors.node import NotedNode
+from minigrad.tensors.graph.node import NotedNode
 
 Gradients: TypeAlias = dict[NotedNode, Value]
 

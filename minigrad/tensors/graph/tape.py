@@ -5,7 +5,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from minigrad.core.engine import Array, Op, Options, Value
-from minigrad.tensors.node import NotedNode
+from minigrad.tensors.graph.node import NotedNode
 
 R = TypeVar("R")
 

@@ -14,8 +14,8 @@ from minigrad.ops import elementwise, reductions
 from minigrad.ops.function import FunctionOp
 from minigrad.ops.op import unwrap
 from minigrad.ops.partial import Partial, PartialRules
-from minigrad.tensors.node import NotedNode
-from minigrad.tensors.walk import Gradients, backpropagate_keeping
+from minigrad.tensors.graph.node import NotedNode
+from minigrad.tensors.graph.walk import Gradients, backpropagate_keeping
 
 Lift: TypeAlias = Callable[[Array, NotedNode | None], Value]  # makes a Tensor with that node
 _CONES = (reductions.norm, elementwise.hypot)

@@ -18,11 +18,12 @@ from minigrad.checks.stamps import end_watches, owner, stamp
 from minigrad.core.engine import Array, Value
 from minigrad.ops import elementwise, shapes
 from minigrad.ops.op import unwrap
-from minigrad.tensors import dtypes, snapshots
-from minigrad.tensors.grad_mode import grad_enabled
-from minigrad.tensors.memory import WrittenMemory, family, move_to
-from minigrad.tensors.tape import Overwrote, current_tape
+from minigrad.tensors import dtypes
+from minigrad.tensors.graph.grad_mode import grad_enabled
+from minigrad.tensors.graph.tape import Overwrote, current_tape
 from minigrad.tensors.tensor import Tracked, node_of, wrap
+from minigrad.tensors.writes import snapshots
+from minigrad.tensors.writes.memory import WrittenMemory, family, move_to
 
 
 def write(target: Tracked, key: shapes.Key, value: Value) -> None:

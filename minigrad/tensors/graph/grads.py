@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.checks import history, strays
-from minigrad.checks.blame import Tracer
+from minigrad.checks.blame import FaultFinder
 from minigrad.checks.errors import ShapeError
 from minigrad.checks.floats import all_finite
 from minigrad.checks.place import warn
@@ -17,10 +17,10 @@ from minigrad.checks.stamps import stamp
 from minigrad.core.engine import Array, Value
 from minigrad.ops.function import undo_list
 from minigrad.ops.op import unwrap
-from minigrad.tensors.grad_mode import grad_enabled
-from minigrad.tensors.node import NotedNode
+from minigrad.tensors.graph.grad_mode import grad_enabled
+from minigrad.tensors.graph.node import NotedNode
+from minigrad.tensors.graph.walk import Gradients
 from minigrad.tensors.tensor import Tracked, wrap
-from minigrad.tensors.walk import Gradients
 
 _grad_lock = threading.RLock()  # Two threads may add to the same .grad.
 
@@ -42,7 +42,7 @@ def receivers(
     create_graph: bool,
 ) -> Iterator[Receiver]:
     """Pick the tensors that get a `.grad`: the leaves, and any that asked to retain theirs."""
-    tracer = Tracer()
+    finder = FaultFinder()
     # A rule may hand its own g on to several operands, but each `.grad` needs its own array.
     taken = {id(g) for node, g in gradients.items() if node.op}
     for node, g in gradients.items():
@@ -54,7 +54,7 @@ def receivers(
         own = g.copy() if id(g) in taken and not create_graph else g
         taken.add(id(g))
         is_bad = node in culprits and not all_finite(g)
-        fault = tracer.gradient(g, culprits[node]).message if is_bad else ""
+        fault = finder.gradient(g, culprits[node]).message if is_bad else ""
         _set_aside_in_a_trial(tensor)
         yield Receiver(tensor, node, own, fault, _notes_before_adding(tensor, g))
 

@@ -13,7 +13,7 @@ from minigrad.checks.place import OUTSIDE
 from minigrad.checks.stamps import is_view, written_since
 from minigrad.core.engine import Array, Options, ancestors, tick
 from minigrad.ops.shapes import MOVES, write
-from minigrad.tensors.node import NotedNode
+from minigrad.tensors.graph.node import NotedNode
 
 MOST_KEPT = 8  # for a loop whose steps share no parameter
 LARGE = 16 << 20  # bytes in a graph's values

@@ -21,7 +21,7 @@ from minigrad.optim.optimizer import NotStepped, Optimizer
 from minigrad.tensors import Tensor
 from minigrad.tensors.arrays.following import has_gradient
 from minigrad.tensors.creation import tensor
-from minigrad.tensors.grad_mode import inside_grad, set_grad_enabled
+from minigrad.tensors.graph.grad_mode import inside_grad, set_grad_enabled
 from minigrad.trees import leaves, map_leaves
 
 MOST_KEPT = 20_000_000  # steps × variables
