@@ -2,7 +2,7 @@
 
 import contextvars
 import numbers
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,6 @@ from minigrad.tensors import (
     StandIn,
     Tensor,
     dtypes,
-    grad_mode,
     node_of,
     record,
     tensor_of,
@@ -25,7 +24,8 @@ from minigrad.tensors import (
 )
 from minigrad.tensors.arrays import following
 from minigrad.tensors.creation import tensor
-from minigrad.tensors.node import NotedNode
+from minigrad.tensors.graph import grad_mode
+from minigrad.tensors.graph.node import NotedNode
 from minigrad.trees import Tree, leaves, map_leaves
 
 # Inside a derivative: by the id of each tensor that f was given, the user's own that it copies.
@@ -157,10 +157,11 @@ class Evaluation:
 
 def _copy_for_f(value: Any) -> Any:
     """Make a copy that is not a leaf, so that f may write to it."""
-    if isinstance(value, Iterator) or callable(value):
+    is_numeric = isinstance(value, numbers.Number | range) or hasattr(value, "__array__")
+    if not is_numeric or callable(value):
         raise TypeError(
             f"Cannot differentiate with respect to a {type(value).__name__}. Pass numbers, arrays "
-            "or tensors; for a model, list(model.parameters())."
+            "or tensors, in lists, tuples or dicts; for a model, list(model.parameters())."
         )
     if isinstance(value, Tensor):
         if value.requires_grad:

@@ -6,15 +6,15 @@ from typing import Any
 
 from minigrad.nn import functional as F
 from minigrad.nn import init
-from minigrad.nn.functional.images import Size, conv_transpose2d, refuse_options, sizes_of
+from minigrad.nn.functional.images import Size, output_padding_of, refuse_options, sizes_of
 from minigrad.nn.module import Module
 from minigrad.tensors import Parameter, Tensor
 from minigrad.tensors.creation import empty
 
 
 class _Conv(Module):
-    _axes: int
-    _function: Callable[..., Tensor]
+    _mg_axes: int
+    _mg_function: Callable[..., Tensor]
 
     def __init__(
         self,
@@ -30,48 +30,54 @@ class _Conv(Module):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        refuse_options(padding_mode=padding_mode != "zeros" and padding_mode)
+        if padding_mode != "zeros":
+            refuse_options(padding_mode=padding_mode)
         if groups < 1 or in_channels % groups or out_channels % groups:
             raise ValueError(f"groups={groups} must divide both {in_channels} and {out_channels}.")
         self.in_channels = in_channels
         self.out_channels = out_channels
         self.groups = groups
-        self.kernel_size = sizes_of("kernel_size", kernel_size, self._axes)
-        self.stride = sizes_of("stride", stride, self._axes)
-        self.dilation = sizes_of("dilation", dilation, self._axes)
+        self.kernel_size = sizes_of("kernel_size", kernel_size, self._mg_axes)
+        self.stride = sizes_of("stride", stride, self._mg_axes)
+        self.dilation = sizes_of("dilation", dilation, self._mg_axes)
         is_named = padding in ("same", "valid")
-        self.padding = padding if is_named else sizes_of("padding", padding, self._axes, 0)
-        shape = *self._channels_of_weight(), *self.kernel_size
+        self.padding = padding if is_named else sizes_of("padding", padding, self._mg_axes, 0)
+        shape = *self._mg_channels_of_weight(), *self.kernel_size
         self.weight = Parameter(empty(shape, device=device, dtype=dtype))
         self.bias: Any = Parameter(empty(out_channels, dtype=dtype)) if bias else None
         self.reset_parameters()
 
-    def _channels_of_weight(self) -> tuple[int, int]:
+    def _mg_channels_of_weight(self) -> tuple[int, int]:
         return self.out_channels, self.in_channels // self.groups
 
     def reset_parameters(self) -> None:
         """Draw new values evenly from ±1/√n, where n inputs go into each output."""
         bound = 1 / math.sqrt(math.prod(self.weight.shape[1:]) or 1)
-        for parameter in self.parameters():
-            init.uniform_(parameter, -bound, bound)
+        init.uniform_(self.weight, -bound, bound)
+        if self.bias is not None:
+            init.uniform_(self.bias, -bound, bound)
 
     def forward(self, input: Tensor) -> Tensor:
         settings = self.stride, self.padding, self.dilation, self.groups
-        return type(self)._function(input, self.weight, self.bias, *settings)
+        return type(self)._mg_function(input, self.weight, self.bias, *settings)
 
     def extra_repr(self) -> str:
-        usual = {"padding": (0,) * self._axes, "dilation": (1,) * self._axes, "groups": 1}
-        names = ["kernel_size", "stride", *[k for k in usual if getattr(self, k) != usual[k]]]
-        settings = ", ".join(f"{name}={getattr(self, name)}" for name in names)
-        no_bias = ", bias=False" * (self.bias is None)
-        return f"{self.in_channels}, {self.out_channels}, {settings}{no_bias}"
+        usual = {"padding": (0,) * self._mg_axes, "dilation": (1,) * self._mg_axes, "groups": 1}
+        text = f"{self.in_channels}, {self.out_channels}"
+        text += f", kernel_size={self.kernel_size}, stride={self.stride}"
+        for name, default in usual.items():
+            if getattr(self, name) != default:
+                text += f", {name}={getattr(self, name)}"
+        if self.bias is None:
+            text += ", bias=False"
+        return text
 
 
 class Conv1d(_Conv):
     """Trained kernels that slide along (batch, channels, length)."""
 
-    _axes = 1
-    _function = F.conv1d
+    _mg_axes = 1
+    _mg_function = F.conv1d
 
 
 class Conv2d(_Conv):
@@ -81,8 +87,8 @@ class Conv2d(_Conv):
     (4, 8, 26, 26)
     """
 
-    _axes = 2
-    _function = F.conv2d
+    _mg_axes = 2
+    _mg_function = F.conv2d
 
 
 class ConvTranspose2d(_Conv):
@@ -92,7 +98,7 @@ class ConvTranspose2d(_Conv):
     (1, 28, 28)
     """
 
-    _axes = 2
+    _mg_axes = 2
 
     def __init__(
         self,
@@ -109,19 +115,27 @@ class ConvTranspose2d(_Conv):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        steps = stride, sizes_of("padding", padding, 2, 0), dilation
-        rest: Any = groups, bias, padding_mode, device, dtype
-        super().__init__(in_channels, out_channels, kernel_size, *steps, *rest)
-        self.output_padding = sizes_of("output_padding", output_padding, 2, 0)
-        if any(n >= max(s, d) for n, s, d in zip(self.output_padding, self.stride, self.dilation)):
-            raise ValueError("output_padding must be smaller than the stride or the dilation.")
+        super().__init__(
+            in_channels,
+            out_channels,
+            kernel_size,
+            stride,
+            sizes_of("padding", padding, 2, 0),  # "same" and "valid" have no meaning here
+            dilation,
+            groups,
+            bias,
+            padding_mode,
+            device,
+            dtype,
+        )
+        self.output_padding = output_padding_of(output_padding, self.stride, self.dilation)
 
-    def _channels_of_weight(self) -> tuple[int, int]:
+    def _mg_channels_of_weight(self) -> tuple[int, int]:
         return self.in_channels, self.out_channels // self.groups
 
     def forward(self, input: Tensor) -> Tensor:
-        steps: Any = self.stride, self.padding, self.dilation, self.output_padding
-        return conv_transpose2d(input, self.weight, self.bias, self.groups, *steps)
+        settings: Any = self.stride, self.padding, self.output_padding, self.groups, self.dilation
+        return F.conv_transpose2d(input, self.weight, self.bias, *settings)
 
 
 class _Pool(Module):
@@ -172,8 +186,14 @@ class AvgPool2d(_Pool):
         self.divisor_override = divisor_override
 
     def forward(self, input: Tensor) -> Tensor:
-        counting = False, self.count_include_pad, self.divisor_override
-        return F.avg_pool2d(input, self.kernel_size, self.stride, self.padding, *counting)
+        return F.avg_pool2d(
+            input,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            count_include_pad=self.count_include_pad,
+            divisor_override=self.divisor_override,
+        )
 
 
 class AdaptiveAvgPool2d(Module):

@@ -10,7 +10,7 @@ from minigrad.ops.op import Op
 
 def _solve_rule_for_a(g: Value, out: Value, a: Value, b: Value) -> Value:
     part = _solve_rule_for_b(g, out, a, b)
-    return -part[..., None] * out[..., None, :] if b.ndim == 1 else -part @ out.mT
+    return -(part[..., None] * out[..., None, :] if b.ndim == 1 else part @ out.mT)
 
 
 def _solve_rule_for_b(g: Value, out: Value, a: Value, b: Value) -> Value:
@@ -21,7 +21,7 @@ solve: Op = Op("solve", np.linalg.solve, [_solve_rule_for_a, _solve_rule_for_b],
 inv = Op(
     "inv",
     np.linalg.inv,
-    rules=[lambda g, out, a: -out.mT @ g @ out.mT],
+    rules=[lambda g, out, a: -(out.mT @ g @ out.mT)],
     label="inverse",
     floating=True,
 )

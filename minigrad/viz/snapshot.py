@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from minigrad.checks.blame import Tracer
+from minigrad.checks.blame import FaultFinder
 from minigrad.checks.floats import all_finite, kind, quietly
 from minigrad.checks.place import Call
 from minigrad.checks.stamps import is_view, written_since
@@ -19,10 +19,10 @@ from minigrad.ops.function import FunctionOp
 from minigrad.ops.op import label_of
 from minigrad.tensors import Parameter, Tensor, node_of
 from minigrad.tensors.arrays.following import tensor_behind
-from minigrad.tensors.bare import noted_copy
-from minigrad.tensors.careful import CarefulVisit
-from minigrad.tensors.grad_mode import grad_enabled
-from minigrad.tensors.node import NotedNode, Role
+from minigrad.tensors.graph.bare import noted_copy
+from minigrad.tensors.graph.careful import CarefulVisit
+from minigrad.tensors.graph.grad_mode import grad_enabled
+from minigrad.tensors.graph.node import NotedNode, Role
 from minigrad.trees import leaves
 
 S = TypeVar("S", bound=CarefulVisit)
@@ -347,12 +347,12 @@ class Snapshot:
         return self._first_bad_value() or self._first_bad_gradient()
 
     def _first_bad_value(self) -> FirstFault | None:
-        tracer = Tracer()
+        finder = FaultFinder()
         for item in filter(_has_bad_value, self.results):
             bad = list(filter(_has_bad_value, item.sources))
             if any(s.role == "result" and kind(s.value) == kind(item.value) for s in bad):
                 continue  # only passed along
-            if found := tracer.value(item.node):
+            if found := finder.value(item.node):
                 culprit = self.item_of[found.node]
                 inputs = (s for s in culprit.sources if s.role != "result" and s in bad)
                 culprit = next(inputs, culprit)
@@ -364,7 +364,7 @@ class Snapshot:
         for item in reversed(self.items):
             spoiler = results.get(self._culprits.get(item.node.number, 0))
             if spoiler and item.gradient is not None and not all_finite(item.gradient):
-                found = Tracer().gradient(item.gradient, spoiler)
+                found = FaultFinder().gradient(item.gradient, spoiler)
                 return FirstFault(self.item_of[found.node], item.gradient, False, found.message)
         return None
 

@@ -9,7 +9,7 @@ import numpy as np
 from minigrad.checks import place
 from minigrad.core.engine import Array
 from minigrad.ops import shapes
-from minigrad.tensors.careful import CarefulVisit
+from minigrad.tensors.graph.careful import CarefulVisit
 from minigrad.viz import formatting
 from minigrad.viz.snapshot import Item, Snapshot
 from minigrad.viz.walkthrough import layer_words
@@ -245,9 +245,7 @@ class Steps:
         each = self._part_terms[item]
         if before.total is not None:
             earlier = each[0]["caption"] if before.parts == 1 else "arrived earlier"
-            if (
-                len(row["terms"]) > 1
-            ):  # The row works the part out, so the sum needs a new line.
+            if len(row["terms"]) > 1:  # The row works the part out, so the sum needs a new line.
                 row["terms"].append(self._term("", "this path's part", part, "again"))
             row["terms"] += [
                 self._term("+", earlier, before.total, "earlier"),

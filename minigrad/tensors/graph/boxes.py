@@ -6,7 +6,7 @@ from itertools import chain, repeat
 from typing import Any, ParamSpec, TypeVar
 
 from minigrad.checks.place import Call, running
-from minigrad.tensors.node import Meaning, Role
+from minigrad.tensors.graph.node import Meaning, Role
 from minigrad.tensors.tensor import Tracked, node_of
 
 P = ParamSpec("P")

@@ -18,11 +18,12 @@ from minigrad.checks.stamps import end_watches, owner, stamp
 from minigrad.core.engine import Array, Value
 from minigrad.ops import elementwise, shapes
 from minigrad.ops.op import unwrap
-from minigrad.tensors import dtypes, snapshots
-from minigrad.tensors.grad_mode import grad_enabled
-from minigrad.tensors.memory import WrittenMemory, family, move_to
-from minigrad.tensors.tape import Overwrote, current_tape
+from minigrad.tensors import dtypes
+from minigrad.tensors.graph.grad_mode import grad_enabled
+from minigrad.tensors.graph.tape import Overwrote, current_tape
 from minigrad.tensors.tensor import Tracked, node_of, wrap
+from minigrad.tensors.writes import snapshots
+from minigrad.tensors.writes.memory import WrittenMemory, family, move_to
 
 
 def write(target: Tracked, key: shapes.Key, value: Value) -> None:
@@ -80,6 +81,16 @@ def overwrite(target: Tracked, result: Tracked) -> None:
         target._array = result._array
         target._memory = None
         move_to(target, result)
+
+
+def reshape(target: Tracked, view: Tracked) -> None:
+    """Give a tensor the shape of a view of itself. The memory stays the same."""
+    if view._requires_grad:
+        _writable_base(target)
+        move_to(target, view)
+    else:
+        target._node = target._grad = None
+    target._array = view._array
 
 
 def _overlap(value: Value, array: Array) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from minigrad.core import tensor as core
 from minigrad.core.engine import ancestors
-from minigrad.tensors.node import NotedNode
+from minigrad.tensors.graph.node import NotedNode
 
 
 def noted_copy(tensor: core.Tensor, copies: dict[Any, NotedNode]) -> NotedNode | None:
