@@ -49,6 +49,8 @@ class Focus:
 
     def _of_shown_samples(self, picks: Array) -> list[int]:
         """Keep the picks of the first samples, or of those around the fault."""
+        if not picks.size:
+            return []
         samples = _filled([self._place_along(ROWS, picks.size)], picks.size, MOST_SAMPLES)
         return _first(picks[samples], MOST_PICKS)
 

@@ -48,6 +48,11 @@ def test_the_rows_that_an_embedding_used_are_shown():
     assert {row: g for row, g in by_row.items() if g} == {90: 1, 700: 2}
 
 
+def test_an_embedding_of_no_ids_shows_its_first_rows():
+    shown = data_of(nn.Embedding(50, 4)(mg.zeros(0).long()).sum())
+    assert {tile["cut"] for tile in tiles_of(shown, 50, 4)} == {"only rows 0 to 31 of 50"}
+
+
 def test_two_tables_of_one_size_each_have_their_rows_shown():
     users, films = nn.Embedding(500, 4), nn.Embedding(500, 4)
     shown = data_of((users(mg.arange(100, 164)) * films(mg.arange(300, 364))).sum())
