@@ -56,9 +56,9 @@ class _Epochs(Epochs):
 
     alpha = 0.0
 
-    def step(self, x: Tensor, *rest: Any, **options: Any) -> list[Tensor]:
+    def step(self, x: Tensor, *rest: Any, **options: Any) -> None:
         self.optimizer.param_groups[0]["weight_decay"] = self.alpha / len(x)
-        return super().step(x, *rest, **options)
+        super().step(x, *rest, **options)
 
 
 @dataclass(eq=False, repr=False)

@@ -10,6 +10,8 @@ from pathlib import Path
 import epochs
 import features
 import numpy
+import objectives
+import own_models
 import scaling
 import steps
 import tables
@@ -22,6 +24,8 @@ PARTS = {
     "lessons": steps.first_course,
     "features": features.every_feature,
     "fit": epochs.whole_runs,
+    "own": own_models.own_classes,
+    "numpy": objectives.numpy_code,
     "steps": steps.training_steps,
     "tables": tables.beside_scikit_learn,
     "start": steps.start_up,

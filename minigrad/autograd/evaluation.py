@@ -9,6 +9,7 @@ import numpy as np
 
 from minigrad.autograd.gradients import jacobians
 from minigrad.checks import cuts
+from minigrad.checks.errors import ShapeError
 from minigrad.core.engine import Node, ancestors, tick
 from minigrad.ops import elementwise
 from minigrad.tensors import (
@@ -126,6 +127,12 @@ class Evaluation:
             return True
         others = [node.tensor() for node in nodes if node.tensor]  # Our own leaves are gone by now.
         return any(other is not None and other.requires_grad for other in others)
+
+    def scalar(self) -> Tensor:
+        """Return f's result with no dimensions, or raise if it is not one number."""
+        if not isinstance(self.result, Tensor) or self.result.numel() != 1:
+            raise ShapeError("A gradient needs f to return a scalar. Use .sum(), or jacobian(f).")
+        return grad_mode.enable_grad()(self.result.reshape)(()) if self.result.ndim else self.result
 
     def value(self) -> Any:
         """Return f's one number: as a tensor if `w` holds any, and otherwise as a Python float."""

@@ -9,7 +9,7 @@ from minigrad.autograd.own_ops import CheckedOp
 from minigrad.checks.floats import all_finite, quietly
 from minigrad.core.engine import Value
 from minigrad.ops.function import FunctionOp
-from minigrad.tensors import Tensor, node_of, unwrap, wrap
+from minigrad.tensors import Tensor, dtypes, node_of, wrap
 from minigrad.tensors.graph.backward import differentiate, gradient_node, walk
 from minigrad.tensors.graph.grad_mode import enable_grad, grad_enabled
 from minigrad.tensors.graph.lifetime import nodes_to_walk
@@ -137,7 +137,7 @@ def pull_back(
 @quietly
 def _own_copy(gradient: Value, node: NotedNode) -> Tensor:
     if not (isinstance(gradient, Tensor) and gradient.requires_grad):
-        return wrap(np.array(unwrap(gradient), node.value.dtype, order="C"))
+        return wrap(dtypes.to_array(gradient, node.value.dtype))
     grad_enabled.set(True)
     gradient = gradient.to(node.value.dtype)
-    return wrap(unwrap(gradient).copy(), node_of(gradient))
+    return wrap(dtypes.to_array(gradient), node_of(gradient))

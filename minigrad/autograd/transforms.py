@@ -9,8 +9,6 @@ from collections.abc import Callable
 from typing import Any
 
 from minigrad.autograd.evaluation import Evaluation
-from minigrad.checks.errors import ShapeError
-from minigrad.tensors import Tensor
 from minigrad.tensors.graph import grad_mode
 from minigrad.trees import Tree, map_leaves
 
@@ -33,11 +31,8 @@ def value_and_grad(f: Callable[..., Any]) -> Callable[..., tuple[Any, Tree]]:
     @functools.wraps(f)
     def both(w: Tree, *data: Any, **keywords: Any) -> tuple[Any, Tree]:
         call = Evaluation(f, w, data, keywords)
-        if not isinstance(call.result, Tensor) or call.result.numel() != 1:
-            raise ShapeError("A gradient needs f to return a scalar. Use .sum(), or jacobian(f).")
-        with grad_mode.enable_grad():
-            scalar = call.result.reshape(()) if call.result.ndim else call.result
-        return call.value(), call.derivatives(scalar)
+        gradient = call.derivatives(call.scalar())
+        return call.value(), gradient
 
     return both
 

@@ -12,7 +12,8 @@ from minigrad.ops.op import Op, unwrap
 
 
 def _divisor(x: Value, y: Value) -> Value:
-    if np.result_type(unwrap(x), unwrap(y)).kind != "f" and not np.all(y):  # NumPy would give 0
+    """NumPy gives 0 for an integer that is divided by 0."""
+    if np.result_type(unwrap(x), unwrap(y)).kind != "f" and not np.asarray(y).all():
         raise ZeroDivisionError("Integers cannot be divided by 0. Use .float() to get inf or NaN.")
     return y
 

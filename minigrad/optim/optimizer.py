@@ -16,10 +16,11 @@ from minigrad.checks.floats import quietly
 from minigrad.checks.stamps import stamp, written_since
 from minigrad.core.engine import Array, tick
 from minigrad.core.optimizers import Quantities, State
+from minigrad.ops.op import unwrap
 from minigrad.optim import saving, settings
 from minigrad.optim.settings import Group, required
 from minigrad.optim.subnormals import FLUSH_EVERY, flush_subnormals
-from minigrad.tensors import Tensor, unwrap, wrap
+from minigrad.tensors import Tensor, wrap
 from minigrad.tensors.graph.grad_mode import enable_grad
 from minigrad.tensors.graph.grads import clear_gradients, gradients_for_step
 from minigrad.trees import leaves, map_leaves

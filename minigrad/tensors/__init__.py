@@ -2,7 +2,8 @@
 
 The other folders touch no private field of a Tensor. Beyond its public methods, they have these:
 
-    unwrap(t)            its array, with no copy; stamp it before a write
+    unwrap(t)            its array, with no copy; stamp it before a write. A step that does this
+                         is not replayed, so a layer uses `taped` from graph/tape.py instead
     node_of(t)           its node
     wrap(array, node)    a Tensor around an array that the library owns
     apply(op, ...)       run an op, and record it
@@ -12,16 +13,16 @@ The other folders touch no private field of a Tensor. Beyond its public methods,
     one_box(label)       have the views show a function's ops as one box
     holding(t, array)    let a tensor have other values for a while
 
-and the functions in `backward.py`, `inplace.py` and `snapshots.py`.
+and the functions in `graph/`, `writes/` and `arrays/`.
 """
 
 from collections.abc import Callable
 
-from minigrad.ops.op import unwrap
 from minigrad.tensors import allocator  # noqa: F401
 from minigrad.tensors import tensor as _tracked
 from minigrad.tensors.arrays import spellings, stand_ins  # noqa: F401
 from minigrad.tensors.graph.boxes import one_box
+from minigrad.tensors.graph.tape import peek as unwrap
 from minigrad.tensors.methods import Operand, Tensor
 from minigrad.tensors.parameter import Parameter
 from minigrad.tensors.tensor import StandIn, node_of, record, tensor_of

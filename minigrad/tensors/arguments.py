@@ -9,7 +9,7 @@ import numpy as np
 from minigrad.checks.errors import ShapeError, not_integers
 from minigrad.ops.op import unwrap
 from minigrad.ops.shapes import Key, Shape
-from minigrad.tensors.graph.tape import taped
+from minigrad.tensors.graph.tape import note_copy, taped
 
 Dims: TypeAlias = int | Sequence[int] | None
 Size: TypeAlias = int | Sequence[int]
@@ -92,9 +92,9 @@ def _index_part(part: Any) -> Any:
         return slice(*[None if end is None else operator.index(end) for end in ends])
     array = np.asarray(unwrap(part))
     if array.dtype == bool:
-        return taped(np.array, array)
+        return note_copy(array, array.copy())
     if array.dtype == np.uint8 and unwrap(part) is not part:  # PyTorch would read it as a mask
         raise IndexError("A uint8 tensor could be indices or a mask. Use .long() or .bool().")
     if array.size and array.dtype.kind not in "iu":
         raise IndexError(not_integers("An index that is no bool mask", array))
-    return taped(np.array, array, np.intp) if array.ndim else int(array)
+    return note_copy(array, array.astype(np.intp)) if array.ndim else taped(int, array)

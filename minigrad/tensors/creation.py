@@ -13,10 +13,10 @@ from minigrad.checks import place
 from minigrad.checks.calls import public
 from minigrad.checks.errors import refuse_result_tuple
 from minigrad.core.engine import Array
-from minigrad.ops.op import unwrap
 from minigrad.tensors import dtypes, random
 from minigrad.tensors.arguments import Size, data_or_sizes, shape_of
 from minigrad.tensors.graph import grad_mode
+from minigrad.tensors.graph.tape import peek
 from minigrad.tensors.methods import Tensor, copy_as, wrap
 from minigrad.tensors.random import Generator
 from minigrad.tensors.tensor import StandIn
@@ -106,7 +106,7 @@ def _new(values: Any, usual_dtype: Any, options: TensorOptions) -> Tensor:
 
 def full(size: Size, fill_value: float, **options: Unpack[TensorOptions]) -> Tensor:
     """Make a tensor filled with one value."""
-    return _new(np.full(shape_of([size]), unwrap(fill_value)), tensor(fill_value).dtype, options)
+    return _new(np.full(shape_of([size]), peek(fill_value)), tensor(fill_value).dtype, options)
 
 
 def zeros(*size: Size, **options: Unpack[TensorOptions]) -> Tensor:
@@ -151,14 +151,14 @@ def rand(
     """Draw random numbers evenly from [0, 1)."""
     # Drawn in the final dtype, because rounding to float32 afterwards could give exactly 1.
     dtype = dtypes.checked(options.get("dtype") or dtypes.get_default_dtype())
-    return _new(random.source(generator).random(shape_of(size), dtype), dtype, options)
+    return _new(random.draw(generator, "random", shape_of(size), dtype), dtype, options)
 
 
 def randn(
     *size: Size, generator: Generator | None = None, **options: Unpack[TensorOptions]
 ) -> Tensor:
     """Draw random numbers from the standard normal distribution."""
-    return _new(random.source(generator).standard_normal(shape_of(size)), None, options)
+    return _new(random.draw(generator, "standard_normal", shape_of(size)), None, options)
 
 
 def normal(
@@ -177,9 +177,7 @@ def normal(
             "normal() passes no gradient back to mean or std. To keep it, write "
             "mean + std * randn(...). If you want none, detach() them."
         )
-    mean = unwrap(mean)
-    std = unwrap(std)
-    return _new(random.source(generator).normal(mean, std, size), dtype, options)
+    return _new(random.draw(generator, "normal", mean, std, size), dtype, options)
 
 
 def randint(
@@ -195,14 +193,14 @@ def randint(
         if not isinstance(high, Sequence):
             raise TypeError("randint needs a size, as in randint(0, 10, (3,)).")
         high, size = None, high
-    return _new(random.source(generator).integers(low, high, size), dtypes.int64, options)
+    return _new(random.draw(generator, "integers", low, high, size), dtypes.int64, options)
 
 
 def randperm(
     n: int, *, generator: Generator | None = None, **options: Unpack[TensorOptions]
 ) -> Tensor:
     """Shuffle the integers from 0 to n - 1."""
-    return _new(random.source(generator).permutation(n), dtypes.int64, options)
+    return _new(random.draw(generator, "permutation", n), dtypes.int64, options)
 
 
 def multinomial(

@@ -11,6 +11,7 @@ from minigrad.checks.errors import refuse_result_tuple
 from minigrad.checks.floats import quietly
 from minigrad.core.engine import Array, Value
 from minigrad.ops.op import unwrap
+from minigrad.tensors.graph.tape import note_copy
 
 DType: TypeAlias = np.dtype[Any]
 
@@ -71,7 +72,8 @@ def to_array(data: Any, dtype: Any = None) -> Array:
         dtype = _default_float if from_python and array.dtype == float64 else array.dtype
     elif array.dtype.kind not in _RANK:
         checked(array.dtype)
-    return array.astype(checked(dtype), copy=False)
+    array = array.astype(checked(dtype), copy=False)
+    return note_copy(data, array) if isinstance(unwrap(data), np.ndarray) else array
 
 
 def from_outside(operand: Any) -> Value:

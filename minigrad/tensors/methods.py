@@ -42,7 +42,7 @@ from minigrad.tensors.graph.backward import backward, gradient_node
 from minigrad.tensors.graph.boxes import one_box
 from minigrad.tensors.graph.grads import add_to_grad
 from minigrad.tensors.graph.node import NotedNode
-from minigrad.tensors.graph.tape import taped
+from minigrad.tensors.graph.tape import peek, spoil, taped
 from minigrad.tensors.tensor import StandIn, Tracked, node_of, op_of, tensor_of
 from minigrad.tensors.writes import inplace
 
@@ -170,6 +170,7 @@ class Tensor(Tracked):
     @property
     def grad(self) -> Any:
         """The sum of the gradients that `backward()` has found for this tensor, or None."""
+        spoil(".grad is read")
         is_retained = self._node is not None and self._node.tensor is not None
         if self._grad is None and not self.is_leaf and not is_retained:
             place.warn(
@@ -181,6 +182,7 @@ class Tensor(Tracked):
 
     @grad.setter
     def grad(self, value: Operand | None) -> None:
+        spoil(".grad is set")
         if value is not None and value is not self._grad:
             value = copy_as(value, self.dtype)
             if value.shape != self.shape:
@@ -430,7 +432,7 @@ class Tensor(Tracked):
 
     def tolist(self) -> Any:
         """Return the elements as nested Python lists."""
-        return (following.as_stand_in(self) if self._is_from_an_array() else self._array).tolist()
+        return (following.as_stand_in(self) if self._is_from_an_array() else peek(self)).tolist()
 
     def numpy(self, *, force: Bool = False) -> Array:
         """Return a copy as a NumPy array. Unless forced, it refuses to cut a graph."""
@@ -441,7 +443,7 @@ class Tensor(Tracked):
                 "table or an array into one, as in minigrad.tensor(table) @ w. If you only want "
                 "the numbers, to plot or save, use t.detach().numpy()."
             )
-        return self._array.copy()
+        return np.array(peek(self), order="C")
 
     to_numpy = numpy  # without this name, matplotlib reads a matrix as a list of rows
 
@@ -483,7 +485,7 @@ class Tensor(Tracked):
         return format(self._number(), spec) if spec or self.ndim == 0 else repr(self)
 
     def __repr__(self) -> str:
-        parts = [printing.elements(self._array)]
+        parts = [printing.elements(peek(self))]
         if not self.numel() and self.ndim > 1:
             parts.append(f"size={self.shape}")
         if self.dtype not in (dtypes.get_default_dtype(), dtypes.int64, dtypes.boolean):
@@ -726,15 +728,13 @@ class Tensor(Tracked):
 
     def equal(self, other: Operand) -> Bool:
         """Tell whether two tensors have the same shape and elements."""
-        return np.array_equal(self._array, unwrap(other))
+        return taped(np.array_equal, self, other)
 
     def isclose(
         self, other: Operand, rtol: Float = 1e-5, atol: Float = 1e-8, equal_nan: Bool = False
     ) -> Tensor:
         """Mark where `|self - other| <= atol + rtol * |other|`."""
-        return wrap(
-            np.asarray(quietly(np.isclose)(self._array, unwrap(other), rtol, atol, equal_nan))
-        )
+        return wrap(taped(_are_close, self, other, rtol, atol, equal_nan))
 
     def allclose(
         self, other: Operand, rtol: Float = 1e-5, atol: Float = 1e-8, equal_nan: Bool = False
@@ -744,7 +744,7 @@ class Tensor(Tracked):
 
     def nonzero(self, *, as_tuple: Bool = False) -> Any:
         """Return a row of indices for each element other than 0, or else their columns."""
-        found = wrap(np.argwhere(np.atleast_1d(self._array) if as_tuple else self._array).copy())
+        found = wrap(np.argwhere(np.atleast_1d(peek(self)) if as_tuple else peek(self)).copy())
         return found.unbind(1) if as_tuple else found
 
     # Reductions
@@ -882,13 +882,13 @@ class Tensor(Tracked):
         if self.ndim == 0 or not 0 <= k <= self.size(dim):
             raise ShapeError(f"Cannot take the top {k} along dim {dim} of shape {self.shape}.")
         axis = axis_of(dim, self.ndim)
-        order = sorting.first_in_order(self._array, axis, operator.index(k), largest)
+        order = taped(sorting.first_in_order, self, axis, operator.index(k), largest)
         return self._pick(wrap(order), dim, keepdim=True)
 
     def argsort(self, dim: Int = -1, descending: Bool = False, *, stable: Bool = True) -> Tensor:
         """Return the indices that sort along `dim`. The first of equals always comes first."""
-        order = sorting.order_of(np.atleast_1d(self._array), axis_of(dim, self.ndim), descending)
-        return wrap(order.reshape(self.shape))
+        axis = axis_of(dim, self.ndim)
+        return wrap(taped(sorting.order_of, self, axis, descending)) if self.ndim else self.argmax()
 
     def sort(self, dim: Int = -1, descending: Bool = False, *, stable: Bool = True) -> Extremes:
         """Return the elements in order along `dim`, and their indices."""
@@ -897,7 +897,7 @@ class Tensor(Tracked):
     @one_box("quantile")
     def quantile(self, q: Operand, dim: Int | None = None, keepdim: Bool = False) -> Tensor:
         """Return the value that a share `q` of the elements lie below, by interpolation."""
-        shares = np.asarray(unwrap(q), np.float64)
+        shares = np.asarray(peek(q), np.float64)
         if not self.numel() or not ((shares >= 0) & (shares <= 1)).all():
             raise ValueError(f"quantile needs some elements, and q from 0 to 1, not {q}.")
         ordered = (self.flatten() if dim is None else self).sort(dim or 0).values
@@ -925,7 +925,7 @@ class Tensor(Tracked):
     ) -> Any:
         """Return the distinct elements in order, and if asked their places and counts."""
         axis = None if dim is None else axis_of(dim, self.ndim)
-        _, first, inverse, counts = np.unique(self._array, True, True, True, axis, equal_nan=False)
+        _, first, inverse, counts = np.unique(peek(self), True, True, True, axis, equal_nan=False)
         values = self.flatten()[first] if axis is None else self._sliced(axis, first)
         inverse = inverse.reshape(self.shape if axis is None else -1)
         results = [values]
@@ -1042,7 +1042,7 @@ class Tensor(Tracked):
     def repeat_interleave(self, repeats: Int | Tensor, dim: Int | None = None) -> Tensor:
         """Repeat each element along `dim`, or in the flat tensor: all as often, or each its own."""
         x = self.flatten() if dim is None else self
-        counts = np.asarray(unwrap(repeats))
+        counts = np.asarray(peek(repeats))
         length = x.size(dim or 0)
         if counts.dtype.kind == "f" or counts.size not in (1, length) or (counts < 0).any():
             raise ValueError(f"repeats must be one whole number from 0, or {length} of them.")
@@ -1173,11 +1173,11 @@ class Tensor(Tracked):
 
     def _along(self, dim: Int, index: Tensor) -> tuple[Array, ...]:
         axis = axis_of(dim, self.ndim)
-        positions = np.asarray(unwrap(index))
+        is_one_number = isinstance(index, Tensor) and not index.ndim
+        positions = np.asarray(unwrap(index[None] if is_one_number else index))
         if builtins.max(positions.ndim, 1) != builtins.max(self.ndim, 1):
             raise ShapeError(f"Expected a {self.ndim}-D index, not shape {positions.shape}.")
-        if (positions < 0).any():
-            raise IndexError("gather and scatter take no negative index.")
+        taped(_refuse_negative, positions)
         key: list[Array] = list(np.indices(np.atleast_1d(positions).shape, sparse=True))
         key[axis] = np.atleast_1d(positions)
         return tuple(key)
@@ -1257,7 +1257,7 @@ class Tensor(Tracked):
         self, low: Float = 0, high: Float = 1, *, generator: random.Generator | None = None
     ) -> Self:
         """Fill with random numbers spread evenly from `low` to `high`."""
-        return self.copy_(random.source(generator).uniform(low, high, self.shape))
+        return self.copy_(random.draw(generator, "uniform", low, high, self.shape))
 
     def random_(
         self, low: Int = 0, to: Int | None = None, *, generator: random.Generator | None = None
@@ -1265,13 +1265,13 @@ class Tensor(Tracked):
         """Fill with whole numbers from `low`, or else from 0, up to but not including `to`."""
         if to is None and low < 1:
             raise ValueError("random_ needs a limit, as in random_(10) for 0 to 9.")
-        return self.copy_(random.source(generator).integers(low, to, self.shape))
+        return self.copy_(random.draw(generator, "integers", low, to, self.shape))
 
     def normal_(
         self, mean: Float = 0, std: Float = 1, *, generator: random.Generator | None = None
     ) -> Self:
         """Fill with normally distributed random numbers."""
-        return self.copy_(random.source(generator).normal(mean, std, self.shape))
+        return self.copy_(random.draw(generator, "normal", mean, std, self.shape))
 
 
 def _refuse_misspelling(tensor: Tensor, value: object) -> None:
@@ -1303,6 +1303,16 @@ def copy_as(value: Value, dtype: DType) -> Tensor:
     if isinstance(value, Tensor) and dtype.kind == "f":
         return value.clone() if value.dtype == dtype else value.to(dtype)
     return wrap(dtypes.to_array(value, dtype))
+
+
+@quietly
+def _are_close(*args: Any) -> Array:
+    return np.asarray(np.isclose(*args))
+
+
+def _refuse_negative(positions: Array) -> None:
+    if (positions < 0).any():
+        raise IndexError("gather and scatter take no negative index.")
 
 
 def _only_element(array: Array | np.generic) -> Any:

@@ -10,12 +10,11 @@ import numpy as np
 
 from minigrad.checks.errors import ShapeError
 from minigrad.ops import shapes
-from minigrad.ops.op import unwrap
 from minigrad.tensors.arguments import axis_of
 from minigrad.tensors.creation import as_tensor
 from minigrad.tensors.dtypes import get_default_dtype
 from minigrad.tensors.graph.boxes import one_box
-from minigrad.tensors.graph.tape import current_tape
+from minigrad.tensors.graph.tape import current_tape, peek
 from minigrad.tensors.methods import Operand, Tensor, wrap
 
 __all__ = [
@@ -125,7 +124,7 @@ def histogram(
     """Count the elements in equal bins, or between the given edges. Counts have no gradient."""
     x = as_tensor(input)
     weights = None if weight is None else weight.numpy()
-    found = np.histogram(unwrap(x), unwrap(bins), range, density, weights)
+    found = np.histogram(peek(x), peek(bins), range, density, weights)
     dtype = x.dtype if x.is_floating_point() else get_default_dtype()
     return Histogram(*[as_tensor(part, dtype) for part in found])
 

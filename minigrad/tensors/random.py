@@ -5,11 +5,14 @@ from __future__ import annotations
 import functools
 import operator
 from contextvars import Context, ContextVar
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from minigrad.core.engine import Array
+from minigrad.ops.op import unwrap
 from minigrad.tensors import dtypes
+from minigrad.tensors.graph.tape import Called, note, spoil
 
 
 class Generator:
@@ -43,9 +46,26 @@ def private_context(seed: int) -> Context:
 
 def manual_seed(seed: int) -> Generator:
     """Make initial weights, shuffling and dropout repeatable. The numbers differ from PyTorch's."""
+    spoil("manual_seed is called")
     return (private_generator.get() or _default_generator()).manual_seed(seed)
 
 
 def source(generator: Generator | None = None) -> np.random.Generator:
-    """Return the NumPy generator to draw from."""
+    """Return the NumPy generator to draw from, in a way that a replay cannot repeat."""
+    spoil("random numbers are drawn off the tape")
     return (generator or private_generator.get() or _default_generator()).stream
+
+
+def draw(generator: Generator | None, method: str, *args: Any) -> Array:
+    """Call a method of NumPy's generator. A replayed step draws again, from the default one."""
+    arrays = tuple(map(unwrap, args))
+    if generator is not None:
+        return np.asarray(getattr(source(generator), method)(*arrays))
+    values = _draw(method, *arrays)
+    note(Called(_draw, (method, *arrays), values, is_random=True))
+    return values
+
+
+def _draw(method: str, *args: Any) -> Array:
+    stream = (private_generator.get() or _default_generator()).stream
+    return np.asarray(getattr(stream, method)(*args))

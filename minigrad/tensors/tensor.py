@@ -205,6 +205,8 @@ def record(out: Array, op: Op, operands: Sequence[Value], **options: Any) -> Any
     node_type = NotedNode if depth < DEEP else DeepNode
     result = wrap(out, node_type(out, op, inputs, parents, options))
     _note(result, sources, depth)
+    if (tape := current_tape.get()) is not None:
+        tape.append(Ran(op, inputs, inputs, options, out, result._node))
     return result
 
 

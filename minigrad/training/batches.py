@@ -87,8 +87,11 @@ def pairs(model: nn.Module, loader: DataLoader) -> Iterator[Pair]:
     for x, y in (_pair(batch, dtype) for batch in loader):
         if waiting and len(x) == 1 < len(waiting[0][0]) and x.shape[1:] == waiting[0][0].shape[1:]:
             x, y = map(cat, zip(waiting.pop(), (x, y)))
-        yield from waiting if must_join else [(x, y)]
-        waiting = [(x, y)] * must_join
+        if must_join:
+            yield from waiting
+            waiting = [(x, y)]
+        else:
+            yield x, y
     yield from waiting
 
 
@@ -96,7 +99,11 @@ def cuts(model: nn.Module, rows: int, size: int, drop_last: bool) -> list[slice]
     """Cut some rows into the same batches as a DataLoader and `pairs` would."""
     whole, rest = divmod(rows, size)
     is_joined = rest == 1 and whole and not drop_last and refuses_a_lone_row(model)
-    ends = [*range(0, rows - rest + 1 - is_joined, size), *[rows] * bool(rest and not drop_last)]
+    ends = list(range(0, rows - rest + 1, size))
+    if is_joined:
+        ends.pop()
+    if rest and not drop_last:
+        ends.append(rows)
     return list(itertools.starmap(slice, itertools.pairwise(ends)))
 
 

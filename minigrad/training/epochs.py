@@ -2,10 +2,10 @@
 
 import contextvars
 import copy
+import functools
 import itertools
-import logging
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,18 +16,17 @@ from minigrad.checks.floats import quietly
 from minigrad.core.engine import Array
 from minigrad.optim import Optimizer
 from minigrad.tensors import Tensor, unwrap, wrap
-from minigrad.tensors.graph.grad_mode import set_grad_enabled
-from minigrad.tensors.graph.tape import Tape, run_taped
+from minigrad.tensors.graph.grad_mode import enable_grad, set_grad_enabled
+from minigrad.tensors.graph.node import NotedNode
+from minigrad.tensors.graph.tape import run_taped
 from minigrad.training import batches
-from minigrad.training.replay.eligibility import obstacles, obstacles_on
-from minigrad.training.replay.step import CannotReplay, Replay
+from minigrad.training.closures import step_with_closure, takes_a_closure
+from minigrad.training.replay.replayer import Replayer, obstacle_in
 from minigrad.training.scores import Objective, Tally, one_tensor
+from minigrad.utils.data import Subset, TensorDataset
 from minigrad.utils.data.dataloader import DataLoader, samples_per_epoch
 
-FEWEST_STEPS = 25  # A shorter run would not win back the time that tracing takes.
 CHUNK = 2**18  # This many numbers are fetched, or scored, at a time.
-
-log = logging.getLogger("minigrad")
 
 
 class Epochs:
@@ -49,12 +48,11 @@ class Epochs:
         self.optimizer = optimizer
         self.watched = watched
         self.objective = objective
-        self.loss = objective.loss
         self.may_change = may_change
-        self.replay: Replay | None = None
         self.after_first_step: Callable[[], None] | None = None
-        self.has_given_up = False
-        self.replayed = self.missed = 0
+        self.replayer = Replayer("fit", optimizer, [model, objective.loss])
+        self._takes_a_closure = takes_a_closure(optimizer)
+        self._output_shape: tuple[int, ...] = ()  # of the step that is replayed
 
     def evaluate(self, loader: DataLoader) -> dict[str, float]:
         """Go through the data without learning from it."""
@@ -71,118 +69,162 @@ class Epochs:
         is_squeezed = len(x) == len(y) == 1 and output.shape[:1] != (1,)
         return output.unsqueeze(0) if is_squeezed and self.objective.kind else output
 
-    def step(self, x: Tensor, y: Tensor, tally: Tally, tape: Tape | None = None) -> list[Tensor]:
-        """Take one step in the usual way, which is called eager."""
+    def step(self, x: Tensor, y: Tensor, tally: Tally, is_usual: bool = True) -> None:
+        """Take one step the plain way, which is called eager. A short batch is not `is_usual`."""
+        tape = self.replayer.before_eager_step(is_usual)
         output = run_taped(tape, self._output, x, y)
         y = self.objective.target(output.shape, y)
         loss = run_taped(tape, self.objective, output, y)
         _refuse_nan(loss)
         tally.add(loss, output, y)
-        self.optimizer.zero_grad()
-        loss.backward()
-        self.optimizer.step()
+        self._backward(loss)
+        if self._takes_a_closure:
+            step_with_closure(self.optimizer, loss, lambda: self._loss_again(x, y))
+        else:
+            self.optimizer.step()
+        if tape is not None:
+            self._output_shape = output.shape
+        results = [output] if tape and self._can_score_later(x, output) else [loss, output]
+        self.replayer.after_eager_step(tape, [x, y], loss, results, _tensor_at)
         if action := self.after_first_step:
             self.after_first_step = None
             action()
-        return [x, y, output, loss]
+
+    def _backward(self, loss: Tensor) -> None:
+        self.optimizer.zero_grad()
+        loss.backward()
+
+    @enable_grad()
+    def _loss_again(self, x: Tensor, y: Tensor) -> Tensor:
+        loss = self.objective(self._output(x, y), y)
+        self._backward(loss)
+        return loss
+
+    def _can_score_later(self, x: Tensor, output: Tensor) -> bool:
+        """Most of our own losses can take the outputs of many steps at once, as one batch."""
+        loss = self.objective.loss
+        if not self.objective.kind or isinstance(loss, functools.partial):
+            return False
+        weights = loss.buffers() if isinstance(loss, nn.Module) else ()
+        has_weight_for_rows = any(w.requires_grad or w.ndim >= output.ndim for w in weights)
+        return output.shape[:1] == x.shape[:1] and not has_weight_for_rows
 
     def train(self, loader: DataLoader, epochs_left: int) -> dict[str, float]:
         """Learn from the data. `epochs_left` includes this one."""
         tally = Tally(self.objective)
         if self.may_change:
-            self.replay = None
-            self.has_given_up = False
-        if not self.replay and not self.has_given_up:
-            if len(loader) * (1 if self.may_change else epochs_left) < FEWEST_STEPS:
-                self._give_up("the run is too short to gain")
-            elif reason := next(obstacles(self.model, self.loss, self.optimizer, loader), None):
-                self._give_up(reason)
-        if self.has_given_up:
+            self.replayer.start_again()
+        steps = len(loader) * (1 if self.may_change else epochs_left)
+        self.replayer.plan(steps, obstacles_in_data(loader))
+        if self.replayer.has_given_up:
             for x, y in self.watched(batches.pairs(self.model, loader)):
                 self.step(x, y, tally)
-            return tally.scores()
+        else:
+            self._train_in_chunks(loader, tally)
+        return tally.scores()
 
-        # Fetch many batches at once, in the loader's own order.
-        chunks = copy.copy(loader)
+    def write_back(self) -> None:
+        """Call this after `train`, however that ends, before anything looks at the model."""
+        self.replayer.write_back()
+
+    def _train_in_chunks(self, loader: DataLoader, tally: Tally) -> None:
+        """Fetch many batches at once, in the loader's own order."""
         size = int(loader.batch_size)
         widest = max(t.numel() for t in loader.dataset[0])
+        chunks = copy.copy(loader)
         chunks.batch_size = size * max(1, CHUNK // (size * widest or 1))
         chunks.drop_last = False
         left = samples_per_epoch(loader)
+        usual_size = min(size, left)
         turns = iter(self.watched(itertools.count()))
         for x, y in batches.pairs(self.model, chunks):
             left -= len(x)
             cuts = batches.cuts(self.model, len(x), size, loader.drop_last)
             is_last = left < (size if loader.drop_last else 1)
             eager_cut = cuts[-1] if cuts and is_last and self.may_change else None
-            self._chunk(x, y, (cut for cut, _ in zip(cuts, turns)), eager_cut, tally)
-        return tally.scores()
+            watched_cuts = (cut for cut, _ in zip(cuts, turns))
+            self._train_on_chunk(x, y, watched_cuts, eager_cut, usual_size, tally)
 
-    def write_back(self) -> None:
-        """Call this after `train`, however that ends, before anything looks at the model."""
-        if self.replay:
-            self.replay.write_back()
-
-    def _give_up(self, reason: str) -> None:
-        log.debug("fit runs eagerly, because %s.", reason)
-        self.replay = None
-        self.has_given_up = True
-
-    def _chunk(
-        self, x: Tensor, y: Tensor, cuts: Iterable[slice], eager_cut: slice | None, tally: Tally
+    def _train_on_chunk(
+        self,
+        x: Tensor,
+        y: Tensor,
+        cuts: Iterable[slice],
+        eager_cut: slice | None,
+        usual_size: int,
+        tally: Tally,
     ) -> None:
-        outputs: list[Array] = []
-        answers: list[Array] = []
-
-        def score() -> None:
-            """A replayed step has no need of its loss, so the losses of many are found at once."""
-            if outputs:
-                # NumPy reduces short rows faster if they are stored column by column.
-                output = wrap(np.asfortranarray(np.concatenate(outputs)))
-                y = wrap(np.concatenate(answers))
-                if (loss := self.objective(output, y)).isfinite():
-                    tally.add(loss, output, y)
-                else:  # The sum over many batches may overflow where each batch's does not.
-                    for pair in zip(outputs, answers):
-                        _refuse_nan(tally.add_predictions(*map(wrap, pair)))
-                outputs.clear()
-                answers.clear()
-
+        unscored = _Unscored(self.objective, tally)
         inputs = unwrap(x)
         targets = None
-        run = quietly(contextvars.copy_context)().run
+        run_quietly = quietly(contextvars.copy_context)().run
         for cut in cuts:
-            if (replay := self.replay) and cut is not eager_cut:
+            replay = self.replayer.replay
+            if replay and cut is not eager_cut:
                 if targets is None:
-                    targets = unwrap(self.objective.target((len(y), *replay.output_shape[1:]), y))
+                    targets = unwrap(self.objective.target((len(y), *self._output_shape[1:]), y))
                 batch = inputs[cut]
                 wanted = targets[cut]
-                if (batch.shape, wanted.shape) == replay.shapes:
-                    if (output := run(replay.step, batch, wanted)) is not None:
-                        self.replayed += 1
-                        outputs.append(output)
-                        answers.append(wanted)
-                        if len(outputs) * output.size > CHUNK:
-                            score()
-                        continue
-                    self.missed += 1
-            self._step_eagerly(x[cut], y[cut], tally)
-        score()
+                is_alike = (batch.shape, wanted.shape) == replay.shapes
+                if is_alike and (results := run_quietly(self.replayer.step, batch, wanted)):
+                    unscored.add(results, wanted)
+                    continue
+            self.step(x[cut], y[cut], tally, is_usual=len(inputs[cut]) == usual_size)
+        unscored.score()
 
-    def _step_eagerly(self, x: Tensor, y: Tensor, tally: Tally) -> None:
-        self.write_back()
-        if self.replay and self.missed > 10 + self.replayed:
-            self._give_up("its guards keep failing")
-        tape: Tape | None = None if self.replay or self.has_given_up else []
-        x, y, output, loss = self.step(x, y, tally, tape)
-        if tape is not None:
-            try:
-                if reason := next(obstacles_on(tape, x, output, loss, self.loss), None):
-                    raise CannotReplay(reason)
-                self.replay = Replay(tape, x, y, output, loss, self.optimizer)
-                log.debug("fit replays this step:\n%s", self.replay)
-            except CannotReplay as error:
-                self._give_up(str(error))
+
+class _Unscored:
+    """A replayed step has no need of its loss, so the losses of many are found at once."""
+
+    def __init__(self, objective: Objective, tally: Tally) -> None:
+        self.objective = objective
+        self.tally = tally
+        self.outputs: list[Array] = []
+        self.targets: list[Array] = []
+
+    def add(self, results: list[Array], target: Array) -> None:
+        """Take a step's output, or its loss and its output."""
+        if len(results) == 2:
+            loss, output = map(np.asarray, results)
+            self.tally.add(wrap(loss), wrap(output), wrap(target))
+            return
+        self.outputs.append(results[0])
+        self.targets.append(target)
+        if len(self.outputs) * results[0].size > CHUNK:
+            self.score()
+
+    def score(self) -> None:
+        if not self.outputs:
+            return
+        # NumPy reduces short rows faster if they are stored column by column.
+        output = wrap(np.asfortranarray(np.concatenate(self.outputs)))
+        y = wrap(np.concatenate(self.targets))
+        loss = self.objective(output, y)
+        if loss.isfinite():
+            self.tally.add(loss, output, y)
+        else:  # The sum over many batches may overflow where each batch's does not.
+            for pair in zip(self.outputs, self.targets):
+                _refuse_nan(self.tally.add_predictions(*map(wrap, pair)))
+        self.outputs.clear()
+        self.targets.clear()
+
+
+def obstacles_in_data(loader: DataLoader) -> Iterator[str]:
+    """Yield the reasons why many of a loader's batches cannot be fetched at once."""
+    parts: list[Any] = [loader.dataset, loader]
+    while type(parts[0]) is Subset:
+        parts.insert(0, parts[0].dataset)
+    if loader.sampler is not None:
+        parts.append(loader.sampler)
+    yield from filter(None, map(obstacle_in, parts))
+    if type(parts[0]) is not TensorDataset:
+        yield "the data is no TensorDataset"
+    elif any(tensor.requires_grad for tensor in parts[0].tensors):
+        yield "the data requires grad"
+
+
+def _tensor_at(leaf: NotedNode) -> Any:
+    return leaf.tensor() if leaf.tensor else None
 
 
 def _refuse_nan(loss: Tensor) -> None:

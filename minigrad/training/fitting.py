@@ -17,9 +17,9 @@ from minigrad.optim.optimizer import parameters_of
 from minigrad.tensors import Tensor, unwrap
 from minigrad.tensors.graph.grad_mode import enable_grad
 from minigrad.training import batches, tables
-from minigrad.training.epochs import Epochs, log
+from minigrad.training.epochs import Epochs, obstacles_in_data
 from minigrad.training.interrupts import between_steps
-from minigrad.training.replay.eligibility import is_plain_data
+from minigrad.training.replay.replayer import log
 from minigrad.training.scores import Loss, Objective, default_loss
 
 
@@ -84,7 +84,9 @@ def fit(
 
         best = _Best(model, patience)
         resting = [m for m in model.modules() if _stays_in_eval_mode(m)]
-        may_change = callback or scheduler or (held_out is not None and not is_plain_data(held_out))
+        may_change = (
+            callback or scheduler or (held_out is not None and any(obstacles_in_data(held_out)))
+        )
         is_looked_at = may_change or held_out is not None  # between epochs
         bar = ending.enter_context(tqdm(range(epochs), unit="epoch", disable=not progress))
         stop_if_asked = ending.enter_context(between_steps())
@@ -118,7 +120,7 @@ def fit(
             is_out_of_patience = best.note(scores.get("val_loss", math.nan))
             if _asks_to_stop(callback, history) or is_out_of_patience:
                 break
-    log.debug("fit replayed %d steps.", run.replayed)
+    log.debug("fit replayed %d steps.", run.replayer.replayed)
     return history
 
 

@@ -15,7 +15,7 @@ from minigrad.core.engine import Array
 from minigrad.nn import functional as F
 from minigrad.nn.functional.criteria import has_ignored
 from minigrad.tensors import Tensor, unwrap
-from minigrad.tensors.graph.tape import Called, Ran, Tape, run_taped
+from minigrad.tensors.graph.tape import Called, Ran, Tape, note, run_taped
 from minigrad.tensors.namespace import cat
 from minigrad.training.tables import are_0_or_1, is_one_hot
 
@@ -118,6 +118,8 @@ class Objective:
                 "with no item() and no reduction='none'."
             )
         if is_new:
+            for event in tape:  # The step itself may be being recorded.
+                note(event)
             self._study(tape, output, y)
         return loss
 

@@ -7,88 +7,38 @@ It also keeps a method such as `history.append` as it is. So that list holds cop
 
 import contextlib
 import copy
-import dis
 import gc
 import inspect
 import random
-import sys
 from collections import deque
-from collections.abc import Callable, Iterator
-from types import BuiltinMethodType, CodeType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from types import BuiltinMethodType, FunctionType, ModuleType
+from typing import Any
 
 import numpy as np
 
 from minigrad.checks.owners import Owner, owner_of
+from minigrad.checks.reach import Reach
 from minigrad.tensors import Tensor
 
 _CODE = ModuleType, FunctionType, type, property, staticmethod, classmethod
 
 
-class Binding(NamedTuple):
-    """A name in a dict of globals, or an attribute, and the user's own value for it."""
+class _AllThatIsHeld(Reach):
+    """Finds what `deepcopy` would copy, and what the user's own functions and classes lead to."""
 
-    owner: Any
-    key: str
-    value: Any
-    name: str
+    def contents(self, value: Any, name: str) -> Iterable[Any]:
+        if isinstance(value, FunctionType):
+            return value.__closure__ or ()  # A library's function may wrap the user's.
+        if isinstance(value, type | ModuleType | Tensor | np.ndarray):
+            return ()
+        return gc.get_referents(value)
 
-    def bind(self, value: Any) -> None:
-        if isinstance(self.owner, dict):
-            self.owner[self.key] = value
-        elif value is not getattr(self.owner, self.key):  # An Enum's members cannot be set.
-            setattr(self.owner, self.key, value)
-
-
-def _is_users(code: Any) -> bool:
-    return owner_of(code) is Owner.USER
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    for step in dis.get_instructions(code):
-        yield from _instructions(step.argval) if isinstance(step.argval, CodeType) else [step]
-
-
-def _bindings_of(function: FunctionType) -> Iterator[Binding]:
-    code = function.__code__
-    scope = function.__globals__
-    for name in {x.argval for x in _instructions(code) if "GLOBAL" in x.opname} & scope.keys():
-        yield Binding(scope, name, scope[name], name)
-    for name, cell in zip(code.co_freevars, function.__closure__ or ()):
-        with contextlib.suppress(ValueError):  # The variable may have no value yet.
-            yield Binding(cell, "cell_contents", cell.cell_contents, name)
-    for key in ("__defaults__", "__kwdefaults__"):
-        yield Binding(function, key, getattr(function, key), f"a default of {code.co_name}")
-
-
-def _reach(roots: Any) -> tuple[list[Any], list[Binding]]:
-    """List the objects that can be reached from `roots`, and the user's names on the way."""
-    seen: dict[int, Any] = {}
-    bindings: dict[tuple[int, str], Binding] = {}
-    unexplored = [roots]
-    owners: list[Any] = []
-    used = {"forward", "update", "__call__"}
-    while unexplored:
-        x = unexplored.pop()
-        found: list[Binding] = []
-        if id(x) not in seen:
-            seen[id(x)] = x
-            if isinstance(x, FunctionType | type | ModuleType):
-                owners += filter(_is_users, x.__mro__ if isinstance(x, type) else [x])
-            elif not isinstance(x, Tensor | np.ndarray):
-                unexplored += gc.get_referents(x)
-            if isinstance(x, FunctionType):
-                unexplored += x.__closure__ or ()  # A library's function may wrap the user's.
-            if isinstance(x, FunctionType) and _is_users(x):
-                found += _bindings_of(x)
-                steps = [y for y in _instructions(x.__code__) if y.opcode in dis.hasname]
-                used |= {y.argval for y in steps}
-                unexplored += [sys.modules.get(y.argval) for y in steps if "IMPORT" in y.opname]
-        # Of a class, module or function, follow only the attributes that the user's code names.
-        for owner in [] if unexplored else owners:
-            found += [Binding(owner, k, vars(owner)[k], k) for k in used & vars(owner).keys()]
-        unexplored += [x.value for x in found if bindings.setdefault((id(x[0]), x.key), x) is x]
-    return list(seen.values()), [x for x in bindings.values() if not isinstance(x.value, _CODE)]
+    def namespaces_of(self, value: Any) -> Iterable[Any]:
+        if not isinstance(value, FunctionType | type | ModuleType):
+            return ()
+        homes = value.__mro__ if isinstance(value, type) else [value]
+        return [home for home in homes if owner_of(home) is Owner.USER]
 
 
 def _containers_with_bound_methods(reached: list[Any]) -> list[Any]:
@@ -113,7 +63,9 @@ def _refill(container: Any, items: Any) -> None:
 @contextlib.contextmanager
 def copier(*roots: Any) -> Iterator[Callable[[], Any]]:
     """Yield a function that copies `roots`. Meanwhile, names mean the latest copy."""
-    reached, bindings = _reach(roots)
+    reach = _AllThatIsHeld([roots], names=["forward", "update", "__call__"])
+    reached = list(reach.objects.values())
+    bindings = [x for x in reach.bindings.values() if not isinstance(x.value, _CODE)]
     contents = [(x, _items(x)) for x in _containers_with_bound_methods(reached)]
 
     def copy_all() -> Any:

@@ -133,7 +133,7 @@ def binary_cross_entropy_with_logits(
     z, y = _pair(input, target)
     warn_if_applied_twice(elementwise.sigmoid, z.grad_fn, "binary_cross_entropy_with_logits")
     if not y.requires_grad:
-        taped(check_probabilities, unwrap(y), "binary_cross_entropy_with_logits")
+        taped(check_probabilities, y, "binary_cross_entropy_with_logits")
     if pos_weight is None:
         return _reduce(apply(activations.binary_cross_entropy, z, y), reduction, weight)
     y = y.to(z.dtype)
@@ -152,7 +152,7 @@ def kl_div(
     "batchmean" gives each sample's divergence, averaged. "mean" also divides by the classes.
     """
     log_q, y = _pair(input, target)
-    taped(_check_logarithms, unwrap(log_q), producer(log_q.grad_fn))
+    taped(_check_logarithms, log_q, producer(log_q.grad_fn))
     p = y.exp() if log_target else y
     log_p = y if log_target else y.log()
     # An outcome that cannot happen adds nothing, though the formula gives 0 * inf.
@@ -231,7 +231,7 @@ def nll_loss(
     scores = as_tensor(input)
     labels = as_tensor(target)
     rows, flat, ignored = _rows_and_labels(scores, labels, ignore_index)
-    taped(check_log_probabilities, unwrap(rows), producer(scores.grad_fn))
+    taped(check_log_probabilities, rows, producer(scores.grad_fn))
     losses, row_weights = _by_class(-_picked(rows, flat), weight, rows, flat)
     return _reduce_rows(losses, row_weights, ignored, labels, reduction)
 
@@ -276,7 +276,7 @@ def _rows_and_labels(
     flat = labels
     if labels.ndim != 1 or labels.dtype is not int64:
         flat = labels.flatten().long()
-    if not taped(has_ignored, unwrap(flat), rows.shape[1], ignore_index):
+    if not taped(has_ignored, flat, rows.shape[1], ignore_index):
         return rows, flat, None
     ignored = flat == ignore_index
     return rows, flat.masked_fill(ignored, 0), ignored
@@ -373,7 +373,7 @@ def _soft_cross_entropy(
             "for each class, or use BCEWithLogitsLoss."
         )
     batched = target if target.ndim > 1 else probabilities
-    taped(check_probabilities, unwrap(batched), "cross_entropy", True)
+    taped(check_probabilities, batched, "cross_entropy", True)
     if smoothing:
         probabilities = (1 - smoothing) * probabilities + smoothing / rows.shape[1]
     log_p = rows.log_softmax(1)

@@ -20,14 +20,14 @@ from minigrad.core.engine import Array
 from minigrad.ops import activations, linalg, neural, normal
 from minigrad.tensors import Operand, Tensor, apply, one_box, overwrite, random, unwrap, wrap
 from minigrad.tensors.arguments import number_of, shape_of
-from minigrad.tensors.creation import as_tensor, tensor
+from minigrad.tensors.creation import as_tensor
 from minigrad.tensors.graph.tape import taped
 
 
 def linear(input: Operand, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Compute `input @ weight.T + bias` as one op."""
     try:
-        if unwrap(weight).ndim == 2 and (bias is None or unwrap(bias).ndim < 2):
+        if weight.ndim == 2 and (bias is None or bias.ndim < 2):
             operands = (input, weight) if bias is None else (input, weight, bias)
             return apply(linalg.linear, *operands)
     except ShapeError:
@@ -133,15 +133,11 @@ def drop(x: Tensor, p: float, is_on: bool, inplace: bool = False, shared_dims: i
     if not is_on or p == 0:
         return x
     shape = x.shape[: x.ndim - shared_dims] + (1,) * shared_dims
-    kept = wrap(taped(_draw_kept, shape, p))
+    kept = wrap(random.draw(None, "random", shape, np.float32)) >= p
     scale = 1 / (1 - p) if p < 1 else 0
     mask = kept.to(x.dtype) * scale
     mask.name = "dropout mask"
     return x.mul_(mask) if inplace else x * mask
-
-
-def _draw_kept(shape: tuple[int, ...], p: float) -> Array:
-    return np.asarray(random.source().random(shape, np.float32) >= p)
 
 
 def _check_range(indices: Array, limit: float, what: str) -> None:
@@ -155,7 +151,7 @@ def _indices(input: Operand, limit: float, what: str) -> Tensor:
     indices = as_tensor(input)
     if indices.dtype.kind not in "iu":
         raise TypeError(not_integers(f"{what}'s input", unwrap(indices)))
-    taped(_check_range, unwrap(indices), limit, what)
+    taped(_check_range, indices, limit, what)
     return indices.long()
 
 
@@ -175,10 +171,10 @@ def embedding(input: Operand, weight: Tensor, padding_idx: int | None = None) ->
 def one_hot(input: Operand, num_classes: int = -1) -> Tensor:
     """Turn each integer into a row of zeros with a 1 in that place."""
     limit = math.inf if num_classes == -1 else num_classes
-    labels = unwrap(_indices(input, limit, "one_hot"))
+    labels = _indices(input, limit, "one_hot")
     if num_classes == -1:
         num_classes = int(labels.max()) + 1
-    return tensor(labels[..., None] == np.arange(num_classes), np.int64)
+    return (labels[..., None] == np.arange(num_classes)).long()
 
 
 def _scale_and_shift(
@@ -328,9 +324,11 @@ def _check_attention_mask(mask: Tensor, scores: tuple[int, ...]) -> None:
             "which is (..., queries, keys). Counting from the last dimension, each of the mask's "
             "lengths must match or be 1, and it may have no extra dimension."
         )
-    values = unwrap(mask)
-    if values.dtype.kind != "f" or mask.requires_grad:
-        return
+    if mask.is_floating_point() and not mask.requires_grad:
+        taped(_warn_of_zeros_and_ones, mask)
+
+
+def _warn_of_zeros_and_ones(values: Array) -> None:
     ones = np.count_nonzero(values == 1)
     zeros = np.count_nonzero(values == 0)
     if ones and zeros and ones + zeros == values.size:

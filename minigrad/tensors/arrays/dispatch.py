@@ -18,6 +18,7 @@ from minigrad.core.engine import Array, Op, Value
 from minigrad.ops import elementwise, shapes, special
 from minigrad.ops.op import unwrap
 from minigrad.tensors.graph import grad_mode
+from minigrad.tensors.graph.tape import peek
 from minigrad.tensors.tensor import Tracked
 from minigrad.trees import leaves, map_leaves
 
@@ -55,8 +56,9 @@ def moving(function: Callable[..., Any], data: slice = slice(None)) -> Callable[
             found[...] = np.arange(*ends[-2:]).reshape(part.shape)
             return found
 
-        given = list(map_leaves(unwrap, args))
+        given = list(args)
         given[data] = map_leaves(positions, args[data])
+        given = map_leaves(peek, given)
         found = function(*given, **kwargs)
         if len(parts) == 2 and type(found) is np.ndarray and found.all():
             return shapes.read(parts[1], at=found.astype(np.intp) - 1)  # There is nothing to join.
@@ -266,7 +268,7 @@ def _without_gradient(function: Any, args: Sequence[Any], kwargs: dict[str, Any]
     def plain(value: Any) -> Any:
         if not isinstance(value, Tracked):
             return value
-        copy = value._array.copy()
+        copy = (value._array if function in SHAPE_ONLY else peek(value)).copy()
         copy.flags.writeable = False  # A write to the copy would be lost, so NumPy must refuse it.
         return copy
 

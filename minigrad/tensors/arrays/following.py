@@ -22,6 +22,7 @@ from minigrad.ops.op import unwrap
 from minigrad.tensors import dtypes
 from minigrad.tensors.arrays import dispatch
 from minigrad.tensors.graph.grad_mode import grad_enabled
+from minigrad.tensors.graph.tape import current_tape, note_copy, peek, taped
 from minigrad.tensors.tensor import StandIn, Tracked, link_view, node_of, record, wrap
 from minigrad.tensors.writes import inplace
 from minigrad.trees import leaves, map_leaves
@@ -82,6 +83,13 @@ def stand_in_for(value: Any, tensor: Tracked) -> Any:
 
 def value_of(x: Any) -> Any:
     """Return the array or number that f would have here, if it were not being differentiated."""
+    if isinstance(x, StandIn):
+        peek(x._tensor)
+    return _value(x)
+
+
+def _value(x: Any) -> Any:
+    """This is `value_of` for a caller that puts what it does on the tape."""
     if not isinstance(x, StandIn):
         return x
     if x._integers is not None:
@@ -108,11 +116,13 @@ def run_op(op: Op, function: Callable[..., Any], *operands: Any, **options: Any)
         if type(operand) in _USUAL_TYPES:
             values.append(operand)
         elif isinstance(operand, StandIn) and operand._integers is None:
-            values.append(value_of(operand))
+            values.append(_value(operand))
         else:
             return call(function, operands, {}, functools.partial(op, **options) if options else op)
     value = function(*values)
     if not op.rules:
+        if current_tape.get() is not None:  # A replay must check that a mask is still the same.
+            taped(_outcome, op, *map(tensor_behind, operands))
         return value
     array = np.asarray(value)
     if array.dtype not in _FLOATS:
@@ -123,14 +133,18 @@ def run_op(op: Op, function: Callable[..., Any], *operands: Any, **options: Any)
         if isinstance(operand, StandIn) and is_followed(operand._tensor):
             is_recorded = True
             values[i] = _in_dtype(operand._tensor, array.dtype)
-        elif type(values[i]) is not float:
-            values[i] = _as_constant(values[i], array.dtype, op)
+        elif type(operand) is not float or op in shapes.MOVES:
+            values[i] = _as_constant(value_of(operand), array.dtype, op)
     if not is_recorded:
         return _joined(value, None, operands)
     tensor = record(array, op, values, **options)
     if op in shapes.VIEWS and shares_memory(array, operands[0]._tensor._array):
         link_view(tensor, operands[0]._tensor)
     return stand_in_for(value, tensor)
+
+
+def _outcome(op: Op, *operands: Value) -> bytes:
+    return np.asarray(op.forward(*operands)).tobytes()
 
 
 def _in_dtype(tensor: Tracked, dtype: dtypes.DType) -> Value:
@@ -155,8 +169,7 @@ def call(
     for operand in operands:
         if not isinstance(operand, StandIn) and type(operand) not in _USUAL_TYPES:
             cuts.check_kind(operand)
-    plain_kwargs = kwargs and map_leaves(value_of, kwargs)
-    result = function(*map_leaves(value_of, args), **plain_kwargs)
+    result = function(*map_leaves(_value, args), **map_leaves(_value, kwargs))
 
     graph = None
     if any(map(has_gradient, operands)) and function not in dispatch.SHAPE_ONLY:
@@ -164,6 +177,8 @@ def call(
             graph = _graph_with_integers(function, args, kwargs, translation, result)
         elif _is_float(result) or not all(map(dispatch.has_no_slope, leaves(result))):
             graph = _graph_of(function, args, kwargs, translation, result)
+    if graph is None and function not in dispatch.SHAPE_ONLY:
+        map_leaves(value_of, operands)  # This tells the tape that their numbers have been read.
     if not isinstance(result, list | tuple):
         return _joined(result, graph, operands)
     parts = iter(leaves(graph)) if graph is not None else itertools.repeat(None)
@@ -232,10 +247,10 @@ def _joined(value: Any, graph: Value, operands: Sequence[Any]) -> Any:
         return stand_in_for(value, graph)
     array = np.asarray(value)
     node = node and node_of(_in_dtype(graph, array.dtype))
-    viewed = next((x for x in operands if shares_memory(array, value_of(x))), None)
+    viewed = next((x for x in operands if shares_memory(array, _value(x))), None)
     if type(viewed) is np.ndarray or (viewed is None and len(_starts) == 1):
         return value
-    tensor = wrap(array, node)
+    tensor = wrap(note_copy(graph, array) if isinstance(graph, Tracked) else array, node)
     if viewed is not None:
         link_view(tensor, viewed._tensor)
     return stand_in_for(value, tensor)

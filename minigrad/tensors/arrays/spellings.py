@@ -10,10 +10,10 @@ from numpy.lib.array_utils import normalize_axis_index
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Op, Value
 from minigrad.ops import elementwise, matrices
-from minigrad.ops.op import unwrap
 from minigrad.tensors import namespace
 from minigrad.tensors.arrays.dispatch import FOR_GRAPHS, OPS, gathered, moving, reduce
 from minigrad.tensors.einsum import einsum
+from minigrad.tensors.graph.tape import peek
 from minigrad.trees import leaves
 
 _LN2 = math.log(2)
@@ -45,12 +45,12 @@ def _pad(array: Value, pad_width: Any, mode: str = "constant", constant_values: 
 
 
 def _sort(a: Value, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Value:
-    return np.take_along_axis(a, np.argsort(unwrap(a), axis, stable=True), axis)
+    return np.take_along_axis(a, np.argsort(peek(a), axis, stable=True), axis)
 
 
 def _partition(a: Value, kth: Any, axis: Any = -1) -> Value:
     """`argpartition` may put the elements in another order, so go by where each rank lands."""
-    order = np.argsort(np.partition(unwrap(a), kth, axis), axis, stable=True)
+    order = np.argsort(np.partition(peek(a), kth, axis), axis, stable=True)
     return np.take_along_axis(_sort(a, axis), np.argsort(order, axis), axis)
 
 
@@ -76,7 +76,7 @@ def _nansum(a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
 
 
 def _nanmean(a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
-    counts = np.sum(~np.isnan(unwrap(a)), axis, keepdims=keepdims)
+    counts = np.sum(~np.isnan(peek(a)), axis, keepdims=keepdims)
     return _nansum(a, axis, keepdims=keepdims) / counts
 
 
@@ -113,7 +113,7 @@ def _interp(x: Value, xp: Value, fp: Value) -> Value:
     x, xp, fp = map(gathered, (x, xp, fp))
     if len(xp) < 2:
         return NotImplemented
-    left = np.clip(np.searchsorted(unwrap(xp), unwrap(x), "right") - 1, 0, len(xp) - 2)
+    left = np.clip(np.searchsorted(peek(xp), peek(x), "right") - 1, 0, len(xp) - 2)
     share = np.clip((x - xp[left]) / (xp[left + 1] - xp[left]), 0, 1)
     return fp[left] + share * (fp[left + 1] - fp[left])
 
@@ -196,12 +196,12 @@ _SlogdetResult: Any = type(np.linalg.slogdet([[1]]))
 
 
 def _nan_to_num(x: Value, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Value:
-    filled = np.nan_to_num(unwrap(x), nan=nan, posinf=posinf, neginf=neginf)
+    filled = np.nan_to_num(peek(x), nan=nan, posinf=posinf, neginf=neginf)
     return np.where(np.isfinite(x), x, filled)
 
 
 def _frexp(x: Value) -> Value:
-    exponent = np.frexp(unwrap(x))[1]
+    exponent = np.frexp(peek(x))[1]
     return np.ldexp(x, -exponent), exponent
 
 
@@ -214,7 +214,7 @@ def _sinc(x: Value) -> Value:
 
 def _signs(x: Value) -> Value:
     """Return 1 or -1 for each element, and for a zero too."""
-    return np.copysign(np.float32(1), unwrap(x))
+    return np.copysign(np.float32(1), peek(x))
 
 
 _SAME_AS_OPS: dict[Any, Op] = {
@@ -242,14 +242,14 @@ _FORMULAS: dict[Any, Callable[..., Value]] = {
     np.fmax: lambda x, y: np.where(np.isnan(x), y, np.where(np.isnan(y), x, np.maximum(x, y))),
     np.fmin: lambda x, y: np.where(np.isnan(x), y, np.where(np.isnan(y), x, np.minimum(x, y))),
     np.frexp: _frexp,
-    np.full_like: lambda a, fill_value: np.zeros_like(unwrap(a)) + gathered(fill_value),
+    np.full_like: lambda a, fill_value: np.zeros(np.shape(a)) + gathered(fill_value),
     np.heaviside: lambda x, at_zero: np.where(np.equal(x, 0), at_zero, (np.sign(x) + 1) / 2),
-    np.imag: lambda val: np.zeros_like(unwrap(val)),
-    np.ldexp: lambda x, exponent: x * np.ldexp(1.0, unwrap(exponent)),
+    np.imag: lambda val: np.zeros(val.shape, val.dtype),
+    np.ldexp: lambda x, exponent: x * np.ldexp(1.0, peek(exponent)),
     np.logaddexp2: lambda x, y: np.logaddexp(x * _LN2, y * _LN2) / _LN2,
     np.modf: lambda x: (x - np.trunc(x), np.trunc(x)),
     np.nan_to_num: _nan_to_num,
-    np.nextafter: lambda x, y: x + (np.nextafter(unwrap(x), unwrap(y)) - unwrap(x)),
+    np.nextafter: lambda x, y: x + (np.nextafter(peek(x), peek(y)) - peek(x)),
     np.sinc: _sinc,
     np.reciprocal: lambda x: 1 / x,
     # Along an axis
@@ -269,7 +269,7 @@ _FORMULAS: dict[Any, Callable[..., Value]] = {
     np.pad: _pad,
     np.partition: _partition,
     np.sort: _sort,
-    np.unique: lambda ar: np.take(ar, np.unique(unwrap(ar), True)[1]),
+    np.unique: lambda ar: np.take(ar, np.unique(peek(ar), True)[1]),
     np.quantile: _quantile,
     np.median: lambda a, axis=None, *, keepdims=False: _quantile(a, 0.5, axis, keepdims=keepdims),
     np.percentile: lambda a, q, axis=None, *, keepdims=False: _quantile(

@@ -161,7 +161,8 @@ class _Numeric(StandIn):
 
     def __getattr__(self, name: str) -> Any:
         if name in _DESCRIPTIONS:
-            return getattr(np.asarray(value_of(self)), name)
+            is_float = self._integers is None
+            return getattr(self._tensor._array if is_float else np.asarray(self._integers), name)
         if name.startswith("_") or not hasattr(self._tensor, name) or name == "data":
             if name.startswith("_") or not hasattr(value_of(self), name):
                 raise AttributeError(f"'{self._kind.__name__}' object has no attribute '{name}'")

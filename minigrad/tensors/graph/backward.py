@@ -17,6 +17,7 @@ from minigrad.tensors.graph import grads, lifetime
 from minigrad.tensors.graph.careful import Lift, walk_carefully
 from minigrad.tensors.graph.grad_mode import grad_enabled
 from minigrad.tensors.graph.node import NotedNode
+from minigrad.tensors.graph.tape import spoil
 from minigrad.tensors.graph.walk import Gradients, walk_plainly
 from minigrad.tensors.tensor import Tracked, node_of, wrap
 
@@ -31,6 +32,7 @@ def backward(
     create_graph: bool,
 ) -> None:
     """Do `output.backward()`."""
+    spoil("backward() is called")
     start = tick()
     seed = _seed(output, gradient, create_graph)
     node_of(output)  # A leaf, or a view of a tensor that has been written, may need a new node.
@@ -93,6 +95,8 @@ def walk(
     keep_all: bool = False,
 ) -> tuple[Gradients, dict[NotedNode, NotedNode]]:
     """Go back through `nodes`. Return the gradients, and the node to blame for each bad one."""
+    if not lift:
+        spoil("a gradient is taken without create_graph=True")
     if not lift and (gradients := walk_plainly(root, seed, nodes, targets, keep_all)):
         return gradients, {}
     return walk_carefully(root, seed, nodes, targets, lift, keep_all)

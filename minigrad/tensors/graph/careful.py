@@ -15,6 +15,7 @@ from minigrad.ops.function import FunctionOp
 from minigrad.ops.op import unwrap
 from minigrad.ops.partial import Partial, PartialRules
 from minigrad.tensors.graph.node import NotedNode
+from minigrad.tensors.graph.tape import spoil
 from minigrad.tensors.graph.walk import Gradients, backpropagate_keeping
 
 Lift: TypeAlias = Callable[[Array, NotedNode | None], Value]  # makes a Tensor with that node
@@ -134,6 +135,7 @@ class CarefulVisit:
 
     def _marks_of(self, node: NotedNode, g: Value) -> Array:
         """A hook may have added to g where the loss does not use it."""
+        spoil("a gradient meets an inf or a NaN")
         return marks_where((self._marks[node] != 0) | (unwrap(g) != 0))
 
     @functools.cached_property

@@ -20,7 +20,7 @@ from minigrad.ops import elementwise, shapes
 from minigrad.ops.op import unwrap
 from minigrad.tensors import dtypes
 from minigrad.tensors.graph.grad_mode import grad_enabled
-from minigrad.tensors.graph.tape import Overwrote, current_tape
+from minigrad.tensors.graph.tape import Overwrote, note, spoil
 from minigrad.tensors.tensor import Tracked, node_of, wrap
 from minigrad.tensors.writes import snapshots
 from minigrad.tensors.writes.memory import WrittenMemory, family, move_to
@@ -32,6 +32,7 @@ def write(target: Tracked, key: shapes.Key, value: Value) -> None:
     if not (grad_enabled.get() and (target._requires_grad or value_requires_grad)):
         _write_memory(target._array, key, unwrap(value))
         return
+    spoil("part of a tensor is changed in place")
     dtype = target._array.dtype
     if dtype.kind != "f":
         raise TypeError(
@@ -117,8 +118,7 @@ def _write_memory(array: Array, key: shapes.Key, value: Value) -> None:
         raise ShapeError(f"Cannot write into a tensor of shape {array.shape}: {error}") from None
     stamp(array)
     snapshots.pass_on(array)
-    if (tape := current_tape.get()) is not None:
-        tape.append(Overwrote(array, value))
+    note(Overwrote(array, key, value))
 
 
 def _check_writable(array: Array) -> None:

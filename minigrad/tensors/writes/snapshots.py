@@ -11,6 +11,7 @@ from typing import Any
 from minigrad.checks.by_id import ById
 from minigrad.checks.stamps import Watch, owner, stamp
 from minigrad.core.engine import Array
+from minigrad.tensors.graph.tape import peek
 from minigrad.tensors.tensor import Tracked, wrap
 
 # For the memory of each copy: the watch on the whole model, and the tensor that was copied.
@@ -20,7 +21,7 @@ _originals = ById[tuple[Watch, Tracked]]()
 def take(tensors: Collection[Tracked]) -> dict[Any, Any]:
     """Return a copy of each tensor, by that tensor."""
     watch = Watch()
-    copies = {tensor: wrap(tensor._array.copy()) for tensor in tensors}
+    copies = {tensor: wrap(peek(tensor).copy()) for tensor in tensors}
     for tensor, twin in copies.items():
         watch.add(tensor._array)
         twin._is_alias = True

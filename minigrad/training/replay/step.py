@@ -4,6 +4,7 @@ import functools
 import math
 import re
 import textwrap
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,16 +20,18 @@ from minigrad.optim.optimizer import parameters_of
 from minigrad.optim.settings import Group, in_python_numbers
 from minigrad.optim.subnormals import FLUSH_EVERY, flush_subnormals
 from minigrad.tensors import Tensor, node_of, random, unwrap
-from minigrad.tensors.graph.tape import Called, Tape
+from minigrad.tensors.graph.node import NotedNode
+from minigrad.tensors.graph.tape import Called
 from minigrad.training.replay.joining import Joined, can_be_joined
-from minigrad.training.replay.tracing import Trace
+from minigrad.training.replay.recording import CannotReplay, Recording
+from minigrad.training.replay.tracing import SymbolicPass
 from minigrad.trees import leaves
 
 _compiled = functools.lru_cache(16)(functools.partial(compile, filename=GENERATED, mode="exec"))
 
 
-class CannotReplay(Exception):
-    """This step has to run eagerly."""
+# What ordinary code raises on Symbols, or on weights that have moved since it was recorded.
+_UNTRACEABLE = (TypeError, AttributeError, LookupError, ValueError, RecursionError)
 
 
 class Replay:
@@ -40,51 +43,77 @@ class Replay:
 
     @quietly
     def __init__(
-        self, tape: Tape, x: Tensor, y: Tensor, output: Tensor, loss: Tensor, optimizer: Optimizer
+        self,
+        recording: Recording,
+        loss: Tensor,
+        results: Sequence[Tensor],
+        weight_at: Callable[[NotedNode], Tensor | None],
+        optimizer: Optimizer,
     ) -> None:
-        self.shapes = (x.shape, y.shape)
-        self.output_shape = output.shape
-        self.draws = any(isinstance(e, Called) and isinstance(e.answer, np.ndarray) for e in tape)
+        self.shapes = tuple(array.shape for array in recording.batch)
+        self.draws = any(isinstance(e, Called) and e.is_random for e in recording.events)
         self.optimizer = optimizer
         self.joined: list[Joined] = []
         # The optimizer's count of steps, or 0 while the joined copies are out of date.
         self.count = 0
         self.names: list[list[str]] = []  # of what `update` returns, for each group
         self.returned: list[Any] = []  # the values for those names, from the latest step
+        if any(parent and parent.hooks for n in recording.nodes for parent in (n, *n.parents)):
+            raise CannotReplay("a tensor has a hook")
         try:
-            self._write(Trace(tape, unwrap(x), unwrap(y)), output, loss)
-        except (TypeError, AttributeError, KeyError, IndexError, RecursionError) as error:
+            traced = SymbolicPass(recording)
+            self.buffers = [array for array, _ in traced.writes.values()]
+            self._write(traced, self._gradients(traced, loss, weight_at), results)
+        except _UNTRACEABLE as error:
             raise CannotReplay(f"it could not be traced ({error!r})") from error
         self.function = self._link()
 
-    def _write(self, trace: Trace, output: Tensor, loss: Tensor) -> None:
-        program = trace.program
-        writes = list(trace.writes.values())
-        self.buffers = [array for array, _ in writes]
-        by_node = trace.gradients(node_of(loss))
-        gradients = {node.tensor(): g for node, g in by_node.items() if node.tensor}
-        if not gradients.keys() <= set(parameters_of(self.optimizer)):
-            raise CannotReplay("a weight is not in the optimizer")
+    def _gradients(
+        self, traced: SymbolicPass, loss: Tensor, weight_at: Callable[[NotedNode], Tensor | None]
+    ) -> dict[Tensor, Symbol]:
+        """Return the gradient of each weight that the optimizer steps."""
+        stepped = set(parameters_of(self.optimizer))
+        gradients = {}
+        for node, g in traced.gradients(node_of(loss)).items():
+            weight = weight_at(node)
+            if weight in stepped:
+                gradients[weight] = g
+            elif weight is not None and traced.recording.lasts(unwrap(weight)):
+                raise CannotReplay("a weight is not in the optimizer")
         if not can_be_joined(self.optimizer, list(gradients)):
             raise CannotReplay("the weights differ in their dtypes, their states or their steps")
-        if len({id(owner(unwrap(p))) for p in gradients}) < len(gradients):
+        memories = {id(owner(unwrap(weight))) for weight in gradients}
+        if len(memories) < len(gradients):
             raise CannotReplay("two weights share their memory")
-        # The loss is not computed here, so it takes finite outputs to rule out a loss of NaN.
-        returned = [out := trace.symbol_of(unwrap(output))]
+        if any(id(owner(buffer)) in memories for buffer in self.buffers):
+            raise CannotReplay("it changes a trained weight in place")
+        return gradients
+
+    def _write(
+        self, traced: SymbolicPass, gradients: dict[Tensor, Symbol], results: Sequence[Tensor]
+    ) -> None:
+        program = traced.program
+        writes = list(traced.writes.values())
         updates = []
-        program.statement("if not {}(np.vdot({}, {})): return", math.isfinite, out, out)
+        returned = [[traced.to_keep(traced.symbol_of(unwrap(result))) for result in results]]
+        # This is the loss or, if that is not computed here, the output that it comes from.
+        first = returned[0][0]
+        program.statement("if not {}(np.vdot({}, {})): return", math.isfinite, first, first)
         for group in self.optimizer.param_groups:
-            if params := [p for p in group["params"] if p in gradients]:
-                self.joined.append(joined := Joined(self.optimizer, params))
-                g = np.zeros_like(joined.w)
-                for p, part in zip(params, joined.cut(g)):
-                    program.store(part, gradients[p])
-                program.statement("if not {}({}.dot({})): return", math.isfinite, g, g)
-                state, found = self._trace_update(joined, g, in_python_numbers(group))
-                writes += [(flat, state[name]) for name, flat in joined.state.items()]
-                updates.append((joined.w, found["update"], joined.w))
-                self.names.append(list(found))
-                returned.append(list(found.values()))
+            params = [p for p in group["params"] if p in gradients]
+            if not params:
+                continue
+            joined = Joined(self.optimizer, params)
+            self.joined.append(joined)
+            g = np.zeros_like(joined.w)
+            for p, part in zip(params, joined.cut(g)):
+                program.store(part, gradients[p])
+            program.statement("if not {}({}.dot({})): return", math.isfinite, g, g)
+            state, found = self._trace_update(joined, g, in_python_numbers(group))
+            writes += [(flat, state[name]) for name, flat in joined.state.items()]
+            updates.append((joined.w, found["update"], joined.w))
+            self.names.append(list(found))
+            returned.append(list(found.values()))
 
         # Nothing changes until every guard has passed, and every old value has been read.
         for value in leaves([returned, [value for _, value in writes]]):
@@ -124,8 +153,8 @@ class Replay:
         exec(_compiled(self.source), names)
         return names["step"]
 
-    def step(self, x: Array, y: Array) -> Array | None:
-        """Take a step and return the model's output. Or else change nothing, and return None."""
+    def step(self, *batch: Array) -> list[Array] | None:
+        """Take a step and return its results. Or else change nothing, and return None."""
         if not self.count:
             for joined in self.joined:
                 self.count = joined.read()
@@ -133,7 +162,7 @@ class Replay:
             for joined in self.joined:
                 flush_subnormals(joined.state)
         before = random.source().bit_generator.state if self.draws else None
-        if results := self.function(x, y, self.count + 1):
+        if results := self.function(*batch, self.count + 1):
             self.count = self.count + 1
             self.returned = results[1:]
             return results[0]  # type: ignore[no-any-return]

@@ -31,41 +31,65 @@ from minigrad.core.engine import Array, Node, Value, backpropagate, chain_rule
 from minigrad.ops.op import unwrap
 from minigrad.ops.symbols import Index, Symbol, as_symbol, numpy_name
 from minigrad.tensors.graph.node import NotedNode
-from minigrad.tensors.graph.tape import Called, Overwrote, Ran, Tape
+from minigrad.tensors.graph.tape import Called, Copied, Overwrote, Ran
+from minigrad.training.replay.recording import CannotReplay, Recording
 from minigrad.trees import leaves, map_leaves
 
 _REFERENCE = re.compile(r"\$(\d+)")  # to the value of an earlier line
 _CHAIN = re.compile(r"[\w$.]+([(\[].*)?")  # such as f(a) or a.T, which needs no brackets
 
 
-class Trace:
-    """Stage 1: a forward pass from its tape, and then the backward pass, on Symbols."""
+class SymbolicPass:
+    """Stage 1: a forward pass from its recording, and then the backward pass, on Symbols."""
 
-    def __init__(self, tape: Tape, x: Array, y: Array) -> None:
-        self.program = Program()
-        self.symbols = {id(x): Symbol(x, "x"), id(y): Symbol(y, "y")}
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+        names = ["x", "y"][: len(recording.batch)]
+        self.program = Program(names)
+        self.symbols = {id(x): Symbol(x, name) for x, name in zip(recording.batch, names)}
         self.twins: dict[NotedNode | None, Node] = {}  # each node again, with Symbols for values
         self.writes: dict[int, tuple[Array, Value]] = {}  # put off until every guard has passed
-        for event in tape:
+        for event in recording.events:
             match event:
-                case Ran(op, operands, inputs, options, out, node):
-                    values = list(map(self._as_used, operands, inputs))
-                    options = map_leaves(self.symbol_of, options)
-                    self.symbols[id(out)] = result = as_symbol(op(*values, **options))
-                    parents = node.parents if node else ()
-                    self.twins[node] = Node(result, op, values, parents, options)
-                    self.program.offer(result)
-                case Called(function, args, answer):
-                    slots = ", ".join(["{}"] * len(args))
-                    call = Symbol(answer, f"{{}}({slots})", function, *map(self.symbol_of, args))
-                    if isinstance(answer, np.ndarray):
-                        self.symbols[id(answer)] = call
-                        self.program.pin(call, is_repeatable=False)
-                    else:
-                        self.program.statement("if {} != {}: return", call, answer)
-                case Overwrote(array, value):
-                    self.symbols[id(array)] = new = self.symbol_of(value)
-                    self.writes[id(array)] = array, new
+                case Ran():
+                    self._run(event)
+                case Called():
+                    self._call(event)
+                case Copied(source, out):
+                    self.symbols[id(out)] = self.symbol_of(source).astype(out.dtype)
+                case Overwrote(array, _, value):
+                    self._write(array, value)
+
+    def _run(self, event: Ran) -> None:
+        values = list(map(self._as_used, event.operands, event.inputs))
+        options = map_leaves(self.symbol_of, event.options)
+        result = self.symbols[id(event.out)] = as_symbol(event.op(*values, **options))
+        if event.node:
+            self.twins[event.node] = Node(result, event.op, values, event.node.parents, options)
+        self.program.offer(result)
+
+    def _call(self, event: Called) -> None:
+        slots = ", ".join(["{}"] * len(event.args))
+        args = map(self.symbol_of, event.args)
+        call = Symbol(event.answer, f"{{}}({slots})", event.function, *args)
+        if isinstance(event.answer, np.ndarray):
+            self.symbols[id(event.answer)] = call
+            self.program.pin(call, is_repeatable=not event.is_random)
+        else:
+            self.program.statement("if {} != {}: return", call, event.answer)
+
+    def _write(self, array: Array, value: Value) -> None:
+        new = self.symbol_of(np.asarray(value))
+        if (new.shape, new.dtype) != (array.shape, array.dtype):
+            new = np.broadcast_to(new, array.shape).astype(array.dtype)
+        self.symbols[id(array)] = new
+        if self.recording.lasts(array):
+            self.writes[id(array)] = array, self.to_keep(new)
+
+    def to_keep(self, symbol: Symbol) -> Symbol:
+        """Copy a value that is a view of a weight or a buffer, since the step will change those."""
+        array = unwrap(symbol)
+        return Symbol(array.copy(), "{}.copy()", symbol) if self.recording.lasts(array) else symbol
 
     def symbol_of(self, value: Value) -> Value:
         """An array that the step did not make, such as a weight, is read afresh by every step."""
@@ -84,6 +108,10 @@ class Trace:
         """Run the engine's own walk. A part that is the same for any batch is worked out now."""
 
         def visit(node: NotedNode, g: Value) -> Iterator[tuple[Node, Value]]:
+            if node not in self.recording.nodes:
+                raise CannotReplay("it uses a result that was computed before the step")
+            if node not in self.twins:  # It is the same in every step, so no weight lies behind it.
+                return iter(())
             self.program.offer(g)
             # An op is traced only if an operand is a Symbol. An index, such as y, is no operand.
             has_index = any(isinstance(x, Symbol) for x in leaves(self.twins[node].options))
@@ -100,7 +128,8 @@ class Program:
     Any other value goes into `constants`, so nothing of a user's can reach it as code.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, arguments: Sequence[str]) -> None:
+        self.arguments = [*arguments, "t"]  # `t` is the optimizer's count of steps.
         self.constants: dict[str, Any] = {}
         self._names: dict[Any, str] = {}  # of the constants
         self._lines: list[str] = []
@@ -188,7 +217,7 @@ class Program:
                 else:
                     written[str(number)] = name = f"v{len(body)}"
                     body.append(f"{name} = {text}")
-        return "\n    ".join(["def step(x, y, t):", *body])
+        return "\n    ".join([f"def step({', '.join(self.arguments)}):", *body])
 
 
 def _with_less_overhead(symbol: Symbol) -> tuple[str, Sequence[Any]]:

@@ -12,7 +12,6 @@ import pytest
 import minigrad
 from minigrad import nn, optim
 from minigrad.nn import functional as F
-from minigrad.training.replay import eligibility
 from minigrad.utils.data import DataLoader, Subset, TensorDataset, WeightedRandomSampler
 from tests.helpers import AWKWARD_NAMES, assert_close
 
@@ -75,13 +74,6 @@ ENDS = [  # last layers, a loss, and its targets
 ]
 
 
-@pytest.fixture(autouse=True)
-def float64():
-    minigrad.set_default_dtype(minigrad.float64)
-    yield
-    minigrad.set_default_dtype(minigrad.float32)
-
-
 def inspected(optimizer, p):
     """Once a callback has written to the state, both ways must refuse to show the last step."""
     try:
@@ -127,6 +119,11 @@ def compare(caplog):
     return train
 
 
+def keeps_eager(*_):
+    """A hook that cannot be replayed."""
+    random.random()
+
+
 def batches(n=120, size=4, **options):
     return DataLoader(TensorDataset(minigrad.randn(n, 4), labels(n)), size, **options)
 
@@ -154,11 +151,9 @@ def test_a_random_stack_trains_as_in_the_plain_loop(compare, seed):
     assert compare(*random_problem(seed), rtol=1e-6) >= 37
 
 
-def test_the_random_stacks_cover_all_that_may_be_replayed():
-    problems = list(map(random_problem, range(60)))
-    found = {type(m) for model, _, loss, make in problems for m in (*model.modules(), loss)}
-    assert found >= eligibility.LAYERS | eligibility.LOSSES
-    assert {kind for kind, _ in OPTIMIZERS} == eligibility.OPTIMIZERS
+def test_the_random_stacks_cover_every_optimizer():
+    kinds = {getattr(optim, name) for name in optim.__all__} - {optim.Optimizer, optim.lr_scheduler}
+    assert {kind for kind, _ in OPTIMIZERS} == kinds
 
 
 @pytest.mark.parametrize(("kind", "settings"), OPTIMIZERS)
@@ -174,7 +169,7 @@ def test_the_history_is_that_of_eager_steps(loss):
     for twin in (model, copy.deepcopy(model)):
         minigrad.manual_seed(0)
         if twin is not model:
-            twin.register_forward_hook(lambda *_: None)
+            twin.register_forward_hook(keeps_eager)
         histories.append(minigrad.fit(twin, loader, loss=loss(), epochs=3, progress=False))
     for name in ("loss", "accuracy"):
         assert_close(*(history[name] for history in histories))
@@ -255,7 +250,6 @@ def with_hook(model):
         lambda patch: dict(model=mlp(Doubled())),
         lambda patch: dict(model=with_hook(mlp())),
         lambda patch: dict(model=nn.MLP([4, 5, CLASSES], by_its_data)),
-        lambda patch: dict(model=mlp(nn.ReLU(inplace=True))),
         lambda patch: dict(make=OwnAdam),
         lambda patch: dict(make=lambda params: optim.Adam(list(params)[1:])),
         lambda patch: dict(loss=lambda out, y: F.cross_entropy(by_its_data(out), y)),
@@ -332,18 +326,18 @@ def test_a_view_of_a_trained_weight_does_not_go_stale():
         del decoder.weight
         decoder.weight = encoder.weight.detach().T
         if is_eager:
-            decoder.register_forward_hook(lambda *_: None)
+            decoder.register_forward_hook(keeps_eager)
         losses.append(minigrad.fit(nn.Sequential(encoder, decoder), x, x, progress=False)["loss"])
     assert_close(*losses)
 
 
-def test_a_loss_with_a_weight_for_each_row_runs_eagerly(compare):
+def test_a_loss_with_a_weight_for_each_row_is_scored_step_by_step(compare):
     loader = DataLoader(TensorDataset(minigrad.randn(120, 4), minigrad.rand(120)), 4)
     model, loss = (
         nn.Sequential(nn.Linear(4, 1), nn.Flatten(0)),
         nn.BCEWithLogitsLoss([1.0, 2, 3, 4]),
     )
-    assert compare(model, loader, loss) == 0
+    assert compare(model, loader, loss) == 59
 
 
 def test_a_warning_from_a_replayed_step_points_at_the_user():
@@ -359,3 +353,7 @@ def test_a_state_with_notes_of_the_users_own_runs_eagerly(compare):
         return adam
 
     assert compare(mlp(), batches(), make=with_a_note) == 0
+
+
+def test_an_activation_in_place_is_replayed(compare):
+    assert compare(mlp(nn.ReLU(inplace=True), nn.Dropout(inplace=True)), batches()) == 59
