@@ -37,17 +37,19 @@ class Names(NamedTuple):
 @functools.lru_cache(256)
 def names_in(code: CodeType) -> Names:
     """Only the names are read. What the instructions do changes with each version of Python."""
-    steps = [step for step in _instructions(code) if step.opcode in dis.hasname]
+    steps = [step for part in codes_in(code) for step in dis.get_instructions(part)]
+    steps = [step for step in steps if step.opcode in dis.hasname]
     of_globals = [x.argval for x in steps if "GLOBAL" in x.opname or x.opname == "LOAD_NAME"]
     of_modules = [x.argval for x in steps if x.opname == "IMPORT_NAME"]
     return Names(*map(frozenset, (of_globals, of_modules, [step.argval for step in steps])))
 
 
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
+def codes_in(code: CodeType) -> Iterator[CodeType]:
+    """Yield a function's code, and that of the functions and comprehensions inside it."""
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _instructions(constant)
+            yield from codes_in(constant)
 
 
 class Reach:
@@ -82,6 +84,10 @@ class Reach:
         """Return those of an object's attributes that the user's code names."""
         return self.names.intersection(vars(namespace))
 
+    def reached_by(self, binding: Binding) -> Iterable[Any]:
+        """Return the objects that code reaches when it uses a name."""
+        return [binding.value]
+
     def _visit(self, value: Any, name: str) -> None:
         if id(value) in self.objects:
             return
@@ -112,4 +118,4 @@ class Reach:
 
     def _follow(self, binding: Binding) -> None:
         if self.bindings.setdefault((id(binding.owner), binding.key), binding) is binding:
-            self._unexplored.append((binding.value, binding.name))
+            self._unexplored += [(value, binding.name) for value in self.reached_by(binding)]

@@ -72,9 +72,10 @@ class Epochs:
     def step(self, x: Tensor, y: Tensor, tally: Tally, is_usual: bool = True) -> None:
         """Take one step the plain way, which is called eager. A short batch is not `is_usual`."""
         tape = self.replayer.before_eager_step(is_usual)
-        output = run_taped(tape, self._output, x, y)
-        y = self.objective.target(output.shape, y)
-        loss = run_taped(tape, self.objective, output, y)
+        with self.replayer.checking(tape):
+            output = run_taped(tape, self._output, x, y)
+            y = self.objective.target(output.shape, y)
+            loss = run_taped(tape, self.objective, output, y)
         _refuse_nan(loss)
         tally.add(loss, output, y)
         self._backward(loss)
@@ -105,7 +106,9 @@ class Epochs:
         loss = self.objective.loss
         if not self.objective.kind or isinstance(loss, functools.partial):
             return False
-        weights = loss.buffers() if isinstance(loss, nn.Module) else ()
+        weights = list(loss.buffers()) if isinstance(loss, nn.Module) else []
+        if weights and self.replayer.has_users_code:  # That code may change them in each step.
+            return False
         has_weight_for_rows = any(w.requires_grad or w.ndim >= output.ndim for w in weights)
         return output.shape[:1] == x.shape[:1] and not has_weight_for_rows
 
@@ -115,7 +118,7 @@ class Epochs:
         if self.may_change:
             self.replayer.start_again()
         steps = len(loader) * (1 if self.may_change else epochs_left)
-        self.replayer.plan(steps, obstacles_in_data(loader))
+        self.replayer.plan(steps, obstacles_in_data(loader), _tensors_of(loader.dataset))
         if self.replayer.has_given_up:
             for x, y in self.watched(batches.pairs(self.model, loader)):
                 self.step(x, y, tally)
@@ -169,6 +172,7 @@ class Epochs:
                 if is_alike and (results := run_quietly(self.replayer.step, batch, wanted)):
                     unscored.add(results, wanted)
                     continue
+            unscored.score()  # An eager step may change the loss's settings.
             self.step(x[cut], y[cut], tally, is_usual=len(inputs[cut]) == usual_size)
         unscored.score()
 
@@ -221,6 +225,12 @@ def obstacles_in_data(loader: DataLoader) -> Iterator[str]:
         yield "the data is no TensorDataset"
     elif any(tensor.requires_grad for tensor in parts[0].tensors):
         yield "the data requires grad"
+
+
+def _tensors_of(dataset: Any) -> Iterator[Tensor]:
+    while type(dataset) is Subset:
+        dataset = dataset.dataset
+    yield from dataset.tensors
 
 
 def _tensor_at(leaf: NotedNode) -> Any:

@@ -153,7 +153,8 @@ class _Descent:
 
     def _step_eagerly(self) -> None:
         tape = self._replayer.before_eager_step()
-        found = self._evaluate(tape)
+        with self._replayer.checking(tape):
+            found = self._evaluate(tape)
         if found is None:
             return
         if not all_finite(self.gradient):

@@ -120,7 +120,7 @@ class Objective:
         if is_new:
             for event in tape:  # The step itself may be being recorded.
                 note(event)
-            self._study(tape, output, y)
+            run_taped(None, self._study, tape, output, y)
         return loss
 
     def _study(self, tape: Tape, output: Tensor, y: Tensor) -> None:

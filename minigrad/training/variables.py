@@ -11,7 +11,8 @@ from minigrad.autograd.evaluation import Evaluation
 from minigrad.checks import cuts
 from minigrad.core.engine import Array
 from minigrad.nn import Module
-from minigrad.tensors import Parameter, Tensor, holding, node_of, unwrap
+from minigrad.ops.op import unwrap
+from minigrad.tensors import Parameter, Tensor, holding, node_of
 from minigrad.tensors.creation import tensor
 from minigrad.tensors.graph.grad_mode import inside_grad, set_grad_enabled
 from minigrad.tensors.graph.node import NotedNode

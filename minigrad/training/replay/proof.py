@@ -8,6 +8,7 @@ numbers, and the tape shows every look at those. So on the same path, every step
 import abc
 import argparse
 import builtins
+import contextlib
 import dataclasses
 import enum
 import functools
@@ -21,6 +22,7 @@ from collections.abc import Callable, Iterable, Iterator
 from types import (
     BuiltinFunctionType,
     CellType,
+    FrameType,
     FunctionType,
     GetSetDescriptorType,
     MemberDescriptorType,
@@ -34,12 +36,13 @@ import numpy as np
 
 from minigrad import nn
 from minigrad.autograd import Function
-from minigrad.checks.owners import Owner, our_function, owner_of
-from minigrad.checks.reach import Binding, Reach, names_in
-from minigrad.core.engine import Op
+from minigrad.checks.owners import Owner, our_function, owner_of, owner_of_file
+from minigrad.checks.reach import Binding, Reach, codes_in, names_in
+from minigrad.core.engine import Array, Op
 from minigrad.nn import functional as F
 from minigrad.ops.op import unwrap
-from minigrad.tensors import Tensor
+from minigrad.tensors import Tensor, node_of
+from minigrad.tensors.graph.tape import Escaped, Tape
 from minigrad.training.replay.recording import CannotReplay
 
 MOST_OBJECTS = 20_000  # Checking more would cost more than a replay saves.
@@ -78,11 +81,13 @@ _NOT_IN_A_STEP = """__init__ __new__ __post_init__ __repr__ __replace__ __getnew
 class Proof(Reach):
     """Walks all that a step can reach, and raises CannotReplay at the first doubt.
 
-    `tensors` lists those that it found. `first_change` tells whether all is still as it was.
+    `arrays` holds the numbers that it found, and `tensors` the tensors. `first_change` tells
+    whether all is still as it was.
     """
 
     def __init__(self, roots: Iterable[Any]) -> None:
         self.tensors: list[Tensor] = []
+        self.arrays: list[Array] = []
         self._watched: list[tuple[str, Callable[[], list[Any]], list[Any]]] = []
         self._bytes = 0
         super().__init__([*roots, Tensor])
@@ -102,6 +107,31 @@ class Proof(Reach):
                 return name
         return None
 
+    @contextlib.contextmanager
+    def checking(self, tape: Tape) -> Iterator[None]:
+        """Spoil the tape if code of the user's runs that was not read, or if it catches an error.
+
+        What raised the error is not on the tape, so a replay could not tell when it stops raising.
+        """
+        read = {code for function in self.functions for code in codes_in(function.__code__)}
+
+        def trace(frame: FrameType, event: str, detail: Any) -> Any:
+            code = frame.f_code
+            if not _runs_users_code(frame):
+                return None
+            if code not in read:
+                tape.append(Escaped(None, f"{code.co_qualname} runs, and could not be checked"))
+            if event == "exception" and detail[0] not in (StopIteration, GeneratorExit):
+                tape.append(Escaped(None, f"{code.co_qualname} catches {detail[0].__name__}"))
+            return trace
+
+        debugger = sys.gettrace()
+        sys.settrace(trace if read else debugger)
+        try:
+            yield
+        finally:
+            sys.settrace(debugger)
+
     def _watch(self, name: str, look: Callable[[], list[Any]]) -> None:
         """Note what `look` finds. To count as unchanged, it must find the very same objects."""
         self._watched.append((name, look, look()))
@@ -109,8 +139,10 @@ class Proof(Reach):
     def contents(self, value: Any, name: str) -> Iterable[Any]:
         if len(self.objects) > MOST_OBJECTS:
             raise CannotReplay("its code can reach too many objects to check")
-        if type(value) in _CONSTANTS or isinstance(value, np.generic | np.dtype | enum.Enum):
+        if type(value) in _CONSTANTS or isinstance(value, np.generic | np.dtype):
             return ()
+        if isinstance(value, enum.Enum):
+            return [value._value_]
         if isinstance(value, ModuleType):
             return _module_contents(value, name)
         if isinstance(value, type):
@@ -131,6 +163,14 @@ class Proof(Reach):
             return super().named_in(namespace)
         return {key for key in vars(namespace) if not key.startswith("__")}
 
+    def reached_by(self, binding: Binding) -> Iterable[Any]:
+        """Code that names a global class may call it. `checking` notices any other such call."""
+        kind = binding.value
+        if not (isinstance(kind, type) and isinstance(binding.owner, dict)):
+            return [kind]
+        own = [vars(base) for base in kind.__mro__ if owner_of(base) is Owner.USER]
+        return [kind, *(methods.get("__init__") for methods in own)]
+
     def _class_contents(self, kind: type, name: str) -> Iterator[Any]:
         if issubclass(kind, Op | Function):
             raise CannotReplay(f"`{name}` has rules of the user's own")
@@ -140,6 +180,8 @@ class Proof(Reach):
             check_unpatched(kind)
         elif owner_of(kind) is Owner.USER:
             yield from _methods_called_unnamed(kind)
+            if owner_of(type(kind)) is Owner.USER:
+                yield type(kind)
         else:
             _refuse(name or kind.__name__)
         yield from kind.__bases__
@@ -150,7 +192,8 @@ class Proof(Reach):
         held: list[Any] = []
         if isinstance(value, Tensor):
             self.tensors.append(value)
-            self._watch(name, lambda: [unwrap(value), value.requires_grad])
+            self.arrays.append(unwrap(value))
+            self._watch(name, functools.partial(_state_of, value))
         elif isinstance(value, np.ndarray):
             self._watch_array(value, name)
         elif isinstance(value, nn.Module):
@@ -163,6 +206,7 @@ class Proof(Reach):
         return [*held, type(value)]  # The class is looked at first, to stop at a doubtful one.
 
     def _watch_array(self, array: Any, name: str) -> None:
+        self.arrays.append(array)
         self._bytes += array.nbytes
         if array.dtype.hasobject or self._bytes > MOST_BYTES:
             raise CannotReplay(f"`{name}` is too large to check, or holds objects")
@@ -199,6 +243,18 @@ class Proof(Reach):
             self._watch(name, lambda name=name: [function.__globals__.get(name)])  # type: ignore[misc]
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
             self._watch(name, functools.partial(gc.get_referents, cell))
+
+
+def _runs_users_code(frame: FrameType) -> bool:
+    """The methods that Python writes for our dataclasses and named tuples have no file."""
+    if owner_of_file[frame.f_code.co_filename] is not Owner.USER:
+        return False
+    return not frame.f_globals.get("__name__", "").startswith(("minigrad.", "namedtuple_"))
+
+
+def _state_of(tensor: Tensor) -> list[Any]:
+    has_hooks = tensor.requires_grad and bool(node_of(tensor).hooks)
+    return [unwrap(tensor), tensor.requires_grad, has_hooks]
 
 
 def _has_dict(value: Any) -> bool:

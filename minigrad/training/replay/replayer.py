@@ -1,10 +1,12 @@
 """When a run's steps are replayed. A stale step is a wrong result, so any doubt means eager."""
 
+import contextlib
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from minigrad.checks.owners import Owner, owner_of
+from minigrad.checks.stamps import owner
 from minigrad.core.engine import Array
 from minigrad.optim import Optimizer
 from minigrad.optim.optimizer import parameters_of
@@ -18,6 +20,7 @@ from minigrad.training.replay.step import Replay
 FEWEST_STEPS = 25  # A shorter run would not win back the time that tracing takes.
 MOST_WEIGHTS = 200_000  # With more, the arithmetic takes the time, and a replay saves little.
 MOST_TRIES = 6  # The first steps may set things up, or take different paths.
+MOST_MISSES = 4  # This many steps in a row may fail a guard.
 
 log = logging.getLogger("minigrad")
 
@@ -26,7 +29,7 @@ class Replayer:
     """Watches a run's eager steps, and makes a `replay` of one as soon as that is safe.
 
     `roots` are the model, loss or function that a step calls. Put each eager step between
-    `before_eager_step` and `after_eager_step`.
+    `before_eager_step` and `after_eager_step`, and its forward pass inside `checking`.
     """
 
     def __init__(self, who: str, optimizer: Optimizer, roots: Sequence[Any]) -> None:
@@ -36,7 +39,7 @@ class Replayer:
         self.replay: Replay | None = None
         self.has_given_up = False
         self.replayed = 0
-        self.missed = 0
+        self._misses = 0  # in a row
         self._proof: Proof | None = None
         self._outlines: list[Any] = []  # of the latest recordings
         self._tries = 0
@@ -47,17 +50,33 @@ class Replayer:
         self.has_given_up = False
         self._tries = 0
 
-    def plan(self, steps: int, obstacles: Iterable[str] = ()) -> None:
+    def plan(self, steps: int, obstacles: Iterable[str], data: Iterable[Tensor] = ()) -> None:
         """Call this before a stretch of steps, with any reasons of the caller's not to replay."""
         self._check_for_change()
         if self.replay or self.has_given_up:
             return
         if steps < FEWEST_STEPS:
-            self.give_up("the run is too short to gain")
+            self.give_up("the run, or the time between callbacks, is too short to gain")
         elif sum(p.numel() for p in parameters_of(self.optimizer)) > MOST_WEIGHTS:
             self.give_up("the model is too large to gain")
         elif reason := next(iter(obstacles), None) or obstacle_in(self.optimizer):
             self.give_up(reason)
+        elif proof := self._prove():
+            # Batches are fetched ahead of their steps, so those must not change the data.
+            reached = {id(owner(array)) for array in proof.arrays}
+            if any(id(owner(unwrap(tensor))) in reached for tensor in data):
+                self.give_up("its code can reach the training data")
+
+    def _prove(self) -> Proof | None:
+        try:
+            self._proof = self._proof or Proof(self.roots)
+        except CannotReplay as error:
+            self.give_up(str(error))
+        return self._proof
+
+    @property
+    def has_users_code(self) -> bool:
+        return bool(self._proof and self._proof.functions)
 
     def give_up(self, reason: str) -> None:
         log.debug("%s runs eagerly, because %s.", self.who, reason)
@@ -69,8 +88,9 @@ class Replayer:
         assert self.replay
         results = self.replay.step(*batch)
         if results is None:
-            self.missed += 1
+            self._misses += 1
         else:
+            self._misses = 0
             self.replayed += 1
         return results
 
@@ -82,16 +102,18 @@ class Replayer:
     def before_eager_step(self, is_usual: bool = True) -> Tape | None:
         """Return the tape to record the step on, if it is wanted."""
         self.write_back()
-        if self.replay and self.missed > 10 + self.replayed:
-            self.give_up("its guards keep failing")
+        if self.replay and self._misses >= MOST_MISSES:
+            self.replay = None  # The code now takes another path, so record that one.
+            self._misses = 0
+            self._count_a_try("its guards keep failing")
         if self.replay or self.has_given_up or not is_usual:
             return None
-        try:
-            self._proof = self._proof or Proof(self.roots)
-        except CannotReplay as error:
-            self.give_up(str(error))
-            return None
-        return []
+        return [] if self._prove() else None
+
+    def checking(self, tape: Tape | None) -> contextlib.AbstractContextManager[None]:
+        if tape is None or not self._proof:
+            return contextlib.nullcontext()
+        return self._proof.checking(tape)
 
     def after_eager_step(
         self,
@@ -103,12 +125,14 @@ class Replayer:
     ) -> None:
         """A replay will return `results`. `weight_at` gives the tensor that a leaf stands for."""
         self._check_for_change(is_recorded=tape is not None)
+        if self.replay and not self.replay.can_go_on():
+            self.give_up("a step left out some of the weights")
         if tape is None or not self._proof:
             return
         try:
             lasting = [*self._proof.tensors, *parameters_of(self.optimizer)]
             recording = Recording(tape, list(map(unwrap, batch)), map(unwrap, lasting))
-            if self._proof.functions and not self._has_been_seen(recording):
+            if self.has_users_code and not self._has_been_seen(recording):
                 return
             self.replay = Replay(recording, loss, results, weight_at, self.optimizer)
             log.debug("%s replays this step:\n%s", self.who, self.replay)
@@ -125,7 +149,7 @@ class Replayer:
 
     def _check_for_change(self, is_recorded: bool = False) -> None:
         """The user's code may change something whenever it runs, and a lazy layer at first."""
-        if not self._proof or not (self._proof.functions or is_recorded):
+        if not self._proof or not (self.has_users_code or is_recorded):
             return
         if name := self._proof.first_change():
             self.write_back()

@@ -103,6 +103,9 @@ class Replay:
             params = [p for p in group["params"] if p in gradients]
             if not params:
                 continue
+            settings = [value for key, value in group.items() if key != "params"]
+            if any(isinstance(value, Tensor | np.ndarray) for value in leaves(settings)):
+                raise CannotReplay("a setting of the optimizer is a tensor, which may change")
             joined = Joined(self.optimizer, params)
             self.joined.append(joined)
             g = np.zeros_like(joined.w)
@@ -153,6 +156,10 @@ class Replay:
         exec(_compiled(self.source), names)
         return names["step"]
 
+    def can_go_on(self) -> bool:
+        """After an eager step, tell whether the weights can still be stepped together."""
+        return can_be_joined(self.optimizer, [p for joined in self.joined for p in joined.params])
+
     def step(self, *batch: Array) -> list[Array] | None:
         """Take a step and return its results. Or else change nothing, and return None."""
         if not self.count:
@@ -162,7 +169,11 @@ class Replay:
             for joined in self.joined:
                 flush_subnormals(joined.state)
         before = random.source().bit_generator.state if self.draws else None
-        if results := self.function(*batch, self.count + 1):
+        try:
+            results = self.function(*batch, self.count + 1)
+        except Exception:  # The eager step raises it again, where the user's code may catch it.
+            results = None
+        if results:
             self.count = self.count + 1
             self.returned = results[1:]
             return results[0]  # type: ignore[no-any-return]

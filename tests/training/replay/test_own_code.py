@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import enum
 import functools
 import itertools
 import math
@@ -58,6 +59,31 @@ class Moving:
         return h * self.scale
 MOVING = Moving()
 
+class Rarely:
+    def __init__(self):
+        self.scale = 1 + (random.random() < 0.1)
+
+@dataclasses.dataclass
+class Box:
+    h: object
+
+class Noise(enum.Enum):
+    RARE = 1
+    def added_to(self, h):
+        return h + (random.random() < 0.1)
+
+class Drawing(type):
+    def __call__(cls):
+        return 1 + (random.random() < 0.1)
+class Drawn(metaclass=Drawing):
+    pass
+
+def inverse_or_1(scale):
+    try:
+        return T.linalg.inv(T.eye(4) * scale)[0]
+    except Exception:
+        return 1
+
 class Base(nn.Module):
     def forward(self, x):
         return self.a(x)
@@ -71,8 +97,8 @@ class Net(Base):
         self.w, self.lazy = nn.Parameter(T.ones(4)), nn.LazyLinear(4)
         self.register_buffer("average", T.zeros(4))
         self.register_buffer("before", T.zeros(4))
-        self.n, self.mask, self.generator = 0, None, T.Generator().manual_seed(0)
-        self.unused = UNUSED
+        self.n, self.mask = 0, None
+        self.unused, self.generator = UNSAFE
 
     def helper(self, h):
         return self.b(h).relu()
@@ -108,6 +134,7 @@ REPLAYED = [
     "return T.where(x > 0, self.a(x), 0).sort(1).values.gather(1, x.argsort(1))",
     "assert not x.isnan().any()\nreturn self.a(T.tensor(x))",
     "return self.w.expand(len(x), 4)",
+    "return Box(Pair(self.a(x), 1).left).h",
     "return functools.reduce(lambda h, f: f(h), [self.a, T.sin], x)",
 ]
 # These may be replayed for some steps, or for none.
@@ -163,12 +190,21 @@ AWKWARD = [
     "z = x.clone().requires_grad_()\nreturn self.b(T.autograd.grad(self.a(z).sin().sum(), z)[0])",
     "return T.Op('odd', np.sin, [lambda g, out, x: g * (2 if x.max() > 2 else 1)])(self.a(x))",
     "T.manual_seed(3)\nreturn self.drop(self.a(x))",
+    "h = self.a(x)\nreturn h + self.b(h) if T.rand(1) > 0.15 else h",
+    "return self.a(x) * Rarely().scale",
+    "return Noise.RARE.added_to(self.a(x))",
+    "return self.a(x) * Drawn()",
+    "self.average += 1\nif self.average[0] == 20: self.w.register_hook(T.neg)\nreturn x * self.w",
+    "self.average += 1\nreturn self.a(x) * inverse_or_1(self.average.sum() > 80)",
+    "self.average += 1\nreturn self.a(x) * inverse_or_1(self.average.sum() < 80)",
 ]
 
 
 def program(body):
-    unused = None if "getattr" in body else sys.stdout  # getattr might reach it
-    names = dict(globals(), __name__="__main__", UNUSED=unused)
+    unsafe = sys.stdout, T.Generator().manual_seed(0)
+    if "getattr" in body:  # That might reach any attribute.
+        unsafe = None, None
+    names = dict(globals(), __name__="__main__", UNSAFE=unsafe)
     exec(PRELUDE + textwrap.indent(body, " " * 8), names)
     return names
 
@@ -217,6 +253,33 @@ def test_a_loss_of_the_users_own_is_replayed_and_reported(replayed):
     assert replayed() >= STEPS - 4 - 3
 
 
+def test_a_loss_that_calls_cross_entropy_is_replayed(replayed):
+    def loss(out, y):
+        return F.cross_entropy(out, y.argmax(1)) + out.mean()
+
+    compare(REPLAYED[0], loss=loss)
+    assert replayed() >= STEPS - 4 - 3
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["RATE.mul_(0.9)", "LOSS.weight[:] *= RAMP", "LOSS.weight.mul_(RAMP)", "X.mul_(0.9)",
+     "self.average += 1\nif self.average[0] == 20: LOSS.label_smoothing = 0.5"],
+)  # fmt: skip
+def test_a_forward_may_change_the_rate_the_loss_or_the_data(change):
+    def run(body):
+        T.manual_seed(0)
+        names = program(f"{body}\nreturn self.a(x)")
+        model, x, loss = names["Net"](), T.randn(32, 4), nn.CrossEntropyLoss(T.ones(4))
+        names.update(RATE=T.tensor(0.1), LOSS=loss, X=x, RAMP=T.linspace(0.9, 1.1, 4))
+        rate = names["RATE"] if "RATE" in body else 0.1
+        optimizer = T.optim.SGD(model.parameters(), rate)
+        history = T.fit(model, x, x.argmax(1), loss, optimizer, 4, batch_size=4, progress=False)
+        return history["loss"]
+
+    assert_close(run(change), run("print(end='')\n" + change))
+
+
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
@@ -259,4 +322,4 @@ def test_a_change_during_validation_takes_effect(replayed):
     assert_close(losses, run("print(end='')\n" + body))
 
 
-USED_BY_THE_PROGRAMS = collections, dataclasses, functools, itertools, math, types, nn
+USED_BY_THE_PROGRAMS = collections, dataclasses, enum, functools, itertools, math, types, nn
