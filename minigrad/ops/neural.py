@@ -30,9 +30,9 @@ squared_error = Op(
 )
 
 
-def _centred(x: Value, axis: tuple[int, ...]) -> Value:
+def _centred(x: Value, mean: Value, axis: tuple[int, ...]) -> Value:
     """Subtract the mean twice. The second time takes away the first mean's rounding error."""
-    rough = x - mean_over(x, axis)
+    rough = x - mean
     return rough - mean_over(rough, axis)
 
 
@@ -42,10 +42,11 @@ def _moments(x: Array, axis: tuple[int, ...]) -> tuple[Any, Any, Any]:
     Those two nearly cancel if the mean is far from 0. Then x comes back centred, with a mean of 0.
     """
     mean = mean_over(x, axis)
-    spread = mean_over(x, axis, factor=x) - mean * mean
-    if ((mean * mean < 4 * spread) & (spread < np.inf)).all():
+    squared = mean * mean
+    spread = mean_over(x, axis, factor=x) - squared
+    if (squared < 4 * spread).all() and spread.max(initial=0) < np.inf:
         return x, mean, spread
-    x = _centred(x, axis)
+    x = _centred(x, mean, axis)
     return x, 0, mean_over(x, axis, factor=x)
 
 
@@ -54,7 +55,7 @@ def _variance(x: Array, axis: tuple[int, ...]) -> Any:
 
 
 def _variance_rule(g: Value, out: Value, x: Value, axis: tuple[int, ...]) -> Value:
-    return g * 2 / count(x.shape, axis) * _centred(x, axis)
+    return g * 2 / count(x.shape, axis) * _centred(x, mean_over(x, axis), axis)
 
 
 variance = Op("variance", _variance, rules=[_variance_rule], floating=True)
@@ -114,12 +115,10 @@ standardize_by = Op(
 )
 
 
-def _moved(running: Array, x: Array, momentum: float, is_variance: bool) -> Any:
-    """Move a running average towards the mean or the variance of each feature (axis 1) of x."""
-    axis = (0, *range(2, x.ndim))
-    n = x.size // x.shape[1]
-    latest = _variance(x, axis) * (n / (n - 1)) if is_variance else mean_over(x, axis)
-    return (1 - momentum) * running + momentum * latest.reshape(-1)
+def _moved(running: Array, values: Array, momentum: float, scale: float = 1) -> Any:
+    """Move a running average towards the scaled mean of each feature (axis 1) of the values."""
+    latest = mean_over(values, (0, *range(2, values.ndim))).reshape(-1)
+    return (1 - momentum) * running + (momentum * scale) * latest
 
 
 moving_average = Op("moving_average", _moved, floating=True)

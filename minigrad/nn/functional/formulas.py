@@ -22,6 +22,7 @@ from minigrad.tensors import Operand, Tensor, apply, one_box, overwrite, random,
 from minigrad.tensors.arguments import number_of, shape_of
 from minigrad.tensors.creation import as_tensor
 from minigrad.tensors.graph.boxes import called
+from minigrad.tensors.graph.grad_mode import set_grad_enabled
 from minigrad.tensors.graph.tape import taped
 
 
@@ -233,10 +234,13 @@ def batch_norm(
             raise ValueError("batch_norm needs running statistics, or training=True.")
         return _batch_norm(x, running_mean, running_var, weight, bias, float(eps))
     result = _batch_norm(x, None, None, weight, bias, float(eps))
-    for running, is_variance in ((running_mean, False), (running_var, True)):
-        if running is not None:
-            options = {"momentum": momentum, "is_variance": is_variance}
-            overwrite(running, apply(neural.moving_average, running, x, **options))
+    if running_mean is not None:
+        overwrite(running_mean, apply(neural.moving_average, running_mean, x, momentum=momentum))
+    if running_var is not None:
+        with set_grad_enabled(False):
+            biased = apply(neural.variance, x, axis=(0, *range(2, x.ndim)))
+        options = {"momentum": momentum, "scale": count / (count - 1)}
+        overwrite(running_var, apply(neural.moving_average, running_var, biased, **options))
     return result
 
 

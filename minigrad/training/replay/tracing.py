@@ -229,9 +229,10 @@ def _with_less_overhead(symbol: Symbol) -> tuple[str, Sequence[Any]]:
         return template, parts
     if template == "{} @ {}" and [array.ndim for array in arrays] == [2, 2]:
         return "{}.dot({})", parts
-    is_sum = template == "{}({}, axis={})" and parts[0] is np.sum
-    if is_sum and arrays[0].ndim == 2 and parts[2] == 0:
-        return "{}.dot({})", (np.ones_like(unwrap(arrays[0])[:, 0]), arrays[0])  # as for a bias
+    is_sum = parts[0] is np.sum and re.fullmatch(r"{}\({}, axis={}(, keepdims={})?\)", template)
+    if is_sum and arrays[0].ndim == 2 and parts[2] == 0:  # as for a bias
+        ones = np.ones((*symbol.shape[:-1], arrays[0].shape[0]), symbol.dtype)
+        return "{}.dot({})", (ones, arrays[0])
     if parts[0] is np.maximum and type(parts[2]) is int:  # only two whole arrays get vector code
         return template, (*parts[:2], np.full(symbol.shape, parts[2], symbol.dtype))
     if re.fullmatch(r"{} [-+*/<>=]=? {}", template) or isinstance(parts[0], np.ufunc):
