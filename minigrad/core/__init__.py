@@ -20,8 +20,8 @@ One training step uses all four:
 1.5
 
 The rest of minigrad runs this same engine, and the same `update` for SGD and Adam. It adds more
-ops, layers and safety checks around them. The core has no such checks. So call `backward()` before
-`step()` changes the weights, and look out for inf and NaN yourself.
+ops, layers and safety checks around them. The core has no such checks, so look out for inf and NaN
+yourself.
 """
 
 from .engine import Op

@@ -144,9 +144,10 @@ def count(shape: tuple[int, ...], axis: Axes) -> int:
 
 
 def add_up(x: Value, axis: Axes, keepdims: bool = False) -> Value:
-    """Sum along some axes, as `np.sum` does. Only the full library has float32, and needs the `if`.
+    """Sum along some axes, as `np.sum` does.
 
-    A Tensor has no `astype`, but its sum comes back here with the array.
+    The core needs only the last line. The full library has float32 arrays, whose long sums are
+    more accurate in float64. It may also pass a Tensor, which is left to the op for sums.
     """
     if loses_digits(x, axis) and hasattr(x, "astype"):
         return np.sum(x, axis=axis, dtype=np.float64, keepdims=keepdims).astype(np.float32)

@@ -66,7 +66,7 @@ power: Op = Op("power", lambda x, y: _power(x, y), rules=[_base_rule, _exponent_
 exp = Op("exp", np.exp, rules=[lambda g, out, x: g * out])
 log = Op("log", np.log, rules=[lambda g, out, x: g / x])
 tanh = Op("tanh", np.tanh, rules=[lambda g, out, x: g * (1 - out * out)])
-# The slope is 1 where x > 0, and else 0. Testing `x > 0` would hide a NaN behind a slope of 0.
+# The slope is 1 where x > 0, and else 0. At a NaN this rule gives 1, as PyTorch's does.
 relu = Op("relu", lambda x: np.maximum(x, 0), rules=[lambda g, out, x: g * (out != 0)])
 
 # The matrix product. For out = a @ b, the parts are g @ b.T for a, and a.T @ g for b. That is the

@@ -29,12 +29,15 @@ class Optimizer:
             param.grad = None
 
     def step(self) -> None:
-        """Change each parameter that has a gradient, in place."""
+        """Change each parameter that has a gradient."""
         for param, state in zip(self.params, self.states):
             if param.grad is not None:
                 state["step"] = state.get("step", 0) + 1
                 quantities = self.update(param._array, param.grad, state, self.settings)
+                # Older nodes still need the weights that they were computed from, so change a copy.
+                param._array = param._array.copy()
                 param._array += quantities["update"]
+                param._node.value = param._array
 
     def update(self, w: Array, g: Array, state: State, settings: Settings, /) -> Quantities:
         """Return a dict whose "update" is to be added to the weights `w`, whose gradient is `g`.

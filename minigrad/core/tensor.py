@@ -88,6 +88,8 @@ class Tensor:
 
     def __reduce__(self) -> Any:
         """A copy needs a node of its own, or its gradient would go to the original."""
+        if self._node and self._node.op:
+            raise RuntimeError("A copy of a result would lose its graph. Copy tensor.numpy().")
         return Tensor, (self._array, self.requires_grad)
 
     # Each operator and method runs one op. Python calls `__rmul__` and the like for `2 * tensor`.

@@ -145,6 +145,26 @@ def test_a_copy_of_a_core_tensor_gets_its_own_gradient():
     assert (w.grad, twin.grad) == (None, 4)
 
 
+def test_the_core_refuses_a_copy_that_would_lose_its_graph():
+    with pytest.raises(RuntimeError, match="lose its graph"):
+        copy.deepcopy(core.Tensor(2, requires_grad=True) * 2)
+    assert copy.deepcopy(core.Tensor(2) * 2).item() == 4
+
+
+def test_a_core_graph_keeps_the_weights_that_it_was_computed_from():
+    w = core.Tensor(1, requires_grad=True)
+    optimizer = core.SGD([w], lr=0.1)
+    loss = w * w
+    loss.backward()
+    optimizer.step()
+    optimizer.zero_grad()
+    loss.backward()
+    assert w.grad == 2
+    optimizer.zero_grad()
+    (w * w).backward()
+    assert w.grad == pytest.approx(1.6)
+
+
 @pytest.mark.parametrize(("optimizer", "width"), [("Adam", 4), ("Adam", 9000), ("SGD", 4)])
 def test_the_first_training_step_and_every_later_one_run_through_the_core(optimizer, width):
     code = f"""
