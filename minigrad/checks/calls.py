@@ -61,7 +61,8 @@ def public(function: F, name: str = "") -> F:
                 return _put(call(*args, **kwargs), out)
             if kwargs.get("memory_format") is preserve_format:
                 del kwargs["memory_format"]
-            args, kwargs = _respelled(code, names, args, kwargs)
+            args, kwargs = _by_position(code, names, args, kwargs)
+            kwargs = _without_synonyms(name, names, kwargs)
         try:
             return function(*args, **kwargs)
         except TypeError:
@@ -111,9 +112,14 @@ def _constructor(init: Callable[..., None], name: str) -> Callable[..., None]:
 
 
 def _are_data(init: Callable[..., None], args: tuple[Any, ...]) -> bool:
+    """Tell whether a constructor is given tensors that were meant for `forward`."""
     tensors = [x for x in args if isinstance(x, Wrapper) and unwrap(x).size > 1]
-    takes_a_weight = "weight" in inspect.unwrap(init).__code__.co_varnames[:2]
-    return len(tensors) > (1 if takes_a_weight else 0)
+    if not tensors:
+        return False
+    # One tensor is in order where the first setting is a weight, as in CrossEntropyLoss(weight).
+    parameters = list(inspect.signature(init).parameters)
+    starts_with_weight = parameters[:2] == ["self", "weight"]
+    return len(tensors) > 1 or not starts_with_weight
 
 
 def _put(result: Any, out: Any) -> Any:
@@ -134,25 +140,39 @@ def _fill(result: Any, out: Any) -> Any:
         raise ShapeError(f"out has shape {out.shape}, not {result.shape}. Give an empty tensor.")
     if not np.can_cast(result.dtype, out.dtype, "same_kind"):
         raise TypeError(f"A {result.dtype} result does not fit into an out of {out.dtype}.")
-    out.data = out.data.copy_(result) if out.shape == result.shape else result.to(out.dtype)
+    if out.shape == result.shape:
+        out.data = out.data.copy_(result)
+    else:  # It is empty, so it takes the result's shape.
+        out.data = result.to(out.dtype)
     return out
 
 
-def _respelled(
+def _by_position(
     code: CodeType, names: tuple[str, ...], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """Return the arguments as they are spelled by a function with this code and these names."""
-    found = {}
-    for key, value in sorted(kwargs.items(), key=lambda pair: pair[0] != "input"):
-        if key not in names and key in _SIZES and code.co_flags & inspect.CO_VARARGS:
-            args = (*args, value)
-        elif key == "input" and names[:1] == ("self",) and not args:
-            args = (value,)
-        elif key not in names and _SYNONYMS.get(key) in set(names) - kwargs.keys():
-            found[_SYNONYMS[key]] = value
-        else:
-            found[key] = value
-    return args, found
+    """Move to `args` what PyTorch takes by name, but our function takes only by position."""
+    kwargs = kwargs.copy()
+    is_method = names[:1] == ("self",)
+    if is_method and not args and "input" in kwargs:  # as in minigrad.sum(input=x)
+        args = (kwargs.pop("input"),)
+    if code.co_flags & inspect.CO_VARARGS:  # as in zeros(size=(2, 3)), for zeros(*size)
+        for key in _SIZES:
+            if key in kwargs and key not in names:
+                args = (*args, kwargs.pop(key))
+    return args, kwargs
+
+
+def _without_synonyms(name: str, names: tuple[str, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Respell keywords, such as axis for dim, to fit a function whose parameters are `names`."""
+    kwargs = kwargs.copy()
+    for synonym, ours in _SYNONYMS.items():
+        if synonym in kwargs and synonym not in names and ours in names:
+            if ours in kwargs:
+                raise TypeError(
+                    f"{name} got both '{synonym}' and '{ours}', which mean the same. Give only one."
+                )
+            kwargs[ours] = kwargs.pop(synonym)
+    return kwargs
 
 
 def check_call(
@@ -172,13 +192,16 @@ def check_call(
         for p in listed[len(args) :]
         if p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD and p.name not in kwargs
     ]
+    twice = [p.name for p in listed[: len(args)] if p.name in kwargs]
     if unknown and not any(p.kind is p.VAR_KEYWORD for p in listed):
         advice = f" ({_ADVICE[unknown[0]]})" if unknown[0] in _ADVICE else ""
         problem = f"has no argument '{unknown[0]}'{advice}"
+    elif twice:
+        problem = f"got '{twice[0]}' twice, by position and by name"
+    elif missing:
+        problem = f"needs '{missing[0]}'"
     else:
-        problem = f"needs '{missing[0]}'" if missing else "got too many arguments"
-        if twice := [p.name for p in listed[: len(args)] if p.name in kwargs]:
-            problem = f"got '{twice[0]}' twice, by position and by name"
+        problem = "got too many arguments"
     shown = [p.replace(annotation=p.empty) for p in listed if p.name != "self"]
     usage = signature.replace(parameters=shown, return_annotation=signature.empty)
     raise TypeError(f"{name} {problem}. It takes {usage}. {_DOCS}.") from None
