@@ -73,6 +73,41 @@ def test_a_refused_step_changes_nothing():
     assert (good.item(), bad.item(), repr(optimizer.state_dict())) == before
 
 
+@pytest.mark.parametrize("is_scaled_afterwards", [False, True])
+def test_a_sum_of_gradients_that_overflows_is_not_blamed_on_a_change(is_scaled_afterwards):
+    w = mg.ones(1, requires_grad=True)
+    for _ in range(2):
+        (w * 3e38).sum().backward()
+    if is_scaled_afterwards:
+        w.grad /= 2
+    with pytest.raises(FloatingPointError, match=r"their sum in \.grad overflowed") as caught:
+        mg.optim.SGD([w]).step()
+    assert "a change" not in str(caught.value)
+
+
+def test_an_inf_that_was_written_between_passes_is_not_taken_for_an_overflow():
+    w = leaf([1])
+    w.sum().backward()
+    w.grad[0] = inf
+    assert "was changed before backward()" in refusal(w.sum(), w)
+
+
+def test_a_change_to_a_finite_sum_of_gradients_is_blamed():
+    w = leaf([1])
+    for _ in range(2):
+        w.sum().backward()
+    w.grad[0] = inf
+    with pytest.raises(FloatingPointError, match=r"a change to \.grad"):
+        mg.optim.SGD([w]).step()
+
+
+def test_a_gradient_that_is_too_large_for_its_tensors_dtype_is_not_blamed_on_a_change():
+    w = mg.ones(1, dtype=mg.float64, requires_grad=True)
+    loss = (w * 1e300).sum()
+    w.data = w.data.float()
+    assert "overflowed as backward() made it float32" in refusal(loss, w)
+
+
 def test_a_forgotten_zero_grad_warns_once():
     w = leaf([1])
     optimizer = mg.optim.SGD([w])

@@ -16,7 +16,6 @@ from minigrad.checks.place import warn
 from minigrad.checks.stamps import stamp
 from minigrad.core.engine import Array, Value
 from minigrad.ops.function import undo_list
-from minigrad.ops.op import unwrap
 from minigrad.tensors.graph.grad_mode import grad_enabled
 from minigrad.tensors.graph.node import NotedNode
 from minigrad.tensors.graph.walk import Gradients
@@ -32,7 +31,7 @@ class Receiver(NamedTuple):
     node: NotedNode
     gradient: Value
     fault: str  # where the gradient's inf or NaN arose, if it has one
-    earlier: history.GradNotes | None  # the notes on its `.grad`, unless they start afresh
+    earlier: history.GradNotes | None  # the notes on its `.grad`, if it has one already
 
 
 def receivers(
@@ -47,16 +46,21 @@ def receivers(
     taken = {id(g) for node, g in gradients.items() if node.op}
     for node, g in gradients.items():
         tensor = node.tensor() if node.tensor else None
-        is_wanted = targets is None or node in targets or node.op
-        if tensor is None or not tensor._requires_grad or not is_wanted:
+        if tensor is None or not tensor._requires_grad:
+            continue
+        # A result that called retain_grad() gets its `.grad` even if it is not a target.
+        is_leaf = not node.op
+        if is_leaf and targets is not None and node not in targets:
             continue
         _check_shape(tensor, g)
         own = g.copy() if id(g) in taken and not create_graph else g
         taken.add(id(g))
-        is_bad = node in culprits and not all_finite(g)
-        fault = finder.gradient(g, culprits[node]).message if is_bad else ""
+        fault = ""
+        if node in culprits and not all_finite(g):
+            where = finder.gradient(g, culprits[node]).message
+            fault = f"{where} Check that op's inputs, or lower the learning rate."
         _set_aside_in_a_trial(tensor)
-        yield Receiver(tensor, node, own, fault, _notes_before_adding(tensor, g))
+        yield Receiver(tensor, node, own, fault, _notes_before_adding(tensor))
 
 
 def _check_shape(tensor: Tracked, g: Value) -> None:
@@ -68,29 +72,36 @@ def _check_shape(tensor: Tracked, g: Value) -> None:
 
 
 def _set_aside_in_a_trial(tensor: Tracked) -> None:
-    """A view tries a Function's backward, which may call backward() itself. That must not last."""
+    """During a trial, take a tensor's `.grad` away, and have it put back afterwards.
+
+    Tools such as `walkthrough` run a Function's backward on trial gradients. If that code calls
+    backward() itself, the made-up numbers must not stay in any `.grad`.
+    """
     undo = undo_list.get()
     if undo is not None:
         undo.append(functools.partial(setattr, tensor, "_grad", tensor._grad))
         tensor._grad = None
 
 
-def _notes_before_adding(tensor: Tracked, g: Value) -> history.GradNotes | None:
-    if tensor._grad is not None:
-        return history.before_adding(tensor, tensor._grad._array, strays.has_optimizer(tensor))
-    if g.dtype != tensor._array.dtype:  # Converting it may overflow, so step() must check again.
-        return history.history_of(tensor, unwrap(g))
-    return None
+def _notes_before_adding(tensor: Tracked) -> history.GradNotes | None:
+    if tensor._grad is None:
+        return None
+    return history.before_adding(tensor, tensor._grad._array, strays.has_optimizer(tensor))
 
 
 def note_received(receivers: Iterable[Receiver], began_at: int) -> None:
     """Call this once each `.grad` has been added to. It warns of one that is never cleared."""
     is_uncleared = False
-    for tensor, _, _, fault, earlier in receivers:
+    for tensor, _, g, fault, earlier in receivers:
+        grad = tensor._grad._array
         if earlier is None:
-            history.note_new(tensor, tensor._grad._array, began_at, fault)
+            if not fault and g.dtype != grad.dtype and not all_finite(grad):
+                fault = f"It overflowed as backward() made it {grad.dtype}. Scale the loss down."
+            history.note_new(tensor, grad, began_at, fault)
             continue
-        history.note_added(earlier, tensor._grad._array, fault)
+        history.note_added(earlier, grad, fault)
+        # With no optimizer, any write to the weights counts as an update. A single write may have
+        # another purpose, so this waits for the second. With an optimizer, step() warns instead.
         if earlier.stale_sums == 2 and not strays.has_optimizer(tensor):
             is_uncleared = True
     if is_uncleared:
@@ -151,4 +162,6 @@ def gradients_for_step(parameters: Iterable[Tracked]) -> dict[Any, Array]:
 
 
 def _is_cleared(tensor: Tracked, grad: Array) -> bool:
-    return bool(history.history_of(tensor, grad).added_at) and not grad.any()
+    """Tell whether backward() once filled a `.grad` that now holds only zeros."""
+    is_from_backward = history.history_of(tensor, grad).added_at > 0
+    return is_from_backward and not grad.any()
