@@ -54,7 +54,7 @@ owner_of_file = _OwnersByFile()
 
 
 def count_as_users(filename: str) -> None:
-    """Call this for a file of ours that is written as a user's program, so that views quote it."""
+    """Call this for a file of ours that is written as a user's program, so drawings quote it."""
     owner_of_file[filename] = Owner.USER
 
 

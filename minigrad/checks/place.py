@@ -19,7 +19,7 @@ Scope: TypeAlias = tuple[Any, ...]  # the Modules being called, outermost first
 class Call:
     """One call of a Module, of a function that runs several ops, or of a recurrent layer's step.
 
-    Each node notes the call that it was made in. That gives the views their names and levels.
+    Each node notes the call that it was made in. Messages and drawings use it to name the layer.
     """
 
     kind = "module"  # or "function", or "time step"
@@ -43,28 +43,50 @@ class Call:
     @functools.cached_property
     def path(self) -> str:
         """The dotted name of the running Module. A shared one is named by whoever calls it."""
-        if not self.outer or self.module is None:
-            return self.outer.path if self.outer else ""
+        if self.outer is None:
+            return ""
+        if self.module is None:
+            return self.outer.path
         for caller in reversed(self.outer.chain()):
-            if names := caller._members.get(id(self.module)):
-                # A Sequential calls its children in order, and may hold the same one twice.
-                name = names.get(self.position if caller is self.outer else -1)
-                return f"{caller.path}.{name or next(iter(names.values()))}".removeprefix(".")
+            if name := self._name_within(caller):
+                return f"{caller.path}.{name}" if caller.path else name
         return ""
 
+    def _name_within(self, caller: "Call") -> str:
+        """Return the name that a caller's Module has for this one, or "" if it does not hold it."""
+        # A Sequential may hold one Module twice. It calls its children in order, so the position
+        # of this call tells which of the names is meant.
+        if caller is self.outer and self.position < len(caller._children):
+            name, child = caller._children[self.position]
+            if child is self.module:
+                return name
+        return caller._names.get(id(self.module), "")
+
     @functools.cached_property
-    def _members(self) -> dict[int, dict[int, str]]:
-        """For each Module inside this one, its names, by their places among the children."""
-        found: dict[int, dict[int, str]] = {}
-        paths = list(self.module._mg_walk())[1:] if self.module is not None else []
-        for place, (path, module) in enumerate(sorted(paths, key=lambda pair: "." in pair[0])):
-            found.setdefault(id(module), {})[place] = path
-        return found
+    def _members(self) -> list[tuple[str, Any]]:
+        """Every Module inside this call's Module, at any depth, with its dotted name."""
+        if self.module is None:
+            return []
+        return [(name, module) for name, module in self.module._mg_walk() if name]
+
+    @functools.cached_property
+    def _children(self) -> list[tuple[str, Any]]:
+        return [(name, module) for name, module in self._members if "." not in name]
+
+    @functools.cached_property
+    def _names(self) -> dict[int, str]:
+        """One name for each member, by its id. A name as a direct child is preferred."""
+        names: dict[int, str] = {}
+        for name, module in self._children + self._members:
+            names.setdefault(id(module), name)
+        return names
 
     @property
     def title(self) -> str:
+        if self.label:
+            return self.label
         kind = type(self.module).__name__
-        return self.label or (f"{self.path}: {kind}" if self.path else kind)
+        return f"{self.path}: {kind}" if self.path else kind
 
     def describe_layer(self) -> str:
         """Name the running Module, as in "layer 'fc1' (Linear)"."""
@@ -72,7 +94,7 @@ class Call:
         return f"layer '{self.path}' ({kind})" if self.path else kind
 
 
-OUTSIDE = Call()  # of any Module
+OUTSIDE = Call()  # This stands for the code that runs outside every Module.
 
 
 class _Running(threading.local):
@@ -116,14 +138,21 @@ def warn(message: str) -> None:
 
 @functools.lru_cache(256)
 def asks_for_a_number(code: CodeType, offset: int) -> bool:
-    """Tell whether the instruction at this offset is `float(...)`, or the % of a format."""
+    """Tell whether the instruction at this offset is `float(...)`, or the % of a format.
+
+    There the user plainly wants a number. `math.sin(t)` calls the same `__float__`, but cuts the
+    graph by surprise, so only the calling code shows which of the two deserves a warning.
+    """
     steps = [step for step in dis.get_instructions(code) if step.offset <= offset]
+    running_step = steps[-1]
     # A call's expression starts with the function's name, so the two start at the same place.
-    starts = [
-        step.positions and (step.positions.lineno, step.positions.col_offset) for step in steps
-    ]
-    words = [step.argval for step, start in zip(steps, starts) if start == starts[-1]]
-    return "float" in words or steps[-1].argrepr == "%"
+    words = [step.argval for step in steps if _start_of(step) == _start_of(running_step)]
+    return "float" in words or running_step.argrepr == "%"
+
+
+def _start_of(step: dis.Instruction) -> tuple[int | None, int | None] | None:
+    """Return the line and the column at which an instruction's source starts."""
+    return (step.positions.lineno, step.positions.col_offset) if step.positions else None
 
 
 def ipython_shell() -> Any:

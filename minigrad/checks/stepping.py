@@ -32,11 +32,12 @@ class _Notes:
     seen_keys: set[Any] = field(default_factory=lambda: {"params", "initial_lr"})  # of its groups
     has_stepped: bool = False
     is_scheduled: bool = False
-    idle_at: float = math.inf  # the last step that found no gradient
+    idle_at: int | None = None  # the last step that found no gradient
     has_warned_of_idling: bool = False
-    # The backward passes that a schedule has seen go by, before any step().
+    # The times of the backward passes that were followed by a schedule's step, but by no step().
     unused_passes: set[int] = field(default_factory=set)
-    # This is reported only by a step that has gradients, since a plot of a schedule skips too.
+    # The schedule was stepped first. That is harmless in a loop that only plots the rates, so the
+    # warning waits for a step() that has gradients.
     has_skipped_first_rate: bool = False
 
 
@@ -79,9 +80,11 @@ def check_step(optimizer: Any, gradients: dict[Any, Array]) -> None:
 
 def _check_idle_step(notes: _Notes) -> None:
     """Warn of a step with no gradient, unless it may only be there to plot a schedule."""
-    has_computed = history.last_op_at > notes.idle_at
+    # A loop that plots a schedule runs no ops between its steps, whereas a training loop does.
+    has_run_ops = notes.idle_at is not None and history.last_op_at > notes.idle_at
+    may_be_plotting = notes.is_scheduled and not has_run_ops
     notes.idle_at = tick()
-    if (has_computed or not notes.is_scheduled) and not notes.has_warned_of_idling:
+    if not may_be_plotting and not notes.has_warned_of_idling:
         notes.has_warned_of_idling = True
         warn(
             "step() did nothing, because no parameter has a gradient. Call backward() after "
@@ -129,16 +132,24 @@ def has_stepped(optimizer: Any) -> bool:
 
 
 def check_schedule_step(optimizer: Any, gradients: dict[Any, Array], is_first: bool) -> None:
-    """Call this as a schedule steps. Several such steps in a row only skip ahead, or look."""
+    """Call this as a schedule steps, to notice if it runs ahead of its optimizer."""
     notes = _notes(optimizer)
     notes.is_scheduled = True
     notes.has_skipped_first_rate = is_first and not has_stepped(optimizer)
-    if has_stepped(optimizer):
-        return
+    if not has_stepped(optimizer):
+        _check_forgotten_step(optimizer, gradients)
+
+
+def _check_forgotten_step(optimizer: Any, gradients: dict[Any, Array]) -> None:
+    """Warn of a loop that calls backward() and steps the schedule, but never the optimizer."""
+    notes = _notes(optimizer)
     times = [history.history_of(parameter, grad).added_at for parameter, grad in gradients.items()]
     if latest_pass := max(times, default=0):
         notes.unused_passes.add(latest_pass)
-    if len(notes.unused_passes) != 2:
+    # After one backward pass, step() may be still to come. A second shows that the loop has gone
+    # round without it, and later ones would only repeat the warning.
+    is_second_pass = len(notes.unused_passes) == 2
+    if not is_second_pass:
         return
     # An optimizer with a step() of its own shows itself by writing to the weights.
     weights = [unwrap(p) for group in optimizer.param_groups for p in group["params"]]
