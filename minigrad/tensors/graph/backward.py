@@ -63,7 +63,9 @@ def differentiate(
         grad_enabled.set(True)
         outputs = [shapes.join(outputs, axis=None)]
         starts = [shapes.join(starts, axis=None)]
-    return _run_pass(node_of(outputs[0]), starts[0], targets, retain_graph, create_graph)[1]
+    root = node_of(outputs[0])
+    _, gradients, _ = _run_pass(root, starts[0], targets, retain_graph, create_graph)
+    return gradients
 
 
 def _run_pass(
@@ -79,10 +81,16 @@ def _run_pass(
     lift = wrap if create_graph else None
     grad_enabled.set(create_graph)
     gradients, culprits = walk(root, seed, nodes, targets, lift, keep_all=not is_large)
-    # The nodes keep this record, for drawings. Making it releases the previous step's graph.
+    # The nodes keep a record of the pass, for drawings.
     arrays = {node: unwrap(g) for node, g in gradients.items()} if create_graph else gradients
+    record = lifetime.BackwardPass(arrays, culprits, nodes)
     is_retained = create_graph if retain_graph is None else retain_graph
-    lifetime.BackwardPass(arrays, culprits, nodes, is_retained, is_large)
+    for node in nodes:
+        node.backward_pass = record
+        node.spent = not is_retained
+    if not is_retained:
+        lifetime.release_earlier_graphs(record)
+        lifetime.release_later(record, is_large)
     return nodes, gradients, culprits
 
 
@@ -97,8 +105,8 @@ def walk(
     """Go back through `nodes`. Return the gradients, and the node to blame for each bad one."""
     if not lift:
         spoil("a gradient is taken without create_graph=True")
-    if not lift and (gradients := walk_plainly(root, seed, nodes, targets, keep_all)):
-        return gradients, {}
+        if gradients := walk_plainly(root, seed, nodes, targets, keep_all):
+            return gradients, {}
     return walk_carefully(root, seed, nodes, targets, lift, keep_all)
 
 

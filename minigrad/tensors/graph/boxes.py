@@ -1,4 +1,4 @@
-"""Marking the ops of one function, or of one time step, so that the views show them together."""
+"""Marking the ops of one function, or of one time step, so that drawings show them together."""
 
 import functools
 from collections.abc import Callable, Iterable
@@ -41,7 +41,7 @@ def one_box(label: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
 
         @functools.wraps(function)
         def in_box(*args: P.args, **kwargs: P.kwargs) -> R:
-            """Call the function, and note that the views should show its ops as one box."""
+            """Call the function, and note that drawings should show its ops as one box."""
             operands = *zip(chain(names, repeat("input")), args), *kwargs.items()
             return run_in_box("function", label, operands, lambda: function(*args, **kwargs))
 

@@ -45,7 +45,7 @@ class CarefulVisit:
     """A `visit` for `backpropagate`. It hands `chain_rule` a copy of each node, with checked rules.
 
     Only `nodes` and `ends` get a gradient. With `lift` the rules run on Tensors, so that the pass
-    is itself recorded. The views subclass this, to take notes.
+    is itself recorded. Tools such as `explain` subclass this, to take notes.
     """
 
     def __init__(

@@ -20,6 +20,7 @@ LARGE = 16 << 20  # bytes in a graph's values
 
 _REPEATABLE = MOVES - {write}
 _NO_OPTIONS: Options = {}
+_OUTSIDE_THE_PASS = 0  # In `former_links`, this stands for any result that the pass did not walk.
 _kept: dict[int, weakref.ref["BackwardPass"]] = {}  # by their times
 large_passes: dict[int, weakref.ref["BackwardPass"]] = {}  # those of them whose graphs are large
 
@@ -37,26 +38,29 @@ class BackwardPass:
         gradients: Mapping[NotedNode, Array],
         culprits: Mapping[NotedNode, NotedNode],
         walked: Sequence[NotedNode],
-        retain_graph: bool,
-        is_large: bool,
     ) -> None:
-        """Mark the walked nodes as spent, and release the graph of the step before."""
         self.time = tick()
         self.gradients = {node.number: g for node, g in gradients.items()}
         self.culprits = {node.number: culprits[node].number for node in culprits}
         self._walked = list(map(weakref.ref, walked))
-        for node in walked:
-            node.backward_pass = self
-            node.spent = not retain_graph
-        if retain_graph:
-            return
-        for time, reference in sorted(_kept.items()):
-            old = reference()
-            if not old or len(_kept) >= MOST_KEPT or self.gradients.keys() & old.gradients.keys():
-                _release(time)
-        _kept[self.time] = weakref.ref(self)
-        if is_large:
-            large_passes[self.time] = weakref.ref(self)
+
+
+def release_earlier_graphs(new: BackwardPass) -> None:
+    """Release the graphs that a new pass takes the place of, such as that of the step before."""
+    for time, reference in sorted(_kept.items()):
+        old = reference()
+        is_gone = old is None
+        shares_a_node = old is not None and not new.gradients.keys().isdisjoint(old.gradients)
+        is_one_too_many = len(_kept) >= MOST_KEPT  # The oldest come first, so it is they that go.
+        if is_gone or shares_a_node or is_one_too_many:
+            _release(time)
+
+
+def release_later(new: BackwardPass, is_large: bool) -> None:
+    """List a pass among those whose graphs a later step may release."""
+    _kept[new.time] = weakref.ref(new)
+    if is_large:
+        large_passes[new.time] = weakref.ref(new)
 
 
 def release_large_graphs(new_node: NotedNode) -> None:
@@ -73,25 +77,42 @@ def release_large_graphs(new_node: NotedNode) -> None:
 def _release(time: int) -> None:
     """Cut a pass's nodes off from their operands, so that those can be freed."""
     large_passes.pop(time, None)
-    if not (reference := _kept.pop(time, None)) or not (old := reference()):
+    reference = _kept.pop(time, None)
+    old = reference() if reference else None
+    if old is None:
         return
     nodes = [node for weak in old._walked if (node := weak()) and node.backward_pass is old]
-    links = array.array("q")
-    numbers = {node.number for node in nodes}
+    links = _links(nodes)
     for node in nodes:
-        parents = [parent for parent in node.parents if parent]
         node.backward_pass = None
-        for parent in parents:
-            is_known = not parent.op or parent.number in numbers
-            links.extend((node.number, parent.number if is_known else 0))
-        if node.op not in _REPEATABLE or any(parent.released for parent in parents):
-            node.released = True
-            node.former_links = links
-            node.options = _NO_OPTIONS
-            node.inputs = node.parents = node.sources = ()
-            node.call = OUTSIDE
+        # A move, such as `w.T`, may be made once and used by every step, so it keeps its operand.
+        if node.op in _REPEATABLE and not any(p and p.released for p in node.parents):
+            continue
+        node.released = True
+        node.former_links = links
+        node.options = _NO_OPTIONS
+        node.inputs = node.parents = node.sources = ()
+        node.call = OUTSIDE
     old.gradients = {}
     old._walked = []
+
+
+def _links(nodes: Sequence[NotedNode]) -> Sequence[int]:
+    """Write down a graph's links by number, which keeps no value alive: node, parent, node, ...
+
+    All its released nodes share this one record, in which `_led_to` traces where they came from.
+    """
+    links = array.array("q")
+    walked = set(nodes)
+    for node in nodes:
+        for parent in node.parents:
+            if not parent:
+                continue
+            if parent.op and parent not in walked:
+                links.extend((node.number, _OUTSIDE_THE_PASS))
+            else:
+                links.extend((node.number, parent.number))
+    return links
 
 
 def nodes_to_walk(root: NotedNode, targets: Collection[NotedNode] | None) -> list[NotedNode]:
@@ -119,21 +140,29 @@ def nodes_to_walk(root: NotedNode, targets: Collection[NotedNode] | None) -> lis
 
 
 def _can_run_again(node: NotedNode) -> bool:
-    """An op that only moves elements can, unless its result is now out of date."""
+    """Tell whether a spent node may be walked again.
+
+    The rule of an op that only moves elements, such as `w.T`, needs no saved values. So it may,
+    provided that its result still equals what the op would give now.
+    """
     if node.released or node.op not in _REPEATABLE:
         return False
-    pairs = [(value, parent) for value, parent in zip(node.inputs, node.parents) if parent]
-    if any(not parent.op and parent.value is not value for value, parent in pairs):
-        return False  # a weight has been given new .data
-    return is_view(node) or not any(written_since(value, node.number) for value, _ in pairs)
+    for value, parent in zip(node.inputs, node.parents):
+        if not parent:
+            continue
+        has_new_data = not parent.op and parent.value is not value  # as after `w.data = ...`
+        # A view follows a write to its operand, but a copy does not.
+        has_missed_a_write = written_since(value, node.number) and not is_view(node)
+        if has_new_data or has_missed_a_write:
+            return False
+    return True
 
 
 def _led_to(released: NotedNode, targets: Collection[NotedNode]) -> bool:
     """Tell whether a released node may have been computed from one of the targets."""
     reached = {target.number for target in targets if target.number < released.number}
     if reached:
-        # A parent from an earlier pass is recorded as 0. It may have come from a target too.
-        reached.add(0)
+        reached.add(_OUTSIDE_THE_PASS)  # Its links are unknown, so it may come from a target too.
         for node, parent in zip(released.former_links[::2], released.former_links[1::2]):
             if parent in reached:
                 reached.add(node)

@@ -9,7 +9,7 @@ from minigrad.checks import place
 from minigrad.core.engine import Array, Node, Op, Options, Value
 from minigrad.ops.op import label_of
 
-DEEP = 100
+DEEP = 100  # A node this far from the leaves is a DeepNode.
 
 _freeing = threading.local()
 
@@ -19,8 +19,8 @@ class Origin(NamedTuple):
 
     model: place.Call
     inputs: tuple["NotedNode", ...]
-    op: Op  # the last one
-    layer: place.Call  # the last one with weights, which are frozen, or else `model`
+    op: Op  # the last of those ops
+    layer: place.Call  # the last layer with weights that it came through, or `model` if none
 
 
 class NotedNode(Node):
@@ -98,13 +98,15 @@ class DeepNode(NotedNode):
         self.parents = ()
         self.sources = ()
         self.call = place.OUTSIDE
-        if (waiting := getattr(_freeing, "waiting", None)) is not None:
+        waiting = getattr(_freeing, "waiting", None)
+        if waiting is not None:  # The loop below is running already, for a later node.
             waiting.append(links)
             return
         try:
             waiting = _freeing.waiting = [links]
-            del links
+            del links  # The list must hold the only reference.
             while waiting:
-                waiting.pop()
+                # Dropping these frees the parents, whose own `__del__` adds theirs to the list.
+                del waiting[-1]
         finally:
             _freeing.waiting = None

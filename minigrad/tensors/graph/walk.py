@@ -67,22 +67,29 @@ def backpropagate_keeping(
 ) -> Gradients:
     """Return the gradients of the root, the leaves, the `needed` nodes and those that retain one.
 
-    With `keep_all`, return also every other that was made as a whole array. The shortcut, if there
-    is one, visits the reads and writes of large tensors.
+    With `keep_all`, return also every other that was made as a whole array.
+
+    The plain rule for `x[i]` makes a gradient as large as x, which is slow in a loop over a large
+    tensor. The shortcut is another `visit` for such reads and writes. It gives a `Partial`, which
+    holds only the pieces of a gradient until `whole()` is called. See ops/partial.py.
     """
     kept = {root: seed}
-    shortcut = None
+    shortcut = None  # Most graphs need none, so it is made at its first use.
 
     def keeping(node: NotedNode, g: Value) -> Iterable[tuple[Any, Value]]:
         """Visit one node: note its gradient, and then apply the chain rule."""
         nonlocal shortcut
-        is_quick = node.op in partial.OPS and node.inputs[0].size > partial.SMALL and not node.hooks
-        if type(g) is Partial and (not is_quick or node.tensor or node in needed):
+        is_large_access = node.op in partial.OPS and node.inputs[0].size > partial.SMALL
+        suits_shortcut = is_large_access and not node.hooks  # A hook needs the whole gradient.
+        must_keep = node.tensor or node in needed
+        if type(g) is Partial and (must_keep or not suits_shortcut):
             g = g.whole()
-        if (keep_all and type(g) is not Partial) or node.tensor or node in needed:
+        if must_keep or (keep_all and type(g) is not Partial):
             kept[node] = g
-        if is_quick and make_shortcut:
-            return (shortcut := shortcut or make_shortcut())(node, g)
+        if suits_shortcut and make_shortcut:
+            if shortcut is None:
+                shortcut = make_shortcut()
+            return shortcut(node, g)
         return visit(node, g)
 
     for leaf, g in backpropagate(root, seed, keeping, nodes).items():
