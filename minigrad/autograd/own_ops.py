@@ -56,9 +56,8 @@ class CheckedOp(Op):
         for name, option in options.items():
             if _needs_gradient(option):
                 raise TypeError(f"{self.name}'s options get no gradient. Pass {name} by position.")
-            if isinstance(
-                option, np.ndarray | Tensor | StandIn
-            ):  # A later write would go unnoticed.
+            # An array is copied, because a later write to it would go unnoticed.
+            if isinstance(option, np.ndarray | Tensor | StandIn):
                 options[name] = np.array(unwrap(option))
         return super().__call__(*operands, **options)
 

@@ -100,8 +100,8 @@ class Optimizer:
         for param in group["params"]:
             if param in gradients:
                 self._step_parameter(param, gradients[param], used)
-        # An `update` may write to its group, as when it lowers its own rate.
-        group.update({key: x for key, x in used.items() if x is not before.get(key, ...)})
+        # An `update` may add or change a setting, as when it lowers its own rate. Keep just those.
+        group.update({k: x for k, x in used.items() if k not in before or x is not before[k]})
 
     def _step_parameter(self, param: Tensor, gradient: Array, group: Group) -> None:
         """Call `update`, and add its result to the weights.

@@ -32,7 +32,7 @@ def apply(op: Op, /, *operands: Value, **options: Any) -> Any:
     """Run an op through the core's `apply`, which gives the result a node if it needs one."""
     operands, inputs = _read(operands)
     is_recorded = _needs_a_node(op, operands)
-    if not _agree_in_dtype(op, inputs):
+    if _needs_conversion(op, inputs):
         operands, inputs = _in_one_dtype(op, operands, inputs, is_recorded)
 
     if is_recorded:
@@ -70,15 +70,19 @@ def _needs_a_node(op: Op, operands: Sequence[Value]) -> bool:
     return False
 
 
-def _agree_in_dtype(op: Op, inputs: list[Value]) -> bool:
-    """Tell whether the op can take the arrays as they are. Labels keep their own dtype anyway."""
+def _needs_conversion(op: Op, inputs: list[Value]) -> bool:
+    """Tell whether the arrays differ in dtype, or have one that the op may not take as it is."""
+    # Operands past the last rule, such as labels, keep their own dtype.
+    compared = inputs[: len(op.rules)] if op.rules else inputs
     dtype = None
-    for value in inputs[: len(op.rules) or None]:
+    for value in compared:
         if type(value) is np.ndarray:
             if dtype is not None and value.dtype is not dtype:
-                return False
+                return True
             dtype = value.dtype
-    return dtype is dtypes.float32 or dtype is dtypes.float64 or op in shapes.MOVES
+    if dtype is dtypes.float32 or dtype is dtypes.float64:
+        return False
+    return op not in shapes.MOVES  # An op that only moves elements takes any dtype.
 
 
 def _run_in_core(op: Op, operands: list[Value], options: Options, depth: int = 0) -> Any:
@@ -169,12 +173,14 @@ def _for_the_graph(
             continue
         node = node_of(operand)
         sources.append(node)
-        if operand._memory and op not in shapes.MOVES:  # A later write would change what it saves.
-            given[i] = operand._memory.copy_of(inputs[i])
-            operand = wrap(given[i], node if operand._requires_grad else None)
         if operand._requires_grad:
             given[i] = operand
             depth = max(depth, node.depth)
+        # This memory is written in place, which would change the values that the op's rules need.
+        # The rule of an op that only moves elements needs no values.
+        if operand._memory and op not in shapes.MOVES:
+            copy = operand._memory.copy_of(inputs[i])
+            given[i] = wrap(copy, node) if operand._requires_grad else copy
     return given, sources, depth
 
 
@@ -248,20 +254,34 @@ def note_origin(result: Tracked, op: Op, operands: Sequence[Value]) -> None:
     if not (place.running.given and grad_enabled.get()):
         return
     model = place.running.call.chain()[0]
-    has_weights = bool(place.running.scope[-1]._parameters)
-    layer = place.running.call if has_weights else model
-    inputs: dict[NotedNode, None] = {}  # This is a set that keeps its order.
+    inputs: list[NotedNode] = []
+    earlier: list[Origin] = []
     for operand in operands:
         if not isinstance(operand, Tracked):
             continue
         if any(operand is given for given in place.running.given):
-            inputs[node_of(operand)] = None
+            inputs.append(node_of(operand))
         elif operand._origin and operand._origin.model is model:
-            inputs |= dict.fromkeys(operand._origin.inputs)
-            if layer is model:
-                layer = operand._origin.layer
+            inputs.extend(operand._origin.inputs)
+            earlier.append(operand._origin)
     if inputs:
-        result._origin = Origin(model, tuple(inputs), op, layer)
+        distinct = tuple(dict.fromkeys(inputs))
+        layer = _last_layer_with_weights(model, earlier)
+        result._origin = Origin(model, distinct, op, layer or model)
+
+
+def _last_layer_with_weights(model: place.Call, earlier: list[Origin]) -> place.Call | None:
+    """Find the layer that a drawing names a constant after, as in "from encoder: Linear".
+
+    It is the running layer if that has weights, or else the one that an operand came from.
+    """
+    call = place.running.call
+    if call is not model and call.scope[-1]._parameters:
+        return call
+    for origin in earlier:
+        if origin.layer is not model:
+            return origin.layer
+    return None
 
 
 def note_index(result: Tracked, indexed: Tracked, index: Tracked) -> None:

@@ -90,7 +90,8 @@ def reshape(target: Tracked, view: Tracked) -> None:
         _writable_base(target)
         move_to(target, view)
     else:
-        target._node = target._grad = None
+        target._node = None
+        target._grad = None
     target._array = view._array
 
 
@@ -144,7 +145,8 @@ def cut_off(tensor: Tracked) -> None:
     if (node := node_of(tensor)).op:
         for member in family(tensor):
             set_free(member)
-        tensor._node = node.tensor = None
+        tensor._node = None
+        node.tensor = None
         node_of(tensor).name = node.name
     tensor._requires_grad = False
 

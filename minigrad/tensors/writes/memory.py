@@ -26,7 +26,8 @@ class WrittenMemory:
     def __init__(self, base: Tracked) -> None:
         self._base = weakref.ref(base)
         self._written_at = 0
-        self._counted_since = self._copied = 0  # elements copied for ops, since the last write
+        self._counted_since = 0  # when the count in `_copied` began
+        self._copied = 0  # elements copied for ops, since the last write
         self._shared_copy: Array | None = None
         self.aliases = weakref.WeakValueDictionary[int, Tracked]()  # made by detach()
         low, high = byte_bounds(base._array)
