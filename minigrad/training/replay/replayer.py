@@ -42,6 +42,7 @@ class Replayer:
         self._misses = 0  # in a row
         self._proof: Proof | None = None
         self._outlines: list[Any] = []  # of the latest recordings
+        self._changed = ""  # the name of what changed last
         self._tries = 0
 
     def start_again(self) -> None:
@@ -154,11 +155,13 @@ class Replayer:
         if name := self._proof.first_change():
             self.write_back()
             self.replay = self._proof = None
-            self._count_a_try(f"`{name}` changes as it runs")
+            is_in_every_step = is_recorded and name == self._changed
+            self._changed = name
+            self._count_a_try(f"`{name}` changes as it runs", is_last=is_in_every_step)
 
-    def _count_a_try(self, reason: str) -> None:
+    def _count_a_try(self, reason: str, is_last: bool = False) -> None:
         self._tries += 1
-        if self._tries >= MOST_TRIES:
+        if is_last or self._tries >= MOST_TRIES:
             self.give_up(reason)
 
 
