@@ -155,7 +155,8 @@ def _by_position(
     is_method = names[:1] == ("self",)
     if is_method and not args and "input" in kwargs:  # as in minigrad.sum(input=x)
         args = (kwargs.pop("input"),)
-    if code.co_flags & inspect.CO_VARARGS:  # as in zeros(size=(2, 3)), for zeros(*size)
+    lacks_sizes = code.co_flags & inspect.CO_VARARGS and len(args) <= code.co_argcount
+    if lacks_sizes:  # as in zeros(size=(2, 3)), for zeros(*size)
         for key in _SIZES:
             if key in kwargs and key not in names:
                 args = (*args, kwargs.pop(key))

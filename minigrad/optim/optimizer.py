@@ -110,7 +110,7 @@ class Optimizer:
         """
         w = _read_only_copy(unwrap(param))
         g = _read_only_copy(gradient)
-        state = {name: _copy(value) for name, value in self.state[param].items()}
+        state = _copy_of(self.state[param])
         t = state["step"] = int(state.get("step", 0)) + 1
         if t % FLUSH_EVERY == 0:
             flush_subnormals(state)
@@ -225,12 +225,19 @@ def effective_gradient(w: Array, g: Array, group: Group) -> Array:
 
 def _read_only_copy(array: Array) -> Array:
     array = array.copy()
-    array.setflags(write=False)
+    array.setflags(False)  # The first flag is `write`.
     return array
 
 
-def _copy(value: Any) -> Any:
-    return unwrap(value).copy() if isinstance(value, Tensor) else copy.copy(value)
+def _copy_of(state: State) -> State:
+    """Copy a state for `update`, with an array in the place of each tensor."""
+    copied = state.copy()
+    for name, value in state.items():
+        if isinstance(value, Tensor):
+            copied[name] = unwrap(value).copy()
+        elif type(value) is not int:
+            copied[name] = copy.copy(value)
+    return copied
 
 
 def _as_tensors(state: State) -> State:

@@ -175,7 +175,8 @@ def _for_the_graph(
         sources.append(node)
         if operand._requires_grad:
             given[i] = operand
-            depth = max(depth, node.depth)
+            if node.depth > depth:
+                depth = node.depth
         # This memory is written in place, which would change the values that the op's rules need.
         # The rule of an op that only moves elements needs no values.
         if operand._memory and op not in shapes.MOVES:

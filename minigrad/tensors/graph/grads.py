@@ -42,6 +42,7 @@ def receivers(
 ) -> Iterator[Receiver]:
     """Pick the tensors that get a `.grad`: the leaves, and any that asked to retain theirs."""
     finder = FaultFinder()
+    undo = undo_list.get()
     # A rule may hand its own g on to several operands, but each `.grad` needs its own array.
     taken = {id(g) for node, g in gradients.items() if node.op}
     for node, g in gradients.items():
@@ -59,7 +60,8 @@ def receivers(
         if node in culprits and not all_finite(g):
             where = finder.gradient(g, culprits[node]).message
             fault = f"{where} Check that op's inputs, or lower the learning rate."
-        _set_aside_in_a_trial(tensor)
+        if undo is not None:
+            _set_aside_in_a_trial(tensor, undo)
         yield Receiver(tensor, node, own, fault, _notes_before_adding(tensor))
 
 
@@ -71,16 +73,14 @@ def _check_shape(tensor: Tracked, g: Value) -> None:
         )
 
 
-def _set_aside_in_a_trial(tensor: Tracked) -> None:
+def _set_aside_in_a_trial(tensor: Tracked, undo: list[Any]) -> None:
     """During a trial, take a tensor's `.grad` away, and have it put back afterwards.
 
     Tools such as `walkthrough` run a Function's backward on trial gradients. If that code calls
     backward() itself, the made-up numbers must not stay in any `.grad`.
     """
-    undo = undo_list.get()
-    if undo is not None:
-        undo.append(functools.partial(setattr, tensor, "_grad", tensor._grad))
-        tensor._grad = None
+    undo.append(functools.partial(setattr, tensor, "_grad", tensor._grad))
+    tensor._grad = None
 
 
 def _notes_before_adding(tensor: Tracked) -> history.GradNotes | None:
