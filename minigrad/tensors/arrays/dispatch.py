@@ -87,12 +87,13 @@ def _dot(a: Value, b: Value) -> Value:
 
 
 def _clip(a: Value, a_min: Any = ..., a_max: Any = ..., *, min: Any = ..., max: Any = ...) -> Value:
+    """At a bound the slope is one half, as for `np.maximum`. A Tensor's `clamp` has 1 there."""
     given = [bound is not ... for bound in (a_min, a_max, min, max)]
     if any(given[:2]) and given != [True, True, False, False]:
         raise TypeError("np.clip takes both a_min and a_max, or else min= and max=.")
     low, high = (min, max) if a_min is ... else (a_min, a_max)
-    a = elementwise.clone(a) if low is None or low is ... else elementwise.at_least(a, low)
-    return a if high is None or high is ... else elementwise.at_most(a, high)
+    a = elementwise.clone(a) if low is None or low is ... else elementwise.maximum(a, low)
+    return a if high is None or high is ... else elementwise.minimum(a, high)
 
 
 def _norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Value:

@@ -114,7 +114,9 @@ def _interp(x: Value, xp: Value, fp: Value) -> Value:
     if len(xp) < 2:
         return NotImplemented
     left = np.clip(np.searchsorted(peek(xp), peek(x), "right") - 1, 0, len(xp) - 2)
-    share = np.clip((x - xp[left]) / (xp[left + 1] - xp[left]), 0, 1)
+    share = (x - xp[left]) / (xp[left + 1] - xp[left])
+    # `np.clip` would halve the slope at each of the given points.
+    share = elementwise.at_most(elementwise.at_least(share, 0), 1)
     return fp[left] + share * (fp[left + 1] - fp[left])
 
 

@@ -103,6 +103,25 @@ def test_these_are_right(name):
     check(RIGHT[name], VECTOR, order=1 if name == "equal eigenvalues" else 2)
 
 
+@pytest.mark.parametrize(
+    ("f", "slope"),
+    [
+        (np.abs, 0),
+        (np.sign, 0),
+        (lambda x: np.maximum(x, 0), 0.5),
+        (lambda x: np.minimum(x, 0), 0.5),
+        (lambda x: np.clip(x, 0, 1), 0.5),
+        (lambda x: x.clip(max=0), 0.5),
+        (lambda x: np.clip(0, x, 1), 0.5),
+        (lambda x: np.clip(x, 0, None) + np.log1p(np.exp(-abs(x))), 0.5),
+        (lambda x: np.interp(x, [-1, 0, 1], [-3, 0, 3]), 3),
+        (lambda x: mg.clip(x, 0, 1), 1),
+    ],
+)
+def test_the_slope_at_a_kink(f, slope):
+    assert mg.grad(f)(np.array(0.0)) == slope
+
+
 def test_a_python_number_acts_as_one():
     check(lambda x: ((x > 0) + (x > 0.1) - (x < 0)) * x, 0.7)
     value, slope = mg.value_and_grad(lambda x: (x * SINGLE).sum())(0.7)
