@@ -98,6 +98,10 @@ CODE["nansum"] += ["np.nansum(np.log(x))", "np.nanmean(np.log(x))"]
 CODE["fmax"] += ["np.fmax(np.log(x), x / 9)", "np.fmin(x / 9, np.log(x))"]
 CODE["sinc"] += ["np.sinc(x * 0.004)"]
 CODE["concatenate"] += ["np.concatenate([[x.sum(), 1], x])"]
+CODE["array"] = [
+    f"np.array({rest}, like=x)" for rest in ("[[x, -x], [x * x, x]]", "[x.sum(), 1]", "x")
+]
+CODE["full"] = [f"np.full({rest}, like=x)" for rest in ("3, x.sum()", "(2, 3), x", "3, [x]")]
 CODE["block"] = ["np.block([[x, 2 * x], [x * x, x]])"]
 CODE["choose"] = ["np.choose([1, 0, 1], [x, x * x])"]
 CODE["compress"] = ["np.compress([True, False, True], x, -1)"]

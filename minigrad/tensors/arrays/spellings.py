@@ -88,6 +88,15 @@ def _reducing(method: str) -> Callable[..., Value]:
     return lambda a, axis=0, *, keepdims=False: reduce(method, a, axis, keepdims)
 
 
+def _full(
+    shape: Any, fill_value: Value, dtype: Any = None, order: Any = "C", device: Any = None
+) -> Value:
+    """NumPy passes on all of these arguments, whether or not the user gave them."""
+    if dtype is not None:
+        return NotImplemented
+    return np.reshape(np.zeros(shape) + gathered(fill_value), shape)
+
+
 # Differences and curves
 
 
@@ -229,6 +238,9 @@ _SAME_AS_OPS: dict[Any, Op] = {
     np.linalg.solve: matrices.solve,
 }
 _FORMULAS: dict[Any, Callable[..., Value]] = {
+    # New arrays. NumPy hands these calls over only if they have `like=`.
+    np.array: lambda values: elementwise.clone(gathered(values)),
+    np.full: _full,
     # Each element on its own
     np.around: lambda a, decimals=0: a.round(decimals=decimals),
     np.round: lambda a, decimals=0: a.round(decimals=decimals),

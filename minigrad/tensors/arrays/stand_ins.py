@@ -81,6 +81,15 @@ def _or_tensors(name: str, method: Callable[..., Any]) -> Any:
     return either
 
 
+def _memory_refused(name: str) -> AttributeError:
+    fix = "If it needs no gradient, use it on w.detach().numpy()."
+    if name == "resize":
+        fix = "For another shape, write w = w.reshape(...). For another size, slice or np.pad it."
+    return AttributeError(
+        f".{name} reaches the memory behind the numbers, so it would cut the graph. {fix}"
+    )
+
+
 class _Numeric(StandIn):
     """What NumPy's arrays and scalars have in common."""
 
@@ -167,10 +176,7 @@ class _Numeric(StandIn):
             if name.startswith("_") or not hasattr(value_of(self), name):
                 raise AttributeError(f"'{self._kind.__name__}' object has no attribute '{name}'")
             if has_gradient(self):
-                raise AttributeError(
-                    f".{name} reaches the memory behind the numbers, so it would cut the graph. "
-                    "If it needs no gradient, use it on w.detach().numpy()."
-                )
+                raise _memory_refused(name)
             return getattr(following.hand_out(self), name)
         return getattr(self._tensor, name)
 

@@ -129,6 +129,11 @@ def test_the_memory_is_refused_by_name(name):
         minigrad.grad(lambda x: getattr(x, name))(np.ones(2))
 
 
+def test_resize_names_reshape():
+    with pytest.raises(AttributeError, match=r"w = w\.reshape"):
+        minigrad.grad(lambda x: x.resize((2, 1)))(np.ones(2))
+
+
 WRITES = [
     "np.fill_diagonal(x, x.sum()); 0",
     "np.fill_diagonal(x[:, 1:], [1, x[0, 0]]); 0",
@@ -145,6 +150,8 @@ WRITES = [
     "np.clip(x, 0, 1, out=x)",
     "x @= np.eye(3) * x[0]; x",
     "y = np.zeros(4, like=x); y[1:] = x[0]; y[0] += x[1, 1]; y",
+    "y = np.full(3, x[0, 0], float, like=x); y[1] *= x[1, 1]; y",
+    "y = np.array(x, dtype=float, like=x); y[0] *= x[1]; y",
     "y = np.ones_like(x); z = y.T; y *= x; z",
     "x[0] = [x[1, 1], 2, x[0, 0]]; 0",
 ]
