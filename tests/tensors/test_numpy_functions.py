@@ -55,7 +55,7 @@ OTHER_NAMES = {
     "permute": "transpose", "pow": "power", "repeat_interleave": "repeat", "sub": "subtract",
     "t": "transpose", "unbind": "split", "unsqueeze": "expand_dims", "abs": "absolute",
     **dict.fromkeys(["log_softmax", "logsumexp", "relu", "rsqrt", "scatter", "sigmoid"]),
-    **dict.fromkeys(["softmax", "topk"]),
+    **dict.fromkeys(["addcdiv", "addcmul", "lerp", "softmax", "topk"]),
 }  # fmt: skip
 NO_GRADIENT = """all allclose any argmax argmin argsort eq equal ge gt histogram is_tensor isclose
     isfinite isinf isnan le logical_and logical_not logical_or logical_xor lt ne nonzero numel"""
