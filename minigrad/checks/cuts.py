@@ -24,9 +24,10 @@ _HOW_TO_FILL = (
 )
 _NUMPYS_OWN_WAYS = (
     "The usual cases are these. For np.asarray(w) or np.array(w), write w or w.copy(). For "
-    "np.array([a, b]), or any list of such values, write np.stack([a, b]), and for a nested list "
-    "np.block. For a plain array's method, as in X.dot(w), write np.dot(X, w). For a function that "
-    "takes a setting, as np.full(3, a) does, use arithmetic: a * np.ones(3)."
+    "np.array([a, b]), or any list of such values, write np.stack([a, b]), at each level of a "
+    "nested list. For a plain array's method, as in X.dot(w), write np.dot(X, w). For a function "
+    "that takes a setting, as np.full(3, a) and rng.normal(a) do, use arithmetic: a * np.ones(3), "
+    "a + rng.normal(). To pick or shuffle at random, draw positions: w[rng.permutation(len(w))]."
 )
 _WAYS_ROUND = (
     "Write that part with NumPy's functions, or give it a rule with minigrad.Op. If it needs no "
@@ -60,8 +61,8 @@ def no_rule(function: Any, keywords: Iterable[str] = ()) -> CutsGraph:
     given = ", ".join(f"{name}=" for name in keywords)
     call = f"this call, with {given}" if given else "this call"
     return CutsGraph(
-        f"{name_of(function)} has no derivative rule for {call}, so it would cut the graph. "
-        "Build it from the functions in docs/numpy.md, or give it a rule with "
+        f"{name_of(function)} has no derivative rule for {call}. {_users_call()[0]} would cut the "
+        "graph. See 'What is refused' in docs/numpy.md for ways round, or give it a rule with "
         "minigrad.Op. If it needs no gradient, pass it w.detach().numpy() in the place of w."
     )
 
@@ -92,7 +93,10 @@ def check_float() -> None:
     if module or instruction.opname in ("STORE_SUBSCR", "STORE_SLICE"):
         raise plain_array()
     if instruction.argrepr != "%":
-        raise CutsGraph(f"{call} needs a Python float. {FLOAT_CUTS}")
+        raise CutsGraph(
+            f"{call} needs a Python float. {FLOAT_CUTS} If it writes into an array, make that one "
+            "with np.zeros(shape, like=w), where w is an array that depends on f's argument."
+        )
 
 
 def check_row_move() -> None:

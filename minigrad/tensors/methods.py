@@ -584,7 +584,7 @@ class Tensor(Tracked):
         # Measuring from the nearer end makes a weight of 1 give exactly `end`.
         gap = apply(core_ops.subtract, end, self)
         from_start = self + gap * weight
-        from_end = end - (gap - gap * weight)
+        from_end = end - gap * np.subtract(1, weight)
         return from_start.where(np.less(weight, 0.5), from_end)
 
     def square(self) -> Tensor:
