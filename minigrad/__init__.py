@@ -37,7 +37,7 @@ from minigrad.tensors.namespace import *  # noqa: F403
 from minigrad.tensors.printing import set_printoptions
 from minigrad.tensors.random import Generator, manual_seed
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 float = float32
 double = float64

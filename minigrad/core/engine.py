@@ -82,7 +82,8 @@ def ancestors(root: Node, since: int = 0) -> list[Any]:
 
     Only the full library passes `since`, to leave out the nodes that are older than that.
     """
-    found, unexplored = {root}, [root]
+    found = {root}
+    unexplored = [root]
     while unexplored:
         for parent in unexplored.pop().parents:
             if parent and parent not in found and parent.number >= since:

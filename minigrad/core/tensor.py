@@ -173,7 +173,8 @@ def apply(
 
     The full library passes its own subclasses as the last two arguments.
     """
-    inputs, parents = [], []
+    inputs = []
+    parents = []
     for operand in operands:
         if isinstance(operand, Tensor):
             inputs.append(operand._array)

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -53,7 +53,8 @@ def receivers(
         is_leaf = not node.op
         if is_leaf and targets is not None and node not in targets:
             continue
-        _check_shape(tensor, g)
+        if g.shape != tensor._array.shape:
+            _refuse_new_shape(tensor, g)
         own = g.copy() if id(g) in taken and not create_graph else g
         taken.add(id(g))
         fault = ""
@@ -62,15 +63,15 @@ def receivers(
             fault = f"{where} Check that op's inputs, or lower the learning rate."
         if undo is not None:
             _set_aside_in_a_trial(tensor, undo)
-        yield Receiver(tensor, node, own, fault, _notes_before_adding(tensor))
+        earlier = None if tensor._grad is None else _notes_before_adding(tensor)
+        yield Receiver(tensor, node, own, fault, earlier)
 
 
-def _check_shape(tensor: Tracked, g: Value) -> None:
-    if g.shape != tensor._array.shape:
-        raise ShapeError(
-            f"A tensor's .data changed from shape {g.shape} to {tensor.shape} after it was used. "
-            "Compute the loss again."
-        )
+def _refuse_new_shape(tensor: Tracked, g: Value) -> NoReturn:
+    raise ShapeError(
+        f"A tensor's .data changed from shape {g.shape} to {tensor.shape} after it was used. "
+        "Compute the loss again."
+    )
 
 
 def _set_aside_in_a_trial(tensor: Tracked, undo: list[Any]) -> None:
@@ -83,9 +84,7 @@ def _set_aside_in_a_trial(tensor: Tracked, undo: list[Any]) -> None:
     tensor._grad = None
 
 
-def _notes_before_adding(tensor: Tracked) -> history.GradNotes | None:
-    if tensor._grad is None:
-        return None
+def _notes_before_adding(tensor: Tracked) -> history.GradNotes:
     return history.before_adding(tensor, tensor._grad._array, strays.has_optimizer(tensor))
 
 
