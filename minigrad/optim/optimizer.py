@@ -106,7 +106,7 @@ class Optimizer:
     def _step_parameter(self, param: Tensor, gradient: Array, group: Group) -> None:
         """Call `update`, and add its result to the weights.
 
-        It gets copies. So it may keep them, and nothing has changed if it raises.
+        It gets copies. So it may keep them, and this parameter is unchanged if it raises.
         """
         w = _read_only_copy(unwrap(param))
         g = _read_only_copy(gradient)
@@ -225,7 +225,7 @@ def effective_gradient(w: Array, g: Array, group: Group) -> Array:
 
 def _read_only_copy(array: Array) -> Array:
     array = array.copy()
-    array.setflags(False)  # The first flag is `write`.
+    array.setflags(write=False)
     return array
 
 

@@ -147,6 +147,7 @@ class _Descent:
         shape = self.points[0].shape
         quantities = zip(replay.names[0], replay.returned[0])
         self.values.append(float(results[0].item()))
+        self.gradient = replay.gradients[0].reshape(shape)
         self.records.append({name: values.reshape(shape) for name, values in quantities})
         self.points.append(replay.joined[0].w.reshape(shape).copy())
         return True
@@ -214,9 +215,6 @@ class _Descent:
 
     def _diverge(self, step: int) -> None:
         self.diverged_at = step
-        if self._replayer.replayed:  # A replayed step does not return the plain gradient.
-            self.x.move_to(self.points[-1])
-            self.gradient = self.x.joined(self.x.evaluate().gradients)
         place.warn(
             f"{type(self.optimizer).__name__} diverged at step {step}: after f = "
             f"{self.values[-1]:.3g} came inf or NaN. The steps before it are kept. Lower lr, or "

@@ -82,9 +82,16 @@ class Objective:
         self.kind = next(kinds, "")
         self.has_classes = self.kind == "classes"
         self._takes_rows = function in map(our_function, _TAKE_ROWS)
-        self.is_summed = self._setting("reduction") == "sum"
-        self._ignored = self._setting("ignore_index", -100)
+        self._ignored_by_own_loss = -100
         self._seen: set[Any] = set()  # the shapes of a sample's output and target
+
+    @property
+    def is_summed(self) -> bool:
+        return bool(self._setting("reduction") == "sum")
+
+    @property
+    def _ignored(self) -> int:
+        return int(self._setting("ignore_index", self._ignored_by_own_loss))
 
     def _setting(self, name: str, default: Any = None) -> Any:
         settings = getattr(self.loss, "keywords", None) or vars(self.loss) if self.kind else {}
@@ -141,7 +148,7 @@ class Objective:
                 is_of_output = event.operands[0] is unwrap(output)
                 if is_of_output and np.array_equal(labels, unwrap(y)):
                     self.has_classes = True
-                    self._ignored = ignored
+                    self._ignored_by_own_loss = ignored
 
     def _grows_with_the_batch(self, output: Tensor, y: Tensor) -> bool:
         """Try one more row, since another length, such as a count of classes, may just be equal."""

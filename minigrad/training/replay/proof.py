@@ -142,7 +142,7 @@ class Proof(Reach):
         if type(value) in _CONSTANTS or isinstance(value, np.generic | np.dtype):
             return ()
         if isinstance(value, enum.Enum):
-            return [value._value_]
+            return [value._value_, type(value)]
         if isinstance(value, ModuleType):
             return _module_contents(value, name)
         if isinstance(value, type):
@@ -164,17 +164,19 @@ class Proof(Reach):
         return {key for key in vars(namespace) if not key.startswith("__")}
 
     def reached_by(self, binding: Binding) -> Iterable[Any]:
-        """Code that names a global class may call it. `checking` notices any other such call."""
-        kind = binding.value
-        if not (isinstance(kind, type) and isinstance(binding.owner, dict)):
-            return [kind]
-        own = [vars(base) for base in kind.__mro__ if owner_of(base) is Owner.USER]
-        return [kind, *(methods.get("__init__") for methods in own)]
+        # Python gives these two to the methods that need their own class, as for `super()`.
+        if binding.name in ("__class__", "cls"):
+            return [binding.value]
+        return [binding.value, *_constructors_of(binding.value)]
 
     def _class_contents(self, kind: type, name: str) -> Iterator[Any]:
         if issubclass(kind, Op | Function):
             raise CannotReplay(f"`{name}` has rules of the user's own")
-        if issubclass(kind, enum.Enum | np.generic) or _is_harmless_builtin(kind):
+        if issubclass(kind, np.generic) or _is_harmless_builtin(kind):
+            return
+        if issubclass(kind, enum.Enum):  # Python adds methods of its own to each one.
+            methods = [x for x in _methods_called_unnamed(kind) if isinstance(x, FunctionType)]
+            yield from (method for method in methods if owner_of(method) is Owner.USER)
             return
         if _is_ours(kind):
             check_unpatched(kind)
@@ -202,7 +204,8 @@ class Proof(Reach):
             held += [x for x in vars(value).values() if callable(x) or isinstance(x, Tensor)]
         elif isinstance(value, _HOLDERS) or not _has_dict(value) or _is_ours(type(value)):
             self._watch(name, functools.partial(_held_by, value))
-            held += _held_by(value)
+            for part in _held_by(value):
+                held += [] if part is type(value) else [part, *_constructors_of(part)]
         return [*held, type(value)]  # The class is looked at first, to stop at a doubtful one.
 
     def _watch_array(self, array: Any, name: str) -> None:
@@ -268,6 +271,13 @@ def _held_by(value: Any) -> list[Any]:
         vars(value)  # Python may make this dict only on demand, which would look like a change.
     keys = list(dict.keys(value)) if isinstance(value, dict) else []
     return gc.get_referents(value) + keys
+
+
+def _constructors_of(value: Any) -> list[Any]:
+    """Code that can name or hold a class may call it. Having an instance is not enough."""
+    bases = value.__mro__ if isinstance(value, type) else ()
+    own = [vars(base) for base in bases if owner_of(base) is Owner.USER]
+    return [methods.get("__init__") for methods in own]
 
 
 def _methods_called_unnamed(kind: type) -> Iterator[Any]:

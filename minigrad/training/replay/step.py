@@ -58,6 +58,7 @@ class Replay:
         self.count = 0
         self.names: list[list[str]] = []  # of what `update` returns, for each group
         self.returned: list[Any] = []  # the values for those names, from the latest step
+        self.gradients: list[Array] = []  # of each group, from the latest step
         if any(parent and parent.hooks for n in recording.nodes for parent in (n, *n.parents)):
             raise CannotReplay("a tensor has a hook")
         try:
@@ -95,9 +96,11 @@ class Replay:
         program = traced.program
         writes = list(traced.writes.values())
         updates = []
-        returned = [[traced.to_keep(traced.symbol_of(unwrap(result))) for result in results]]
+        outputs = [traced.to_keep(traced.symbol_of(unwrap(result))) for result in results]
+        kept_gradients: list[Symbol] = []
+        returned = [outputs, kept_gradients]
         # This is the loss or, if that is not computed here, the output that it comes from.
-        first = returned[0][0]
+        first = outputs[0]
         program.statement("if not {}(np.vdot({}, {})): return", math.isfinite, first, first)
         for group in self.optimizer.param_groups:
             params = [p for p in group["params"] if p in gradients]
@@ -112,7 +115,9 @@ class Replay:
             for p, part in zip(params, joined.cut(g)):
                 program.store(part, gradients[p])
             program.statement("if not {}({}.dot({})): return", math.isfinite, g, g)
-            state, found = self._trace_update(joined, g, in_python_numbers(group))
+            # The next step overwrites g even if a guard fails, so what is kept is a copy.
+            kept_gradients.append(Symbol(g, "{}.copy()", as_symbol(g)))
+            state, found = self._trace_update(joined, kept_gradients[-1], in_python_numbers(group))
             writes += [(flat, state[name]) for name, flat in joined.state.items()]
             updates.append((joined.w, found["update"], joined.w))
             self.names.append(list(found))
@@ -129,18 +134,12 @@ class Replay:
         self.source = program.source()
         self.constants = program.constants
 
-    def _trace_update(
-        self, joined: Joined, gradient: Array, group: Group
-    ) -> tuple[State, Quantities]:
+    def _trace_update(self, joined: Joined, g: Symbol, group: Group) -> tuple[State, Quantities]:
         """Run `update` on Symbols. Return the new state, and what it returned."""
         w = as_symbol(joined.w)
-        g = as_symbol(gradient)
         state = {name: as_symbol(flat) for name, flat in joined.state.items()}
         state["step"] = Symbol(joined.w.dtype.type(joined.read() + 1), "t")
         found = self.optimizer.update(w, g, state, group)  # type: ignore[arg-type]
-        # The next step overwrites this array even if a guard fails, so `inspect` needs a copy.
-        if found["grad"] is g:
-            found["grad"] = Symbol(gradient, "{}.copy()", g)
         return state, found
 
     def _link(self) -> Any:
@@ -175,18 +174,22 @@ class Replay:
             results = None
         if results:
             self.count = self.count + 1
-            self.returned = results[1:]
-            return results[0]  # type: ignore[no-any-return]
+            outputs, self.gradients, *self.returned = results
+            return outputs  # type: ignore[no-any-return]
         if before:
             random.source().bit_generator.state = before
         return None
 
     def write_back(self) -> None:
         """Bring the model and the optimizer up to date. Anything may then take a step."""
-        for joined, names, values in zip(self.joined, self.names, self.returned):
-            joined.write_back(self.count, dict(zip(names, values)))
-        for buffer in self.buffers if self.returned else ():
-            stamp(buffer)
+        if self.returned:
+            self.optimizer.zero_grad()
+            for joined, g, names, values in zip(
+                self.joined, self.gradients, self.names, self.returned
+            ):
+                joined.write_back(self.count, g, dict(zip(names, values)))
+            for buffer in self.buffers:
+                stamp(buffer)
         self.count = 0
         self.returned = []
 

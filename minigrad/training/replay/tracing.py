@@ -4,8 +4,8 @@ Every step builds the same graph and walks it in the same way. Only the numbers 
 small model the building takes far longer than the arithmetic. As in JAX's `jit`, the cure has
 three stages:
 
-1. Trace. The step that ran has left a tape of its ops (tensors/tape.py). Run those again, and then
-   their rules, on Symbols, which remember what is done to them.
+1. Trace. The step that ran has left a tape of its ops (tensors/graph/tape.py). Run those again,
+   and then their rules, on Symbols, which remember what is done to them.
 2. Simplify. Compute each distinct expression once, and drop those that nothing needs.
 3. Emit. Write what is left as source, for Python to compile.
 

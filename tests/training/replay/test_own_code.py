@@ -67,8 +67,15 @@ class Rarely:
 class Box:
     h: object
 
+class Scaler:
+    def __init__(self):
+        X.mul_(2)
+SCALERS = [Scaler]
+
 class Noise(enum.Enum):
     RARE = 1
+    def scale_the_data(self):
+        X.mul_(2)
     def added_to(self, h):
         return h + (random.random() < 0.1)
 
@@ -194,6 +201,7 @@ AWKWARD = [
     "return self.a(x) * Rarely().scale",
     "return Noise.RARE.added_to(self.a(x))",
     "return self.a(x) * Drawn()",
+    "self.average += 1\nif self.average[0] == 20: x = x * self.w.grad\nreturn x * self.w",
     "self.average += 1\nif self.average[0] == 20: self.w.register_hook(T.neg)\nreturn x * self.w",
     "self.average += 1\nreturn self.a(x) * inverse_or_1(self.average.sum() > 80)",
     "self.average += 1\nreturn self.a(x) * inverse_or_1(self.average.sum() < 80)",
@@ -264,7 +272,10 @@ def test_a_loss_that_calls_cross_entropy_is_replayed(replayed):
 @pytest.mark.parametrize(
     "change",
     ["RATE.mul_(0.9)", "LOSS.weight[:] *= RAMP", "LOSS.weight.mul_(RAMP)", "X.mul_(0.9)",
-     "self.average += 1\nif self.average[0] == 20: LOSS.label_smoothing = 0.5"],
+     "self.average += 1\nif self.average[0] == 20: LOSS.label_smoothing = 0.5",
+     "self.average += 1\nif self.average[0] == 20: LOSS.reduction = 'sum'",
+     "self.average += 1\nif self.average[0] == 20: Noise.RARE.scale_the_data()",
+     "self.average += 1\nif self.average[0] == 20: SCALERS[0]()"],
 )  # fmt: skip
 def test_a_forward_may_change_the_rate_the_loss_or_the_data(change):
     def run(body):
