@@ -71,6 +71,7 @@ ERRORS = [
     ("mg.play(nn.Linear(4, 2), x(50, 4), x(50, 3))", r"\(50, 2\).*\(50, 3\)", r"\(2, "),
     ("mg.play(nn.Linear(4, 1), x(50, 4), x(50), lambda o, y: (o - y).sum())", r"\(50, 1\) against", r"\(2, "),
     ("optim.lr_scheduler.ExponentialLR(optim.SGD([x(1)]), 0.5).step(0.3)", "counts the epochs", "positional"),
+    ("mg.zeros(2, size=3)", "'size' twice", "no argument"),
     ("x(2).sum(0, dim=0)", "'dim' twice", "too many"),
     ("mg.sum(x(2, 2), axis=0, dim=1)", "both 'axis' and 'dim'", "no argument"),
     ("x(2, 2).mean(0, keepdim=True, keepdims=True)", "both 'keepdims' and 'keepdim'", "no argument"),

@@ -155,10 +155,11 @@ def _by_position(
     is_method = names[:1] == ("self",)
     if is_method and not args and "input" in kwargs:  # as in minigrad.sum(input=x)
         args = (kwargs.pop("input"),)
-    lacks_sizes = code.co_flags & inspect.CO_VARARGS and len(args) <= code.co_argcount
-    if lacks_sizes:  # as in zeros(size=(2, 3)), for zeros(*size)
+    if code.co_flags & inspect.CO_VARARGS:  # as in zeros(size=(2, 3)), for zeros(*size)
         for key in _SIZES:
             if key in kwargs and key not in names:
+                if len(args) > code.co_argcount:
+                    raise TypeError(f"{code.co_name} got '{key}' twice, by position and by name.")
                 args = (*args, kwargs.pop(key))
     return args, kwargs
 
