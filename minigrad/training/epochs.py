@@ -52,6 +52,7 @@ class Epochs:
         self.after_first_step: Callable[[], None] | None = None
         self.replayer = Replayer("fit", optimizer, [model, objective.loss])
         self._takes_a_closure = takes_a_closure(optimizer)
+        self._epochs_alike = 1  # that one recording can serve
         self._output_shape: tuple[int, ...] = ()  # of the step that is replayed
 
     def evaluate(self, loader: DataLoader) -> dict[str, float]:
@@ -69,9 +70,9 @@ class Epochs:
         is_squeezed = len(x) == len(y) == 1 and output.shape[:1] != (1,)
         return output.unsqueeze(0) if is_squeezed and self.objective.kind else output
 
-    def step(self, x: Tensor, y: Tensor, tally: Tally, is_usual: bool = True) -> None:
-        """Take one step the plain way, which is called eager. A short batch is not `is_usual`."""
-        tape = self.replayer.before_eager_step(is_usual)
+    def step(self, x: Tensor, y: Tensor, tally: Tally, repeats: float = math.inf) -> None:
+        """Take one step the plain way, which is called eager. `repeats` counts those like it."""
+        tape = self.replayer.before_eager_step(repeats)
         with self.replayer.checking(tape):
             output = run_taped(tape, self._output, x, y)
             y = self.objective.target(output.shape, y)
@@ -117,7 +118,8 @@ class Epochs:
         tally = Tally(self.objective)
         if self.may_change:
             self.replayer.start_again()
-        steps = len(loader) * (1 if self.may_change else epochs_left)
+        self._epochs_alike = 1 if self.may_change else epochs_left
+        steps = len(loader) * self._epochs_alike
         self.replayer.plan(steps, obstacles_in_data(loader), _tensors_of(loader.dataset))
         if self.replayer.has_given_up:
             for x, y in self.watched(batches.pairs(self.model, loader)):
@@ -162,18 +164,20 @@ class Epochs:
         targets = None
         run_quietly = quietly(contextvars.copy_context)().run
         for cut in cuts:
+            batch = inputs[cut]
+            self.replayer.choose(len(batch))
             replay = self.replayer.replay
             if replay and cut is not eager_cut:
                 if targets is None:
                     targets = unwrap(self.objective.target((len(y), *self._output_shape[1:]), y))
-                batch = inputs[cut]
                 wanted = targets[cut]
                 is_alike = (batch.shape, wanted.shape) == replay.shapes
                 if is_alike and (results := run_quietly(self.replayer.step, batch, wanted)):
                     unscored.add(results, wanted)
                     continue
             unscored.score()  # An eager step may change the loss's settings.
-            self.step(x[cut], y[cut], tally, is_usual=len(inputs[cut]) == usual_size)
+            repeats = math.inf if len(batch) == usual_size else self._epochs_alike
+            self.step(x[cut], y[cut], tally, repeats)
         unscored.score()
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -36,7 +37,8 @@ class Replayer:
         self.who = who
         self.optimizer = optimizer
         self.roots = roots
-        self.replay: Replay | None = None
+        self._replays: dict[int, Replay] = {}  # by the number of rows in the batch
+        self._rows = 0
         self.has_given_up = False
         self.replayed = 0
         self._misses = 0  # in a row
@@ -45,16 +47,30 @@ class Replayer:
         self._changed = ""  # the name of what changed last
         self._tries = 0
 
+    @property
+    def replay(self) -> Replay | None:
+        return self._replays.get(self._rows)
+
+    def choose(self, rows: int) -> None:
+        """Say how many rows the next batch has. An epoch's short last one has its own replay."""
+        if rows != self._rows:
+            self.write_back()
+            self._rows = rows
+
+    def _forget(self) -> None:
+        self._replays.clear()
+        self._proof = None
+
     def start_again(self) -> None:
         """Call this when code that is no part of a step may have changed anything."""
-        self.replay = self._proof = None
+        self._forget()
         self.has_given_up = False
         self._tries = 0
 
     def plan(self, steps: int, obstacles: Iterable[str], data: Iterable[Tensor] = ()) -> None:
         """Call this before a stretch of steps, with any reasons of the caller's not to replay."""
         self._check_for_change()
-        if self.replay or self.has_given_up:
+        if self._replays or self.has_given_up:
             return
         if steps < FEWEST_STEPS:
             self.give_up("the run, or the time between callbacks, is too short to gain")
@@ -81,13 +97,12 @@ class Replayer:
 
     def give_up(self, reason: str) -> None:
         log.debug("%s runs eagerly, because %s.", self.who, reason)
-        self.replay = self._proof = None
+        self._forget()
         self.has_given_up = True
 
     def step(self, *batch: Array) -> list[Array] | None:
         """Replay a step, and return its results. Or else change nothing, and return None."""
-        assert self.replay
-        results = self.replay.step(*batch)
+        results = self._replays[self._rows].step(*batch)
         if results is None:
             self._misses += 1
         else:
@@ -100,14 +115,14 @@ class Replayer:
         if self.replay:
             self.replay.write_back()
 
-    def before_eager_step(self, is_usual: bool = True) -> Tape | None:
-        """Return the tape to record the step on, if it is wanted."""
+    def before_eager_step(self, repeats: float = math.inf) -> Tape | None:
+        """Return a tape to record the step on, if that pays for a step that `repeats` so often."""
         self.write_back()
         if self.replay and self._misses >= MOST_MISSES:
-            self.replay = None  # The code now takes another path, so record that one.
+            del self._replays[self._rows]  # The code now takes another path, so record that one.
             self._misses = 0
             self._count_a_try("its guards keep failing")
-        if self.replay or self.has_given_up or not is_usual:
+        if self.replay or self.has_given_up or repeats < FEWEST_STEPS:
             return None
         return [] if self._prove() else None
 
@@ -126,7 +141,7 @@ class Replayer:
     ) -> None:
         """A replay will return `results`. `weight_at` gives the tensor that a leaf stands for."""
         self._check_for_change(is_recorded=tape is not None)
-        if self.replay and not self.replay.can_go_on():
+        if not all(replay.can_go_on() for replay in self._replays.values()):
             self.give_up("a step left out some of the weights")
         if tape is None or not self._proof:
             return
@@ -135,7 +150,7 @@ class Replayer:
             recording = Recording(tape, list(map(unwrap, batch)), map(unwrap, lasting))
             if self.has_users_code and not self._has_been_seen(recording):
                 return
-            self.replay = Replay(recording, loss, results, weight_at, self.optimizer)
+            self._replays[self._rows] = Replay(recording, loss, results, weight_at, self.optimizer)
             log.debug("%s replays this step:\n%s", self.who, self.replay)
         except CannotReplay as error:
             self.give_up(str(error))
@@ -154,7 +169,7 @@ class Replayer:
             return
         if name := self._proof.first_change():
             self.write_back()
-            self.replay = self._proof = None
+            self._forget()
             is_in_every_step = is_recorded and name == self._changed
             self._changed = name
             self._count_a_try(f"`{name}` changes as it runs", is_last=is_in_every_step)

@@ -27,6 +27,12 @@ def test_an_awkward_forward_gives_what_the_plain_loop_gives(body):
     compare(body)
 
 
+@pytest.mark.parametrize("body", REPLAYED[7::4] + AWKWARD[::3])
+def test_a_short_last_batch_has_a_replay_of_its_own(body, short_runs, replayed):
+    compare(body)
+    assert body in AWKWARD or replayed() >= STEPS - 5
+
+
 def test_a_loss_of_the_users_own_is_replayed_and_reported(replayed):
     compare(REPLAYED[0], loss=lambda out, y: (out - y).abs().max() + T.rand(()) * out.var())
     assert replayed() >= STEPS - 4 - 3
