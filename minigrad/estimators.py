@@ -52,7 +52,7 @@ class _Task:
 
 
 class _Epochs(Epochs):
-    """scikit-learn divides alpha by each batch's own size. Only a full batch is ever replayed."""
+    """scikit-learn divides alpha by each batch's own size. A replay keeps the decay that it saw."""
 
     alpha = 0.0
 

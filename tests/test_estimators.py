@@ -60,7 +60,7 @@ def test_from_the_same_weights_it_takes_scikit_learns_steps(kind, solver):
 
 def test_a_short_last_batch_divides_alpha_by_its_own_size():
     x, y = np.ones((10, 2)), np.ones(10)  # The rows are alike, so their order does not matter.
-    settings = dict(solver="sgd", alpha=1.0, batch_size=4, max_iter=20, n_iter_no_change=20)
+    settings = dict(solver="sgd", alpha=1.0, batch_size=4, max_iter=30, n_iter_no_change=30)
     ours = MLPRegressor((3,), "tanh", **settings, random_state=0, learning_rate_init=STILL)
     weights = [p.detach().numpy().astype(float).T for p in ours.fit(x, y).model_.parameters()]
     theirs = neural_network.MLPRegressor(hidden_layer_sizes=(3,), activation="tanh", **settings)

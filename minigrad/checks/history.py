@@ -96,7 +96,10 @@ def note_added(history: GradNotes, grad: Array, fault: str) -> None:
 
 
 def check_step(gradients: dict[Any, Array]) -> None:
-    """Call this as step() begins, with each parameter's gradient. Raise if one is not finite."""
+    """Call this as step() begins, with each parameter's gradient. Raise if one is not finite.
+
+    Warn if one was not cleared since the last step, and note that each has now been used.
+    """
     histories = [history_of(parameter, grad) for parameter, grad in gradients.items()]
     is_stale = False
     for history, grad in zip(histories, gradients.values()):

@@ -202,13 +202,9 @@ def _note(result: Any, sources: Sequence[NotedNode | None], depth: int) -> None:
 
 def record(out: Array, op: Op, operands: Sequence[Value], **options: Any) -> Any:
     """Return a tensor for `out`, which `op` has made of the operands without `apply`."""
-    inputs = [x._array if isinstance(x, Tracked) else x for x in operands]
-    given, sources, depth = _for_the_graph(op, operands, inputs)
-    parents = []
-    for i, operand in enumerate(given):
-        needs_gradient = isinstance(operand, Tracked)
-        inputs[i] = operand._array if needs_gradient else operand
-        parents.append(operand._node if needs_gradient else None)
+    given, sources, depth = _for_the_graph(op, operands, list(map(unwrap, operands)))
+    inputs = list(map(unwrap, given))
+    parents = [x._node if isinstance(x, Tracked) else None for x in given]
     node_type = NotedNode if depth < DEEP else DeepNode
     result = wrap(out, node_type(out, op, inputs, parents, options))
     _note(result, sources, depth)
@@ -230,7 +226,7 @@ def wrap(array: Array, node: NotedNode | None = None) -> Any:
 
 
 def node_of(tensor: Tracked) -> NotedNode:
-    """Return a tensor's node."""
+    """Return a tensor's node, which is made now if it has none."""
     if tensor._memory:
         tensor._memory.catch_up(tensor)
     if tensor._node is None:
@@ -246,7 +242,7 @@ def op_of(tensor: Tracked) -> Op | None:
     if not tensor._requires_grad:
         return None
     if tensor._memory and tensor._memory.is_behind(tensor):
-        return shapes.read
+        return shapes.read  # Its memory has been written, so its next node will read from that.
     return tensor._node.op if tensor._node else None
 
 

@@ -41,7 +41,7 @@ def backward(
     def checked_walk(root: NotedNode, seed: Value) -> Gradients:
         """Walk the graph, and return the gradients that the core is to add to each `.grad`."""
         nodes, gradients, culprits = _run_pass(root, seed, targets, retain_graph, create_graph)
-        receivers.extend(grads.receivers(gradients, targets, culprits, create_graph))
+        receivers.extend(grads.prepare_receivers(gradients, targets, culprits, create_graph))
         strays.note_backward([r.tensor for r in receivers if not r.node.op], nodes)
         return {receiver.node: receiver.gradient for receiver in receivers}
 

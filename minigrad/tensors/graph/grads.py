@@ -34,13 +34,16 @@ class Receiver(NamedTuple):
     earlier: history.GradNotes | None  # the notes on its `.grad`, if it has one already
 
 
-def receivers(
+def prepare_receivers(
     gradients: Gradients,
     targets: Collection[NotedNode] | None,
     culprits: Mapping[NotedNode, NotedNode],
     create_graph: bool,
 ) -> Iterator[Receiver]:
-    """Pick the tensors that get a `.grad`: the leaves, and any that asked to retain theirs."""
+    """Pick the tensors that get a `.grad`: the leaves, and any that asked to retain theirs.
+
+    Each comes with a gradient that no other shares, and with the cause of any inf or NaN in it.
+    """
     finder = FaultFinder()
     undo = undo_list.get()
     # A rule may hand its own g on to several operands, but each `.grad` needs its own array.
@@ -114,18 +117,19 @@ def add_to_grad(tensor: Tracked, g: Value) -> None:
     """Do `tensor.grad += g`, in place unless either is part of a graph."""
     try:
         with _grad_lock:
-            tensor._grad = _added(tensor._grad, g, tensor._array.dtype)
+            tensor._grad = _old_plus_new(tensor._grad, g, tensor._array.dtype)
     except KeyboardInterrupt:  # Under a debugger, Ctrl-C can land just before the lock's release.
         with contextlib.suppress(RuntimeError):
             _grad_lock.release()
         raise
 
 
-def _added(old: Any, g: Value, dtype: Any) -> Any:
+def _old_plus_new(old: Any, g: Value, dtype: Any) -> Any:
+    """Return the new `.grad`: g itself, a recorded sum, a copy of g, or `old` with g added."""
     if old is None and type(g) is np.ndarray and g.base is None and g.flags.carray:
         return wrap(g.astype(dtype, copy=False))  # This is the usual case, and makes no copy.
     if isinstance(g, Tracked) or (old is not None and old._requires_grad):
-        grad_enabled.set(True)
+        grad_enabled.set(True)  # This lasts only as long as backward(), which has its own context.
         recorded: Any = g if isinstance(g, Tracked) else wrap(np.array(g))
         return recorded.to(dtype) + (0 if old is None else old)
     if old is None:
@@ -142,6 +146,7 @@ def clear_gradients(tensors: Iterable[Tracked], set_to_none: bool) -> None:
             tensor._grad = None
         elif tensor._grad is not None:
             if tensor._grad.requires_grad:
+                # A graph may hold this gradient, so clear a copy, and move the notes to it.
                 notes = history.history_of(tensor, tensor._grad._array)
                 tensor._grad = tensor._grad.detach().clone()
                 history.note_added(notes, tensor._grad._array, "")

@@ -26,7 +26,7 @@ large_passes: dict[int, weakref.ref["BackwardPass"]] = {}  # those of them whose
 
 
 def is_large(nodes: Sequence[NotedNode]) -> bool:
-    """Tell whether a graph is too large to keep its inner gradients for drawings."""
+    """Tell whether a graph is so large that it keeps no inner gradients, and is released early."""
     return sum(map(attrgetter("value.nbytes"), nodes)) > LARGE
 
 

@@ -9,7 +9,7 @@ from minigrad.checks import place
 from minigrad.core.engine import Array, Node, Op, Options, Value
 from minigrad.ops.op import label_of
 
-DEEP = 100  # A node this far from the leaves is a DeepNode.
+DEEP = 100  # A node that is farther than this from the leaves is a DeepNode.
 
 # A recurrent layer's mapped input, one time step's slice of that, and attention's weights.
 Role: TypeAlias = Literal["all times", "one time", "heads"] | None

@@ -27,19 +27,22 @@ def walk_plainly(
     targets: Collection[NotedNode] | None,
     keep_all: bool,
 ) -> Gradients | None:
-    """Return the gradients, or None if the graph needs care or a gradient may not be finite."""
+    """Return the gradients, or None if the graph needs care or a gradient may not be finite.
+
+    `deferring_products` is `chain_rule`, but adds up a large weight's parts with a single product.
+    """
     if not nodes or not _is_plain(nodes, targets):
         return None
     chosen = targets or ()
     gradients = backpropagate_keeping(root, seed, nodes, chosen, keep_all, deferring_products)
-    found = []
+    wanted = []
     for node, g in gradients.items():
         if node.tensor or node in chosen:
             # A `.grad` is in row order. Copying it now saves `vdot` two copies of its own.
             g = gradients[node] = np.asarray(g, order="C")
-            found.append(g)
+            wanted.append(g)
     # A single inf or NaN anywhere spoils the sum of squares.
-    return gradients if math.isfinite(sum(map(np.vdot, found, found))) else None
+    return gradients if math.isfinite(sum(map(np.vdot, wanted, wanted))) else None
 
 
 def _is_plain(nodes: Sequence[NotedNode], targets: Collection[NotedNode] | None) -> bool:

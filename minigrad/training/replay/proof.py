@@ -347,10 +347,17 @@ def _is_numpys_arithmetic(function: Any) -> bool:
 
 def check_unpatched(home: Any) -> None:
     """Our code calls these by names that the walk does not see, so they must still be ours."""
-    for key, value in vars(home).items():
-        is_inert = not callable(value) or isinstance(value, type) or value is vars(object).get(key)
-        if not (is_inert or our_function(value) or value is vars(F)["__getattr__"]):
-            raise CannotReplay(f"{home.__name__} has been patched")
+    members = vars(home).items()
+    functions = [x for key, x in members if callable(x) and x is not vars(object).get(key)]
+    if not _are_ours(*functions):
+        raise CannotReplay(f"{home.__name__} has been patched")
+
+
+@functools.lru_cache(64)
+def _are_ours(*functions: Any) -> bool:
+    return all(
+        isinstance(x, type) or our_function(x) or x is vars(F)["__getattr__"] for x in functions
+    )
 
 
 def _is_being_debugged() -> bool:
