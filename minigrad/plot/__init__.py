@@ -1,8 +1,9 @@
 """Plots of optimizer runs and of training. Each takes `ax=`, and needs the `viz` extra.
 
-A run that blows up is cut off and labelled, and the axes fit the other runs. It has blown up if it
-overflowed, or ended above its start by over 10 times the size of f. That size is |f| at its start
-or, if that is more, the deepest fall of any run that did not overflow.
+A run that blows up is labelled, and the axes fit the other runs. It has blown up if it overflowed,
+ended above its start by over 10 times the size of f, or rose by over 1,000 times that on the way.
+That size is |f| at its start or, if that is more, the deepest fall of any run that did not
+overflow. In the first two cases the run is cut off. One that came back is drawn to its end.
 """
 
 from minigrad.checks import calls

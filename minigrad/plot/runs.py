@@ -17,18 +17,21 @@ PLANE_GRID = 41  # A network's loss takes longer to compute.
 MOST_STRETCH = 8  # The paths may be this much wider than tall, and still have one scale.
 MAX_FRAMES = 120
 BLOW_UP = 10  # times the size of f: how far above its start a run may end
+SPIKE = 1000  # times the size of f: how far above its start a run may go on the way
 LARGEST = 1e100  # that is drawn. Matplotlib's own arithmetic overflows on numbers near 1e308.
 _SYMBOLS = {"grad": "g", "m_hat": r"$\hat{m}$", "v_hat": r"$\hat{v}$"}
 
 
 class _Shown(NamedTuple):
-    """A run as the plots show it. If it blew up, `x` and `f` stop just after it did."""
+    """A run as the plots show it. If it blew up for good, `x` and `f` stop just after it did."""
 
     run: Trajectory
     label: str
     x: Array  # with one flat row for each step
     f: Array
     blew_up: bool
+    ended_well: bool  # It did not blow up, or else it came back.
+    calm_steps: int  # how many points come before the one at which it blew up
 
 
 def _kinds(runs: list[Trajectory]) -> list[str]:
@@ -64,35 +67,55 @@ def _shown(runs: Runs) -> list[_Shown]:
     fall = max((run.f[0] - run.f.min() for _, run in named if not run.diverged_at), default=0)
     shown = []
     for label, run in named:
-        reach = BLOW_UP * (max(abs(float(run.f[0])), float(fall)) or 1)
-        blew_up = bool(run.diverged_at or run.f[-1] - run.f[0] > reach)
-        last = len(run.f) - 1
+        size = max(abs(float(run.f[0])), float(fall)) or 1
+        rise = run.f - run.f[0]
+        ended_well = not (run.diverged_at or rise[-1] > BLOW_UP * size)
+        blew_up = bool(not ended_well or rise.max() > SPIKE * size)
         if blew_up:
-            beyond = np.flatnonzero(np.abs(run.f - run.f[0]) > reach)
-            last = beyond[0] if beyond.size else last
-        if run.diverged_at:
-            label += f" (diverged at step {run.diverged_at})"
-        elif blew_up:
-            label += f" (blew up to {run.f[-1]:.2g})"
-        x = run.x.reshape(len(run.x), -1)[: last + 1]
-        shown.append(_Shown(run, label, _drawable(x), _drawable(run.f[: last + 1]), blew_up))
+            label += f" ({_fate(run)})"
+        beyond = np.flatnonzero(np.abs(rise) > BLOW_UP * size)
+        calm_steps = int(beyond[0]) if beyond.size else len(run.f) - 1
+        drawn = slice(None if ended_well else calm_steps + 1)
+        x = _drawable(run.x.reshape(len(run.x), -1)[drawn])
+        f = _drawable(run.f[drawn])
+        shown.append(_Shown(run, label, x, f, blew_up, ended_well, calm_steps))
     return shown
+
+
+def _fate(run: Trajectory) -> str:
+    """Say what became of a run that blew up."""
+    if run.diverged_at:
+        return f"diverged at step {run.diverged_at}"
+    if run.f[-1] < run.f.max():
+        return f"blew up to {run.f.max():.2g},\nthen fell to {run.f[-1]:.2g}"
+    return f"blew up to {run.f[-1]:.2g}"
 
 
 def _drawable(array: Array) -> Array:
     return np.asarray(array.astype(float).clip(-LARGEST, LARGEST))
 
 
-def _steps_to_fit(shown: list[_Shown]) -> list[slice]:
+def _steps_to_fit(shown: list[_Shown]) -> list[list[int]]:
     """Say which steps of each run the axes must hold.
 
-    Of a run that blew up that is only the start. But if all did, it is the steps before the cut.
+    Of a run that blew up that is only the start, and its end if it came back. But if all blew up,
+    it is the calm steps too.
     """
-    if not all(one.blew_up for one in shown):
-        return [slice(1 if one.blew_up else None) for one in shown]
-    if all(len(one.f) <= 2 for one in shown):  # There is nothing but the first leap to show.
-        return [slice(None)] * len(shown)
-    return [slice(max(1, len(one.f) - 1)) for one in shown]
+    all_blew_up = all(one.blew_up for one in shown)
+    has_only_leaps = all_blew_up and all(one.calm_steps <= 1 for one in shown)
+    fitted = []
+    for one in shown:
+        steps = list(range(len(one.f)))
+        if has_only_leaps:  # There is nothing but the first leap to show.
+            steps = steps[:2]
+        elif all_blew_up:
+            steps = steps[: max(1, one.calm_steps)]
+        elif one.blew_up:
+            steps = [0]
+        if one.blew_up and one.ended_well:
+            steps.append(len(one.f) - 1)
+        fitted.append(steps)
+    return fitted
 
 
 def values(runs: Runs, ax: Any = None, log: bool = False) -> Any:
@@ -102,7 +125,7 @@ def values(runs: Runs, ax: Any = None, log: bool = False) -> Any:
     ax.set(xlabel="step", ylabel="f(x)", yscale="log" if log else "linear")
     if any(one.blew_up for one in shown):
         for one, steps in zip(shown, _steps_to_fit(shown)):
-            ax.update_datalim(list(enumerate(one.f[steps])))
+            ax.update_datalim(list(zip(steps, one.f[steps])))
         # Leave room above the start, to see a run climb out of the picture.
         ax.update_datalim([(0, ax.dataLim.y1 + ax.dataLim.height / 2)])
         ax.autoscale_view(scalex=False)
@@ -123,15 +146,15 @@ def sweep(runs: Runs, ax: Any = None) -> Any:
     rows_of_crosses = 0
     for i, label in enumerate(dict.fromkeys(kinds)):
         own = [one for one, kind in zip(shown, kinds) if kind == label]
-        finals = [np.nan if one.blew_up else one.f[-1] for one in own]
+        finals = [one.f[-1] if one.ended_well else np.nan for one in own]
         ax.plot([one.run.lr for one in own], finals, label=label, **line_style(i) | run_style(i))
-        rates = [one.run.lr for one in own if one.blew_up]
+        rates = [one.run.lr for one in own if not one.ended_well]
         if rates:  # They have no place on the scale, so they go along the top edge.
             heights = [0.97 - 0.05 * rows_of_crosses] * len(rates)
             place = {"transform": ax.get_xaxis_transform(), "color": run_style(i)["color"]}
             ax.plot(rates, heights, "x", label=f"{label} diverged", **place)
             rows_of_crosses += 1
-    ends = [one.f[-1] for one in shown if not one.blew_up]
+    ends = [one.f[-1] for one in shown if one.ended_well]
     ax.set(xlabel="learning rate", ylabel="final f(x)", xscale="log")
     if not ends:
         ax.set_yticks([])
@@ -181,6 +204,8 @@ def _draw_contours(ax: Any, run: Trajectory, seen: Array, lift: Callable[[Array]
         )
         label = "f(x) on the plane" if is_plane else "f(x)"
         ax.figure.colorbar(shading, ax=ax, label=label, format="%.3g")
+    # With a gap on their left, the axes would get too small a margin, and lose their labels.
+    ax.set_anchor("W")
 
 
 def _draw_landscape(ax: Any, shown: list[_Shown]) -> list[Array]:
@@ -216,8 +241,9 @@ def _draw_paths(runs: Runs, ax: Any) -> tuple[Any, list[Any]]:
     for i, (one, points) in enumerate(zip(shown, paths)):
         style = line_style(i) | run_style(i) | {"markevery": [-1]}
         if one.run.x[0].size == 1:  # On a curve the paths overlap, so show the steps themselves.
-            style |= {"linestyle": "", "markevery": None, "fillstyle": "none"}
-            style["markersize"] = 4 + 3 * i
+            style |= {"markevery": None, "fillstyle": "none", "markersize": 4 + 3 * i}
+            if not one.blew_up:  # Steps that lie outside the picture need a line to lead to them.
+                style["linestyle"] = ""
         if one.blew_up:  # It swings to and fro, and must not hide the others.
             style |= {"linewidth": 0.8, "zorder": 1.5}
         lines += ax.plot(*points.T, label=one.label, **style)
@@ -225,6 +251,7 @@ def _draw_paths(runs: Runs, ax: Any) -> tuple[Any, list[Any]]:
     star.set_label("start")
     if is_crowded:
         legend(ax.figure, lines=[*lines, star], loc="outside right center")
+        ax.figure.draw_without_rendering()  # The narrower axes get other ticks, which need room.
     else:
         legend(ax)
     return ax, lines

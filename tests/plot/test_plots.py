@@ -249,6 +249,45 @@ def test_a_run_that_ends_a_little_higher_or_comes_back_is_shown_whole():
     }
 
 
+def valley(x):
+    return x[0] ** 2 + 10 * x[1] ** 2
+
+
+@pytest.mark.usefixtures("coarse_landscapes")
+def test_a_run_that_blows_up_and_comes_back_is_labelled_and_keeps_its_end():
+    def slowing(optimizer):
+        return optim.lr_scheduler.StepLR(optimizer, 15, 0.25)
+
+    good = mg.minimize(valley, [2.0, 1], optim.SGD, lr=0.05)
+    wild = mg.minimize(valley, [2.0, 1], optim.SGD, lr=0.2, scheduler=slowing)
+    ax = plot.paths([good, wild])
+    assert np.ptp(ax.get_ylim()) < 2
+    label = f"SGD, lr=0.2 (blew up to 2.1e+15,\nthen fell to {wild.f[-1]:.2g})"
+    assert_close(lines(ax)[label], wild.x)
+    assert plot.values([good, wild]).get_ylim()[1] < 30
+    assert plot.paths(wild).get_xlim()[0] < wild.x[-1, 0]
+    assert np.ptp(plot.paths(wild).get_ylim()) < 10
+    (finals,) = lines(plot.sweep([good, wild])).values()
+    assert_close(finals[:, 1], [good.f[-1], wild.f[-1]])
+
+
+def test_on_a_curve_a_line_leads_to_where_a_run_blew_up():
+    runs = [mg.minimize(lambda x: x**2, 2.0, optim.SGD, lr=lr) for lr in (0.1, 0.9, 1.3)]
+    joined = [x.get_label() for x in plot.paths(runs).get_lines() if x.get_linestyle() != "None"]
+    assert [label[:11] for label in joined if label.startswith("SGD")] == ["SGD, lr=1.3"]
+
+
+@pytest.mark.parametrize(
+    ("height", "rates"),
+    [(1, [0.003, 0.01, 0.05, 0.09, 0.102, 0.13]), (0.9, [0.09, 0.13]), (0.3, [0.09, 0.13])],
+)
+def test_paths_keep_their_labels_inside_the_figure(height, rates):
+    runs = [mg.minimize(valley, [2.0, height], optim.SGD, 40, lr=lr) for lr in rates]
+    figure = plot.paths(runs).figure
+    figure.canvas.draw()
+    assert all(figure.bbox_inches.contains(*x) for x in figure.get_tightbbox().corners())
+
+
 @pytest.mark.filterwarnings("ignore:SGD diverged")
 def test_a_sweeps_scale_fits_the_runs_that_did_not_blow_up():
     runs = runs_of_sgd(np.logspace(-3, 1, 9), lambda w: w[0] ** 2 + 4 * w[1] ** 2 + 1, (1.0, 1.0))
