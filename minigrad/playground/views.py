@@ -109,9 +109,11 @@ def _calls_of(layers: list[nn.Linear], model: nn.Module, x: Tensor) -> list[_Lay
         calls.extend(_LayerCall(layer, given, output) for given in inputs)
 
     hooks = [layer.register_forward_hook(note) for layer in layers]
-    model(x)
-    for hook in hooks:
-        hook.remove()
+    try:
+        model(x)
+    finally:
+        for hook in hooks:
+            hook.remove()
     return calls
 
 

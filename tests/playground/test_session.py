@@ -11,7 +11,7 @@ import pytest
 
 import minigrad
 from minigrad import nn
-from minigrad.playground import problems, settings
+from minigrad.playground import problems, settings, views
 from minigrad.playground.session import Playground
 from tests.helpers import ROOT, assert_close
 from tests.viz.walkthrough.shown import rows_of
@@ -385,3 +385,10 @@ def test_a_rate_that_was_mistyped_in_mid_run_can_be_undone():
     back = ask(mistyped, "frame", 0, {"undo": True})
     assert (back["steps"], back["history"][-1][1]["lr"], back["changes"]) == (50, "0.02", [])
     assert ask(mistyped, steps=20)["runs"] == ask(straight, steps=20)["runs"]
+
+
+def test_a_model_that_raises_keeps_none_of_the_network_views_hooks():
+    layer = nn.Linear(2, 3)
+    with pytest.raises(RuntimeError):
+        views._calls_of([layer], layer, minigrad.ones(1, 5))
+    assert not layer._mg_hooks.after
