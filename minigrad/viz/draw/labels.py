@@ -21,6 +21,7 @@ BORDERS = {
     "parameter": {"style": "filled", "color": INK, "penwidth": "2.2"},
     "result": {"style": "filled,rounded", "color": GREY, "penwidth": "1"},
 }
+MOST_NAMES = 5  # lines for the named values in a folded box
 MOST_SIZES = 60  # of the gradients of like blocks
 ROW_MARK = {"shape": "circle", "width": "0.3", "margin": "0", "fontsize": "11", "color": GREY}
 
@@ -103,8 +104,10 @@ def _title(box: Box) -> list[str]:
     """Return the bold lines at the top of a box."""
     item = box.items[-1]
     if box.folded:
-        named = [x for x in box.items if x.name and x.sources]
-        return _folded_title(box.folded) + [f"→ {formatting.heading(x)}" for x in named[-3:]]
+        names = [f"→ {formatting.heading(x)}" for x in box.items if x.name and x.sources]
+        if len(names) > MOST_NAMES:
+            names = ["→ …", *names[1 - MOST_NAMES :]]
+        return _folded_title(box.folded) + names
     if item.name:
         return [formatting.heading(item)]
     if item.function:

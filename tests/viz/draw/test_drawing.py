@@ -315,3 +315,16 @@ def test_padding_and_ignored_targets_add_no_arrows():
     x = mg.tensor([[1, 2], [0, 0]])
     plain, padded = (sorted(map(sorted, arrows(mg.draw(Model(p)(x), depth=1)))) for p in (None, 0))
     assert plain == padded
+
+
+@pytest.mark.parametrize(("names", "shown"), [("QKVa", "QKVa"), ("uvQKVa", "…QKVa")])
+def test_a_folded_box_lists_its_named_values_or_marks_that_there_are_more(names, shown):
+    class Naming(nn.Module):
+        def forward(self, x):
+            for name in names:
+                x = x * 2
+                x.name = name
+            return x
+
+    output = nn.Sequential(Naming())(mg.ones(2, requires_grad=True))
+    assert re.findall("→ (.)<", mg.draw(output, depth=1).source) == list(shown)
