@@ -27,8 +27,11 @@ from minigrad.trees import leaves
 
 S = TypeVar("S", bound=CarefulVisit)
 
-# What a leaf is for. An "argument" is one that a function knows by a name of its own.
-Purpose: TypeAlias = Literal["parameter", "data", "argument", "mask", "target", "carried over"]
+# What a leaf is for. An "argument" is one that a function knows by a name of its own, and a
+# "constant" is one that a function made.
+Purpose: TypeAlias = Literal[
+    "parameter", "data", "argument", "constant", "mask", "target", "carried over"
+]
 
 MOST_REDONE = 64 << 20  # bytes of values that are worked out again, after recorded writes
 _TITLES: dict[Purpose, str] = {
@@ -162,6 +165,18 @@ class Snapshot:
         self._add_unrecorded_operands()
         self._find_weights()
 
+    def other_names(self) -> dict[Item, list[str]]:
+        """List the further names of each tied weight, such as "out.weight" for "emb.weight"."""
+        names: dict[Item, list[str]] = {}
+        for model in self.models:
+            for path, module in model._mg_walk():
+                for own_name, parameter in module._parameters.items():
+                    name = f"{path}.{own_name}" if path else own_name
+                    item = self.item_of.get(node_of(parameter))
+                    if item and name != item.title:
+                        names.setdefault(item, []).append(name)
+        return names
+
     def _name_after_keys(self, outputs: dict[Any, Any], copies: dict[Any, NotedNode]) -> None:
         for key, tensor in outputs.items():
             node = _node_behind(tensor, copies) if isinstance(tensor, core.Tensor) else None
@@ -269,13 +284,15 @@ class Snapshot:
         function = user.function
         argument = (function or user.calls[-1]).operands.get(node) if user.calls else None
         purpose = _purpose(node, value, user, position, argument)
+        is_member = node in self._member_names
+        if function and purpose == "data" and position >= 0 and not (argument or is_member):
+            purpose = "constant"
         name = node.name or self._member_names.get(node)
         title = name or _describe_leaf(node, user, purpose, argument)
         is_parameter = purpose == "parameter"
         leaf = Item("parameter" if is_parameter else "input", node, value, name, title)
         leaf.purpose = purpose
         origin = node.origin
-        is_member = node in self._member_names
         if function and not (argument or is_member or is_parameter):  # The function made it.
             if purpose == "target" and "target" not in function.operands.values():
                 # It is the only sign of the targets, so it is shown outside the function's box.
@@ -393,11 +410,16 @@ def _purpose(
 
 
 def _describe_leaf(node: NotedNode, user: Item, purpose: Purpose, argument: str | None) -> str:
+    if node.meaning and not node.released:
+        return node.meaning.words
+    is_given_target = user.function and "target" in user.function.operands.values()
+    if purpose == "target" and is_given_target and not argument:
+        return "from the target"
     if purpose in _TITLES:
         return _TITLES[purpose]
     origin = node.origin
     if not origin:
-        return argument or "input"
+        return "constant" if purpose == "constant" else argument or "input"
     if origin.layer in (origin.model, *user.calls):
         return f"{label_of(origin.op)} (no grad)"
     return f"from {origin.layer.title} (no grad)"

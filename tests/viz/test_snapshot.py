@@ -1,6 +1,9 @@
 import pytest
 
 import minigrad as mg
+from minigrad import nn
+from minigrad.nn import functional as F
+from minigrad.viz.snapshot import Snapshot
 from tests.helpers import leaf
 
 every_view = pytest.mark.parametrize("view", [mg.draw, mg.walkthrough, mg.explain, mg.diagnose])
@@ -47,3 +50,47 @@ def test_limits(view):
         y = -y
     with pytest.raises(ValueError, match="up to 5,000 ops"):
         view(y)
+
+
+def constants_of(output):
+    return [item for item in Snapshot(output, "a view").items if item.role == "input"]
+
+
+@pytest.mark.parametrize("loss", [F.cross_entropy, nn.CrossEntropyLoss()])
+def test_the_constants_that_ignore_a_target_say_so(loss):
+    output = loss(mg.zeros(2, 3, requires_grad=True), mg.tensor([2, -100]))
+    assert {item.title: item.value.tolist() for item in constants_of(output)} == {
+        "target": [2, -100],
+        "target, 0 where ignored": [2, 0],
+        "is ignored": [False, True],
+        "count of kept targets": 1,
+    }
+
+
+def test_the_constants_of_a_padded_embedding_say_what_they_are():
+    output = nn.Embedding(3, 1, padding_idx=0)(mg.tensor([0, 1, 1]))
+    titles = {item.title for item in constants_of(output)}
+    assert titles == {"input", "is not padding", "rows (no grad)"}
+
+
+@pytest.mark.parametrize(
+    ("function", "target"),
+    [
+        (F.cross_entropy, [[2, 1]]),
+        (lambda x, y: F.cross_entropy(x, y, mg.ones(3), label_smoothing=0.1), [[2, -100]]),
+        (lambda x, y: F.cross_entropy(x, y, label_smoothing=0.1), [[[1.0, 0], [0, 1], [0, 0]]]),
+        (lambda x, y: F.nll_loss(x.log_softmax(1), y), [[2, -100]]),
+        (lambda x, y: F.mse_loss(x, y, weight=mg.ones(2)), [[0.5, 0.5]] * 3),
+        (F.binary_cross_entropy, [[[0.5, 0.25]] * 3]),
+        (lambda x, y: F.binary_cross_entropy_with_logits(x, y, pos_weight=2), [[[1.0, 0]] * 3]),
+        (lambda x, y: F.kl_div(x.log(), y), [[[0.5, 0.5]] * 3]),
+        (lambda x, _: F.pad(x, (1, 1)), 0),
+        (lambda x, _: F.adaptive_avg_pool2d(x, 2), 0),
+        (lambda x, _: F.max_pool2d(x, 2, padding=1, dilation=2), 0),
+    ],
+)
+def test_a_constant_that_a_function_made_is_neither_the_input_nor_the_target(function, target):
+    y = mg.tensor(target)
+    for item in constants_of(function(mg.rand(1, 3, 2, requires_grad=True), y)):
+        assert item.title != "input"
+        assert item.title != "target" or item.node.tensor() is y

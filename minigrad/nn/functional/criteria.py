@@ -15,7 +15,7 @@ from minigrad.checks.mistakes import (
 from minigrad.core import ops as core_ops
 from minigrad.core.engine import Array, Op
 from minigrad.ops import activations, elementwise, linalg, neural
-from minigrad.tensors import Operand, Tensor, apply, one_box, unwrap
+from minigrad.tensors import Operand, Tensor, apply, called, one_box, unwrap
 from minigrad.tensors.arguments import number_of
 from minigrad.tensors.creation import as_tensor
 from minigrad.tensors.dtypes import int64
@@ -83,7 +83,8 @@ def _weighted(losses: Tensor, reduction: str, weight: Operand | None) -> Tensor:
     if weight is None or reduction != "mean":
         return _reduce(losses, reduction, weight)
     total = _reduce(losses, "sum", weight)
-    return total / as_tensor(weight, losses.dtype).expand(losses.shape).sum()
+    weights = as_tensor(weight, losses.dtype).expand(losses.shape)
+    return total / called("sum of the weights", weights.sum())
 
 
 @one_box("smooth L1 loss")
@@ -278,8 +279,9 @@ def _rows_and_labels(
         flat = labels.flatten().long()
     if not taped(has_ignored, flat, rows.shape[1], ignore_index):
         return rows, flat, None
-    ignored = flat == ignore_index
-    return rows, flat.masked_fill(ignored, 0), ignored
+    ignored = called("is ignored", flat == ignore_index)
+    # An ignored row is scored against any class, and its loss is then set to 0.
+    return rows, called("target, 0 where ignored", flat.masked_fill(ignored, 0)), ignored
 
 
 def _labels_fix(scores: Tensor, labels: Tensor) -> str:
@@ -343,7 +345,7 @@ def _by_class(
     """Multiply each row's loss by any weight of its class. Return those weights too."""
     if weight is None:
         return losses, None
-    row_weights = _class_weights(weight, rows)[labels]
+    row_weights = called("each target's weight", _class_weights(weight, rows)[labels])
     return losses * row_weights, row_weights
 
 
@@ -357,7 +359,8 @@ def _reduce_rows(
         return losses.reshape(labels.shape)
     if reduction != "mean" or weights is None:
         return _reduce(losses, reduction)
-    total = weights.sum()
+    words = "sum of the weights" if weights.is_floating_point() else "count of kept targets"
+    total = called(words, weights.sum())
     is_all_ignored = total == 0 and len(losses)
     return losses.sum() if is_all_ignored else losses.sum() / total
 
@@ -375,7 +378,8 @@ def _soft_cross_entropy(
     batched = target if target.ndim > 1 else probabilities
     taped(check_probabilities, batched, "cross_entropy", True)
     if smoothing:
-        probabilities = (1 - smoothing) * probabilities + smoothing / rows.shape[1]
+        smoothed = (1 - smoothing) * probabilities + smoothing / rows.shape[1]
+        probabilities = called("smoothed target", smoothed)
     log_p = rows.log_softmax(1)
     is_impossible = log_p.isinf()
     if is_impossible.any():  # 0 * log(0) counts as 0

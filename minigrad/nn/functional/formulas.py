@@ -167,7 +167,8 @@ def embedding(input: Operand, weight: Tensor, padding_idx: int | None = None) ->
     if padding_idx is None:
         return rows
     is_trained = indices != padding_idx % len(weight)
-    return rows.where(is_trained[..., None], rows.detach())
+    mask = called("is not padding", is_trained[..., None])
+    return rows.where(mask, called("rows (no grad)", rows.detach()))
 
 
 def one_hot(input: Operand, num_classes: int = -1) -> Tensor:

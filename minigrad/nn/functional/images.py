@@ -10,7 +10,7 @@ from minigrad.checks.errors import ShapeError, wrong_input
 from minigrad.core.engine import Array
 from minigrad.ops import windows
 from minigrad.ops.windows import Sizes
-from minigrad.tensors import Tensor, apply, one_box
+from minigrad.tensors import Tensor, apply, called, one_box
 from minigrad.tensors.creation import as_tensor, full, tensor
 from minigrad.tensors.namespace import cat
 
@@ -234,7 +234,7 @@ def _borders(x: Tensor, dim: int, widths: tuple[int, int], mode: str, value: flo
     """Return the two pieces to put before and after x."""
     if mode == "constant":
         shapes = [(*x.shape[:dim], width, *x.shape[dim + 1 :]) for width in widths]
-        return [full(shape, value, dtype=x.dtype) for shape in shapes]
+        return [called("padding", full(shape, value, dtype=x.dtype)) for shape in shapes]
     # Padding the positions 0, 1, 2, ... shows which element each new one is a copy of.
     length = x.shape[dim]
     sources = np.pad(np.arange(length), widths, _COPYING[mode])
@@ -285,7 +285,7 @@ def max_pool2d(
     _, _, margins, gaps = window
     if any(margins) and max(gaps) > 1:  # a patch may then hold nothing but padding
         has_pixel = windows.max_pool(np.ones(x.shape[-2:]), window=window) > 0
-        return result.where(has_pixel, result.detach())
+        return result.where(has_pixel, called("maxima (no grad)", result.detach()))
     return result
 
 
@@ -335,4 +335,5 @@ def _averaged(x: Tensor, dim: int, new: int) -> Tensor:
     places = starts[:, None] + np.arange((stops - starts).max())
     inside = (places < stops[:, None]).reshape(*places.shape, *[1] * len(after))
     patches = _picked(x, dim, np.minimum(places, old - 1))
-    return patches.where(inside, 0).sum(dim + 1) / tensor(inside.sum(1))
+    counts = called("count in each patch", tensor(inside.sum(1)))
+    return patches.where(inside, 0).sum(dim + 1) / counts

@@ -78,7 +78,8 @@ def _data(snapshot: Snapshot) -> Json:
         counts[key] += 1
         if counts[key] > 1:
             listed["key"] = f"{key}~{counts[key]}"
-    data: Json = {"levels": levels, "outline": list(_outline(top, numbers, steps))}
+    outline = list(_outline(top, numbers, steps, snapshot.other_names()))
+    data: Json = {"levels": levels, "outline": outline}
     data |= {"tiles": steps.tiles.listed(), "isSmall": is_small(snapshot)}
     if fault := snapshot.fault:
         item = fault.item
@@ -124,7 +125,9 @@ def _level(level: Level, numbers: dict[Level, int], steps: Steps) -> Json:
     }
 
 
-def _outline(level: Level, numbers: dict[Level, int], steps: Steps) -> Iterator[Json]:
+def _outline(
+    level: Level, numbers: dict[Level, int], steps: Steps, aliases: dict[Item, list[str]]
+) -> Iterator[Json]:
     """List each named box, and under it any weights whose gradient it completes."""
 
     def entry(name: str, title: str, item: Item) -> Json:
@@ -139,7 +142,7 @@ def _outline(level: Level, numbers: dict[Level, int], steps: Steps) -> Iterator[
                 found["kind"] = formatting.printable(type(call.module).__name__)
             yield found | {"node": level.entries[box]}
         if box.is_level:
-            yield from _outline(level.inner[box], numbers, steps)
+            yield from _outline(level.inner[box], numbers, steps, aliases)
             continue
         for weight in box.given():
             home, number, row = steps.final_rows.get(weight, (None, 0, {}))
@@ -147,4 +150,7 @@ def _outline(level: Level, numbers: dict[Level, int], steps: Steps) -> Iterator[
             if weight.is_weight and step.get("node") == level.entries[box]:
                 name = formatting.printable(weight.title, 200)
                 at = {"step": number, "row": [x is row for x in step["rows"]].index(True)}
-                yield entry(name, level.title(weight), weight) | at
+                found = entry(name, level.title(weight), weight) | at
+                if weight in aliases:
+                    found["aliases"] = [formatting.printable(x, 200) for x in aliases[weight]]
+                yield found

@@ -78,6 +78,22 @@ def test_an_exact_name_comes_first_and_a_kind_is_found(open_page):
 
 
 @pytest.mark.slow
+def test_a_tied_weight_is_found_by_each_of_its_names(open_page):
+    model = nn.Sequential()
+    model.emb = nn.Embedding(3, 2)
+    model.out = nn.Linear(2, 3)
+    model.out.weight = model.emb.weight
+    page = open_page(mg.walkthrough(model(mg.tensor([0, 1])).sum()).html)
+    places = []
+    for name in ("emb.weight", "out.weight"):
+        assert search(page, name) == [name]
+        page.keyboard.press("Enter")
+        places.append(page.inner_text(".node.active .name"))
+        page.keyboard.press("Home")
+    assert places[0] == places[1]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("layer", [Loop, lambda: nn.LSTM(1, 1)])
 def test_a_click_on_a_weight_that_is_shared_over_time_shows_its_sum(open_page, layer):
     model = layer()

@@ -50,7 +50,9 @@ function search(words) {
     if (spaced(wordsOf(kind)) === asked) return 1;
     return spaced(wordsOf(name)).includes(asked) ? 2 : 3;
   };
-  const found = data.outline.filter(({ name, kind = "" }) => hasInOrder(wordsOf(`${name} ${kind}`), words));
+  // A tied weight is found under each of its names.
+  const entries = data.outline.flatMap((entry) => [entry, ...(entry.aliases ?? []).map((name) => ({ ...entry, name }))]);
+  const found = entries.filter(({ name, kind = "" }) => hasInOrder(wordsOf(`${name} ${kind}`), words));
   return found.sort((a, b) => rank(a) - rank(b));
 }
 
