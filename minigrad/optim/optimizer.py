@@ -106,11 +106,11 @@ class Optimizer:
     def _step_parameter(self, param: Tensor, gradient: Array, group: Group) -> None:
         """Call `update`, and add its result to the weights.
 
-        It gets copies. So it may keep them, and nothing has changed if it raises.
+        It gets copies. So it may keep them, and this parameter is unchanged if it raises.
         """
         w = _read_only_copy(unwrap(param))
         g = _read_only_copy(gradient)
-        state = {name: _copy(value) for name, value in self.state[param].items()}
+        state = _copy_of(self.state[param])
         t = state["step"] = int(state.get("step", 0)) + 1
         if t % FLUSH_EVERY == 0:
             flush_subnormals(state)
@@ -229,8 +229,15 @@ def _read_only_copy(array: Array) -> Array:
     return array
 
 
-def _copy(value: Any) -> Any:
-    return unwrap(value).copy() if isinstance(value, Tensor) else copy.copy(value)
+def _copy_of(state: State) -> State:
+    """Copy a state for `update`, with an array in the place of each tensor."""
+    copied = state.copy()
+    for name, value in state.items():
+        if isinstance(value, Tensor):
+            copied[name] = unwrap(value).copy()
+        elif type(value) is not int:
+            copied[name] = copy.copy(value)
+    return copied
 
 
 def _as_tensors(state: State) -> State:

@@ -88,6 +88,15 @@ def _reducing(method: str) -> Callable[..., Value]:
     return lambda a, axis=0, *, keepdims=False: reduce(method, a, axis, keepdims)
 
 
+def _full(
+    shape: Any, fill_value: Value, dtype: Any = None, order: Any = "C", device: Any = None
+) -> Value:
+    """NumPy passes on all of these arguments, whether or not the user gave them."""
+    if dtype is not None:
+        return NotImplemented
+    return np.reshape(np.zeros(shape) + gathered(fill_value), shape)
+
+
 # Differences and curves
 
 
@@ -114,7 +123,9 @@ def _interp(x: Value, xp: Value, fp: Value) -> Value:
     if len(xp) < 2:
         return NotImplemented
     left = np.clip(np.searchsorted(peek(xp), peek(x), "right") - 1, 0, len(xp) - 2)
-    share = np.clip((x - xp[left]) / (xp[left + 1] - xp[left]), 0, 1)
+    share = (x - xp[left]) / (xp[left + 1] - xp[left])
+    # `np.clip` would halve the slope at each of the given points.
+    share = elementwise.at_most(elementwise.at_least(share, 0), 1)
     return fp[left] + share * (fp[left + 1] - fp[left])
 
 
@@ -227,6 +238,9 @@ _SAME_AS_OPS: dict[Any, Op] = {
     np.linalg.solve: matrices.solve,
 }
 _FORMULAS: dict[Any, Callable[..., Value]] = {
+    # New arrays. NumPy hands these calls over only if they have `like=`.
+    np.array: lambda values: elementwise.clone(gathered(values)),
+    np.full: _full,
     # Each element on its own
     np.around: lambda a, decimals=0: a.round(decimals=decimals),
     np.round: lambda a, decimals=0: a.round(decimals=decimals),

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -42,6 +42,7 @@ def receivers(
 ) -> Iterator[Receiver]:
     """Pick the tensors that get a `.grad`: the leaves, and any that asked to retain theirs."""
     finder = FaultFinder()
+    undo = undo_list.get()
     # A rule may hand its own g on to several operands, but each `.grad` needs its own array.
     taken = {id(g) for node, g in gradients.items() if node.op}
     for node, g in gradients.items():
@@ -52,40 +53,38 @@ def receivers(
         is_leaf = not node.op
         if is_leaf and targets is not None and node not in targets:
             continue
-        _check_shape(tensor, g)
+        if g.shape != tensor._array.shape:
+            _refuse_new_shape(tensor, g)
         own = g.copy() if id(g) in taken and not create_graph else g
         taken.add(id(g))
         fault = ""
         if node in culprits and not all_finite(g):
             where = finder.gradient(g, culprits[node]).message
             fault = f"{where} Check that op's inputs, or lower the learning rate."
-        _set_aside_in_a_trial(tensor)
-        yield Receiver(tensor, node, own, fault, _notes_before_adding(tensor))
+        if undo is not None:
+            _set_aside_in_a_trial(tensor, undo)
+        earlier = None if tensor._grad is None else _notes_before_adding(tensor)
+        yield Receiver(tensor, node, own, fault, earlier)
 
 
-def _check_shape(tensor: Tracked, g: Value) -> None:
-    if g.shape != tensor._array.shape:
-        raise ShapeError(
-            f"A tensor's .data changed from shape {g.shape} to {tensor.shape} after it was used. "
-            "Compute the loss again."
-        )
+def _refuse_new_shape(tensor: Tracked, g: Value) -> NoReturn:
+    raise ShapeError(
+        f"A tensor's .data changed from shape {g.shape} to {tensor.shape} after it was used. "
+        "Compute the loss again."
+    )
 
 
-def _set_aside_in_a_trial(tensor: Tracked) -> None:
+def _set_aside_in_a_trial(tensor: Tracked, undo: list[Any]) -> None:
     """During a trial, take a tensor's `.grad` away, and have it put back afterwards.
 
     Tools such as `walkthrough` run a Function's backward on trial gradients. If that code calls
     backward() itself, the made-up numbers must not stay in any `.grad`.
     """
-    undo = undo_list.get()
-    if undo is not None:
-        undo.append(functools.partial(setattr, tensor, "_grad", tensor._grad))
-        tensor._grad = None
+    undo.append(functools.partial(setattr, tensor, "_grad", tensor._grad))
+    tensor._grad = None
 
 
-def _notes_before_adding(tensor: Tracked) -> history.GradNotes | None:
-    if tensor._grad is None:
-        return None
+def _notes_before_adding(tensor: Tracked) -> history.GradNotes:
     return history.before_adding(tensor, tensor._grad._array, strays.has_optimizer(tensor))
 
 
