@@ -61,7 +61,7 @@ def test_the_constants_that_ignore_a_target_say_so(loss):
     output = loss(mg.zeros(2, 3, requires_grad=True), mg.tensor([2, -100]))
     assert {item.title: item.value.tolist() for item in constants_of(output)} == {
         "target": [2, -100],
-        "target, 0 where ignored": [2, 0],
+        "target, 0 if ignored": [2, 0],
         "is ignored": [False, True],
         "count of kept targets": 1,
     }

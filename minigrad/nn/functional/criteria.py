@@ -281,7 +281,7 @@ def _rows_and_labels(
         return rows, flat, None
     ignored = called("is ignored", flat == ignore_index)
     # An ignored row is scored against any class, and its loss is then set to 0.
-    return rows, called("target, 0 where ignored", flat.masked_fill(ignored, 0)), ignored
+    return rows, called("target, 0 if ignored", flat.masked_fill(ignored, 0)), ignored
 
 
 def _labels_fix(scores: Tensor, labels: Tensor) -> str:
