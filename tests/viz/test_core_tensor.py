@@ -32,13 +32,17 @@ def test_the_walkthrough_and_explain_give_the_cores_gradient():
     assert_close(gradients["parameter"], w.grad)
 
 
-def test_a_drawing_has_gradients_after_backward_and_no_stale_ones_after_a_step():
+def test_a_drawing_has_gradients_after_backward_and_no_stale_ones_after_a_write():
     w = core.Tensor(3.0, requires_grad=True)
     loss = w * w * 7
     assert "Call backward() first" in mg.draw(loss).source
     loss.backward()
-    assert ">42<" in mg.draw(loss).source
-    core.SGD([w], lr=0.5).step()
+    before = mg.draw(loss).source
+    assert ">42<" in before
+    used = w._array
+    core.SGD([w], lr=0.5).step()  # It changes a copy, so the graph is still right.
+    assert mg.draw(loss).source == before
+    used += 1
     source = mg.draw(loss).source
     assert "overwritten later" in source and ">grad <" not in source
     with pytest.raises(RuntimeError, match="Compute the loss again"):
