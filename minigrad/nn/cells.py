@@ -60,7 +60,8 @@ class Recurrence(Module):
         """Return the state that was `given`, once it is checked, or else zeros."""
         names = self._mg_state_names
         if given is None:
-            return tuple(zeros(shape, dtype=next(self.parameters()).dtype) for _ in names)
+            dtype = next(self.parameters()).dtype
+            return tuple(called(name, zeros(shape, dtype=dtype)) for name in names)
         state = tuple(map(as_tensor, given if isinstance(given, tuple | list) else [given]))
         needs = f"{type(self).__name__} needs its state, {' and '.join(names)}"
         if len(state) != len(names):
@@ -105,8 +106,8 @@ class GRUStep(Recurrence):
     def _mg_step(self, x: Tensor, weight: Tensor, bias: Tensor | None, *state: Tensor) -> State:
         (h,) = state
         u = called("sums from h", F.linear(h, weight, bias))
-        x_r, x_z, x_n = x.chunk(3, -1)
-        u_r, u_z, u_n = u.chunk(3, -1)
+        x_r, x_z, x_n = map(called, ("r from x", "z from x", "n from x"), x.chunk(3, -1))
+        u_r, u_z, u_n = map(called, ("r from h", "z from h", "n from h"), u.chunk(3, -1))
         r = called("reset gate r", (x_r + u_r).sigmoid())
         z = called("update gate z", (x_z + u_z).sigmoid())
         n = called("new content n", (x_n + r * u_n).tanh())

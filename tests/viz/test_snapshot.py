@@ -94,3 +94,12 @@ def test_a_constant_that_a_function_made_is_neither_the_input_nor_the_target(fun
     for item in constants_of(function(mg.rand(1, 3, 2, requires_grad=True), y)):
         assert item.title != "input"
         assert item.title != "target" or item.node.tensor() is y
+
+
+def test_recurrent_layers_name_their_own_values():
+    titles = [item.title for item in constants_of(nn.LSTMCell(3, 2)(mg.ones(3))[0])]
+    assert titles == ["input", "h_0", "c_0"]
+    padded = nn.utils.rnn.pad_sequence([leaf([1, 2]), leaf([3])])
+    assert {item.title for item in constants_of(padded)} == {"padding"}
+    page = mg.walkthrough(nn.GRU(1, 1)(mg.ones(2, 1))[0].sum()).html
+    assert "n from x at time 2" in page and "n from h at time 2" in page

@@ -7,7 +7,7 @@ import numpy as np
 
 from minigrad.checks import calls
 from minigrad.checks.errors import ShapeError
-from minigrad.tensors import Tensor, unwrap
+from minigrad.tensors import Tensor, called, unwrap
 from minigrad.tensors.creation import as_tensor, full, tensor
 from minigrad.tensors.namespace import cat, stack
 
@@ -44,7 +44,7 @@ def pad_sequence(
     length = max(map(len, listed))
     dtype = cat([x.detach()[:1] for x in real]).dtype  # cat finds one that suits them all
     padding = _padding((length, *steps.pop()), padding_value, dtype)
-    padded = [cat([x.to(dtype), padding[len(x) :]]) for x in listed]
+    padded = [cat([x.to(dtype), called("padding", padding[len(x) :])]) for x in listed]
     return stack(padded, 0 if batch_first else 1)
 
 
