@@ -10,9 +10,9 @@ import numpy as np
 
 from minigrad.core.engine import Array, Value
 from minigrad.core.optimizers import Quantities
+from minigrad.ops.op import unwrap
 from minigrad.optim import Optimizer
-from minigrad.tensors import Tensor, unwrap
-from minigrad.tensors.graph.grads import add_to_grad
+from minigrad.tensors import Tensor
 
 
 class Layout:
@@ -51,16 +51,14 @@ class Joined(Layout):
             self.join([state[name] for state in states], out=flat)
         return int(states[0]["step"])
 
-    def write_back(self, steps: int, gradient: Array, found: Quantities) -> None:
+    def write_back(self, steps: int, found: Quantities) -> None:
         """Leave the parameters and the optimizer as if each had been stepped on its own."""
         states = {name: self.cut(flat.copy()) for name, flat in self.state.items()}
         quantities = {name: self.cut(flat) for name, flat in found.items()}
-        gradients = self.cut(gradient)
         for i, (param, w) in enumerate(zip(self.params, self.cut(self.w))):
             state = {"step": steps} | {name: parts[i] for name, parts in states.items()}
             last_step = {"step": steps} | {name: parts[i] for name, parts in quantities.items()}
             unwrap(param)[...] = w
-            add_to_grad(param, gradients[i])
             self.optimizer._store(param, 0, state, last_step)
 
 

@@ -112,8 +112,10 @@ class Replayer:
 
     def write_back(self) -> None:
         """Call this before anything looks at the weights or the optimizer."""
-        if self.replay:
-            self.replay.write_back()
+        if replay := self.replay:
+            if self.has_users_code:  # Ours never reads a `.grad` from the step before.
+                replay.set_gradients()
+            replay.write_back()
 
     def before_eager_step(self, repeats: float = math.inf) -> Tape | None:
         """Return a tape to record the step on, if that pays for a step that `repeats` so often."""

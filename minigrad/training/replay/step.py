@@ -20,6 +20,7 @@ from minigrad.optim.optimizer import parameters_of
 from minigrad.optim.settings import Group, in_python_numbers
 from minigrad.optim.subnormals import FLUSH_EVERY, flush_subnormals
 from minigrad.tensors import Tensor, node_of, random, unwrap
+from minigrad.tensors.graph.grads import add_to_grad
 from minigrad.tensors.graph.node import NotedNode
 from minigrad.tensors.graph.tape import Called
 from minigrad.training.replay.joining import Joined, can_be_joined
@@ -180,16 +181,21 @@ class Replay:
             random.source().bit_generator.state = before
         return None
 
+    def set_gradients(self) -> None:
+        """Leave each `.grad` as the latest step would have. Call this before `write_back`."""
+        if not self.returned:
+            return
+        self.optimizer.zero_grad()
+        for joined, flat in zip(self.joined, self.gradients):
+            for param, g in zip(joined.params, joined.cut(flat)):
+                add_to_grad(param, g)
+
     def write_back(self) -> None:
         """Bring the model and the optimizer up to date. Anything may then take a step."""
-        if self.returned:
-            self.optimizer.zero_grad()
-            for joined, g, names, values in zip(
-                self.joined, self.gradients, self.names, self.returned
-            ):
-                joined.write_back(self.count, g, dict(zip(names, values)))
-            for buffer in self.buffers:
-                stamp(buffer)
+        for joined, names, values in zip(self.joined, self.names, self.returned):
+            joined.write_back(self.count, dict(zip(names, values)))
+        for buffer in self.buffers if self.returned else ():
+            stamp(buffer)
         self.count = 0
         self.returned = []
 
