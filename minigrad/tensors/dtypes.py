@@ -102,7 +102,9 @@ def promote(values: Sequence[Value], is_tensor: Sequence[bool], floating: bool) 
     for value, from_tensor in zip(values, is_tensor):
         if isinstance(value, np.ndarray):
             dtype = value.dtype
-            say = 1 if not from_tensor else 2 if value.ndim == 0 else 3
+            say = 1
+            if from_tensor:
+                say = 2 if value.ndim == 0 else 3
         else:
             dtype = _default_float if isinstance(value, float) else np.dtype(type(value))
             say = 0

@@ -754,7 +754,9 @@ class Tensor(Tracked):
 
     def _widened(self, dtype: DType | None) -> Tensor:
         """Convert before adding up: small integers would overflow."""
-        return self.to(dtype) if dtype else self if self.is_floating_point() else self.long()
+        if dtype:
+            return self.to(dtype)
+        return self if self.is_floating_point() else self.long()
 
     def sum(self, dim: Dims = None, keepdim: Bool = False, *, dtype: DType | None = None) -> Tensor:
         """Add up the elements along `dim`, or all of them."""

@@ -180,7 +180,8 @@ class Program:
         if isinstance(value, Index):
             return self._text(value.part)
         if type(value) in (tuple, list):
-            return f"({', '.join(map(self._text, value))}{',' * (len(value) == 1)})"
+            items = ", ".join(map(self._text, value))
+            return f"({items},)" if len(value) == 1 else f"({items})"
         if value is None or (type(value) in (int, bool) and value >= 0):
             return str(value)
         return numpy_name(value) or self._constant(value)
