@@ -206,6 +206,7 @@ def _draw_contours(ax: Any, run: Trajectory, seen: Array, lift: Callable[[Array]
         ax.figure.colorbar(shading, ax=ax, label=label, format="%.3g")
     # With a gap on their left, the axes would get too small a margin, and lose their labels.
     ax.set_anchor("W")
+    ax.locator_params(nbins=6)  # The ticks must not change once the margins have been set.
 
 
 def _draw_landscape(ax: Any, shown: list[_Shown]) -> list[Array]:
