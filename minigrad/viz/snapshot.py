@@ -321,7 +321,9 @@ class Snapshot:
         for function, results in results_in.items():
             used = {source.node for item in results for source in item.needs}
             missed = [node for node in function.operands if not node.op and node not in used]
-            first = results[0]
+            # They reach the graph through a constant that the function has made of them.
+            readers = (item for item in results if _reads_a_new_constant(item, function))
+            first = next(readers, results[0])
             first.also_from += [self._item_for(node, node.value, first) for node in missed]
         self.items += listed
 
@@ -467,3 +469,8 @@ def _root(output: Any, view: str, copies: dict[Any, NotedNode]) -> NotedNode:
             "compute the tensor again."
         )
     return root
+
+
+def _reads_a_new_constant(item: Item, function: Call) -> bool:
+    leaves = [source.node for source in item.needs if not source.node.op]
+    return any(node not in function.operands for node in leaves)

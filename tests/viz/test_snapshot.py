@@ -103,3 +103,12 @@ def test_recurrent_layers_name_their_own_values():
     assert {item.title for item in constants_of(padded)} == {"padding"}
     page = mg.walkthrough(nn.GRU(1, 1)(mg.ones(2, 1))[0].sum()).html
     assert "n from x at time 2" in page and "n from h at time 2" in page
+
+
+@pytest.mark.parametrize("labels", [[[1, 0]], [[1, -100]]])
+def test_labels_lead_to_the_op_that_reads_them(labels):
+    target = mg.tensor(labels)
+    loss = F.cross_entropy(mg.randn(1, 3, 2, requires_grad=True), target)
+    results = Snapshot(loss, "a view").results
+    readers = [item for item in results if any(x.value.shape == (1, 2) for x in item.also_from)]
+    assert [item.op.name for item in readers] == ["cross_entropy"]
