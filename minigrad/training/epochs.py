@@ -120,7 +120,7 @@ class Epochs:
             self.replayer.start_again()
         self._epochs_alike = 1 if self.may_change else epochs_left
         steps = len(loader) * self._epochs_alike
-        self.replayer.plan(steps, obstacles_in_data(loader), _tensors_of(loader.dataset))
+        self.replayer.plan(steps, obstacles_in_data(loader), _tensors_of(loader))
         if self.replayer.has_given_up:
             for x, y in self.watched(batches.pairs(self.model, loader)):
                 self.step(x, y, tally)
@@ -219,9 +219,7 @@ class _Unscored:
 
 def obstacles_in_data(loader: DataLoader) -> Iterator[str]:
     """Yield the reasons why many of a loader's batches cannot be fetched at once."""
-    parts: list[Any] = [loader.dataset, loader]
-    while type(parts[0]) is Subset:
-        parts.insert(0, parts[0].dataset)
+    parts = [*_nested_datasets(loader), loader]
     if loader.sampler is not None:
         parts.append(loader.sampler)
     yield from filter(None, map(obstacle_in, parts))
@@ -231,10 +229,17 @@ def obstacles_in_data(loader: DataLoader) -> Iterator[str]:
         yield "the data requires grad"
 
 
-def _tensors_of(dataset: Any) -> Iterator[Tensor]:
-    while type(dataset) is Subset:
-        dataset = dataset.dataset
-    yield from dataset.tensors
+def _nested_datasets(loader: DataLoader) -> list[Any]:
+    """List the dataset that holds the rows, and then each Subset around it."""
+    datasets = [loader.dataset]
+    while type(datasets[0]) is Subset:
+        datasets.insert(0, datasets[0].dataset)
+    return datasets
+
+
+def _tensors_of(loader: DataLoader) -> Iterator[Tensor]:
+    """This is read only once the data is known to be a TensorDataset."""
+    yield from _nested_datasets(loader)[0].tensors
 
 
 def _tensor_at(leaf: NotedNode) -> Any:
